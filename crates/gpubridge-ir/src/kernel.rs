@@ -1,0 +1,252 @@
+//! A kernel: its signature, its memories and its body.
+//!
+//! The body is in SSA form with structured control flow. Every region ends in one jump, to the
+//! label of a construct around it, and a value is in scope for the rest of its own region.
+
+use std::sync::Arc;
+
+use crate::{Inst, Type, Values};
+
+/// Threads in a warp, on every device.
+pub const WARP: u32 = 32;
+
+/// The most threads that a block can have.
+pub const MAX_BLOCK: u32 = 1024;
+
+macro_rules! entities {
+    ($($(#[$doc:meta])* $name:ident = $prefix:literal;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub(crate) u32);
+
+        impl $name {
+            /// Its position among those of its kernel, for use in side tables.
+            pub const fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                write!(f, concat!($prefix, "{}"), self.0)
+            }
+        }
+    )*};
+}
+
+entities! {
+    /// A value, defined once.
+    Value = "v";
+    /// The target of jumps, whose arguments become its parameters.
+    Label = "L";
+    /// An array that a kernel can index.
+    Memory = "m";
+    /// A place in the user's source.
+    Site = "s";
+}
+
+/// A straight run of instructions, and where control goes after them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Region {
+    /// The instructions, in order.
+    pub insts: Vec<Inst>,
+    /// The label that it jumps to.
+    pub target: Label,
+    /// The values for that label's parameters.
+    pub args: Values,
+}
+
+impl Region {
+    /// Calls `f` on every instruction, however deep, a construct before its contents.
+    pub fn walk<'a>(&'a self, f: &mut impl FnMut(&'a Inst)) {
+        for inst in &self.insts {
+            f(inst);
+            inst.regions().for_each(|region| region.walk(f));
+        }
+    }
+}
+
+/// What a launch passes for a parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ParamKind {
+    /// One value.
+    Scalar,
+    /// A buffer that the kernel only reads.
+    Input,
+    /// A buffer that the kernel may read and write.
+    Output,
+}
+
+/// A parameter of a kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Param {
+    /// The user's name for it. For messages only: it never reaches generated code.
+    pub name: Arc<str>,
+    /// Its type, or that of its elements.
+    pub ty: Type,
+    /// What a launch passes for it.
+    pub kind: ParamKind,
+}
+
+/// Where a memory lives.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Space {
+    /// The buffer passed for the parameter at this position.
+    Buffer(u32),
+    /// So many elements for each block, unwritten at first.
+    Shared(u32),
+    /// So many elements for each thread, unwritten at first.
+    Local(u32),
+    /// Constant elements, given by their bits.
+    Table(Arc<[u64]>),
+}
+
+/// A memory of a kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct MemoryInfo {
+    /// The user's name for it. For messages only.
+    pub name: Arc<str>,
+    /// The type of its elements.
+    pub ty: Type,
+    /// Where it lives.
+    pub space: Space,
+}
+
+impl MemoryInfo {
+    /// Its number of elements, unless it is a buffer, whose length comes with the launch.
+    pub fn fixed_len(&self) -> Option<u64> {
+        match &self.space {
+            Space::Buffer(_) => None,
+            Space::Shared(len) | Space::Local(len) => Some(u64::from(*len)),
+            Space::Table(bits) => Some(bits.len() as u64),
+        }
+    }
+}
+
+/// What is known of a [`Site`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct SiteInfo {
+    /// The source file; empty if there is none.
+    pub file: Arc<str>,
+    /// The line in it, from 1.
+    pub line: u32,
+    /// The message of an assertion, or the format of a print.
+    pub text: Arc<str>,
+}
+
+impl std::fmt::Display for SiteInfo {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &*self.file {
+            "" => f.write_str("an unknown line"),
+            file => write!(f, "{file}:{}", self.line),
+        }
+    }
+}
+
+/// A verified kernel. The only way to get one is [`Builder::finish`](crate::Builder::finish), or a
+/// pass over another, so a compiler can trust every one that it is given.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Kernel {
+    pub(crate) name: Arc<str>,
+    pub(crate) block: Option<[u32; 3]>,
+    pub(crate) params: Vec<Param>,
+    pub(crate) memories: Vec<MemoryInfo>,
+    pub(crate) sites: Vec<SiteInfo>,
+    pub(crate) types: Vec<Type>,
+    pub(crate) labels: Vec<Values>,
+    pub(crate) body: Region,
+}
+
+impl Label {
+    /// The label around every kernel's body: a jump to it ends the thread.
+    pub const RETURN: Self = Self(0);
+}
+
+impl Kernel {
+    /// The user's name for it. For messages only: it never reaches generated code.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The shape of its blocks, if it states one. It is then launched in whole blocks. Otherwise
+    /// it cannot observe its block, and is launched by a count of threads along each axis.
+    pub fn block(&self) -> Option<[u32; 3]> {
+        self.block
+    }
+
+    /// Its parameters, in the order of a launch's arguments.
+    pub fn params(&self) -> &[Param] {
+        &self.params
+    }
+
+    /// Its memories.
+    pub fn memories(&self) -> impl ExactSizeIterator<Item = (Memory, &MemoryInfo)> {
+        self.memories.iter().enumerate().map(|(i, info)| (Memory(i as u32), info))
+    }
+
+    /// One of its memories.
+    pub fn memory(&self, memory: Memory) -> &MemoryInfo {
+        &self.memories[memory.index()]
+    }
+
+    /// One of its sites.
+    pub fn site(&self, site: Site) -> &SiteInfo {
+        &self.sites[site.index()]
+    }
+
+    /// The site at this position, for back ends that pass sites through a device as numbers.
+    pub fn site_at(&self, index: usize) -> Option<Site> {
+        (index < self.sites.len()).then_some(Site(index as u32))
+    }
+
+    /// The type of a value.
+    pub fn ty(&self, value: Value) -> Type {
+        self.types[value.index()]
+    }
+
+    /// The parameters of a label.
+    pub fn label(&self, label: Label) -> &[Value] {
+        &self.labels[label.index()]
+    }
+
+    /// One more than the highest index of a value.
+    pub fn value_count(&self) -> usize {
+        self.types.len()
+    }
+
+    /// One more than the highest index of a label.
+    pub fn label_count(&self) -> usize {
+        self.labels.len()
+    }
+
+    /// What each thread runs.
+    pub fn body(&self) -> &Region {
+        &self.body
+    }
+
+    /// Whether any of its instructions satisfies `test`.
+    pub fn any(&self, mut test: impl FnMut(&Inst) -> bool) -> bool {
+        let mut found = false;
+        self.body.walk(&mut |inst| found = found || test(inst));
+        found
+    }
+
+    /// Its number of instructions.
+    pub fn size(&self) -> usize {
+        let mut count = 0;
+        self.body.walk(&mut |_| count += 1);
+        count
+    }
+
+    /// Bytes of shared memory that a block needs, with each array aligned to 16.
+    pub fn shared_bytes(&self) -> u64 {
+        let bytes = |info: &MemoryInfo| match info.space {
+            Space::Shared(len) => (u64::from(len) * info.ty.size() as u64).next_multiple_of(16),
+            _ => 0,
+        };
+        self.memories.iter().map(bytes).sum()
+    }
+}
