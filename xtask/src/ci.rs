@@ -1,0 +1,83 @@
+//! `cargo xtask ci`: everything that a change has to pass.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+use xshell::{Shell, cmd};
+
+enum Outcome {
+    Passed,
+    /// The step could not run here, for this reason.
+    Skipped(&'static str),
+}
+
+type Step = fn(&Shell) -> Result<Outcome>;
+
+const STEPS: &[(&str, Step)] = &[
+    ("fmt", |sh| cargo(sh, "fmt --all --check")),
+    ("clippy", |sh| {
+        cargo(sh, "clippy --locked --workspace --all-targets --all-features -- -D warnings")
+    }),
+    ("test", |sh| cargo(sh, "test --locked --workspace --no-fail-fast")),
+    ("doc", doc),
+    ("deny", |sh| deny(sh, "check bans licenses sources")),
+    ("advisories", advisories),
+];
+
+/// Runs the named steps, or all of them. A failure does not stop the later ones.
+pub(crate) fn run(sh: &Shell, names: &[String]) -> Result<()> {
+    let known: Vec<_> = STEPS.iter().map(|(name, _)| *name).collect();
+    if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
+        bail!("there is no step `{name}`; the steps are {}", known.join(", "));
+    }
+    let results: Vec<_> = STEPS
+        .iter()
+        .filter(|(name, _)| names.is_empty() || names.iter().any(|wanted| wanted == name))
+        .map(|(name, step)| {
+            let start = Instant::now();
+            (name, step(sh), start.elapsed().as_secs())
+        })
+        .collect();
+
+    for (name, result, seconds) in &results {
+        match result {
+            Ok(Outcome::Passed) => tracing::info!("{name}: passed in {seconds} s"),
+            Ok(Outcome::Skipped(reason)) => tracing::warn!("{name}: SKIPPED, {reason}"),
+            Err(error) => tracing::error!("{name}: FAILED, {error:#}"),
+        }
+    }
+    match results.iter().filter(|(_, result, _)| result.is_err()).count() {
+        0 => Ok(()),
+        failed => bail!("{failed} of {} steps failed", results.len()),
+    }
+}
+
+fn cargo(sh: &Shell, line: &str) -> Result<Outcome> {
+    let args = line.split(' ');
+    cmd!(sh, "cargo {args...}").run()?;
+    Ok(Outcome::Passed)
+}
+
+fn doc(sh: &Shell) -> Result<Outcome> {
+    let _flags = sh.push_env("RUSTDOCFLAGS", "-D warnings");
+    cargo(sh, "doc --locked --workspace --all-features --no-deps")
+}
+
+fn deny(sh: &Shell, line: &str) -> Result<Outcome> {
+    require_deny(sh)?;
+    cargo(sh, &format!("deny --locked {line}"))
+}
+
+fn require_deny(sh: &Shell) -> Result<()> {
+    let version = cmd!(sh, "cargo deny --version").ignore_stderr().read();
+    version.map(drop).context("cargo-deny is missing: run `cargo install --locked cargo-deny`")
+}
+
+/// The one step that needs the internet. GitHub's runners have it, so there it is never skipped.
+fn advisories(sh: &Shell) -> Result<Outcome> {
+    require_deny(sh)?;
+    if sh.var("GITHUB_ACTIONS").is_err() && cmd!(sh, "cargo deny fetch db").run().is_err() {
+        return Ok(Outcome::Skipped("the advisory database could not be fetched"));
+    }
+    deny(sh, "check advisories")
+}

@@ -1,0 +1,38 @@
+//! The project's own tasks: `cargo xtask TASK [ARGS...]`.
+//!
+//! Every contributor builds this crate, so it stays light: a task that needs the product or
+//! optimised code starts `cargo run` on another package.
+
+mod ci;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use xshell::Shell;
+
+/// A task gets a shell in the workspace's root, and the arguments after its name.
+type Task = fn(&Shell, &[String]) -> Result<()>;
+
+/// Each task's usage, which starts with its name, its purpose and its code.
+#[rustfmt::skip]
+const TASKS: &[(&str, &str, Task)] = &[
+    ("ci [STEP...]", "run fmt, clippy, test, doc, deny and advisories", ci::run),
+];
+
+fn main() -> Result<ExitCode> {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false).init();
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let name = args.first().map(String::as_str);
+    let Some((.., task)) = TASKS.iter().find(|(usage, ..)| usage.split(' ').next() == name) else {
+        eprintln!("Usage: cargo xtask TASK\n\nTasks:");
+        for (usage, purpose, _) in TASKS {
+            eprintln!("  {usage}\n      {purpose}");
+        }
+        let asked_for_help = matches!(name, Some("help" | "-h" | "--help"));
+        return Ok(ExitCode::from(if asked_for_help { 0 } else { 2 }));
+    };
+    let shell = Shell::new()?;
+    shell.change_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    task(&shell, &args[1..])?;
+    Ok(ExitCode::SUCCESS)
+}
