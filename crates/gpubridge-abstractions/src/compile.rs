@@ -1,0 +1,169 @@
+//! From IR to source, and from source to something that runs.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use gpubridge_ir::Kernel;
+
+use crate::{Context, DeviceInfo, NativeHandle, Result};
+
+settings! {
+    /// What code is generated for. Every field is part of the cache's key.
+    #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+    pub struct GenerationContext {
+        /// The target. Core fills it in; without one, code is for any device of the kind.
+        device: Option<Arc<DeviceInfo>> as Arc<DeviceInfo> = None,
+        /// The blocks in which to run a kernel that states none. By default the device chooses.
+        block: Option<[u32; 3]> as [u32; 3] = None,
+        /// Whether neighbouring elements may be moved by one wide access.
+        vector_access: bool = true,
+        /// Whether shared memory may be used. If not, a kernel that needs it is refused.
+        shared_memory: bool = true,
+    }
+}
+
+/// How hard to optimise. The results are the same either way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum OptLevel {
+    /// Keep the kernel as it was written.
+    None,
+    /// Everything that keeps the same bits.
+    Full,
+}
+
+settings! {
+    /// How a kernel is compiled. Every field is part of the cache's key.
+    ///
+    /// ```
+    /// let options = gpubridge_abstractions::CompileOptions::default().contract(true);
+    /// assert!(options.contract && !options.fast_math);
+    /// ```
+    #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+    pub struct CompileOptions {
+        /// How hard to optimise.
+        optimization: OptLevel = OptLevel::Full,
+        /// Fuses multiplies into adds. It is done in the IR, so devices still agree.
+        contract: bool = false,
+        /// Allows approximations, which gives up the same bits on every device.
+        fast_math: bool = false,
+        /// Keeps source lines in the generated code, for profilers and listings.
+        line_info: bool = false,
+        /// What to generate code for, such as `avx2` or `sm_80`. By default, the device's own.
+        architecture: Option<String> as String = None,
+        /// The most registers that a thread may use.
+        max_registers: Option<u32> as u32 = None,
+        /// The most IR instructions that a kernel may have, with its math functions expanded.
+        max_size: usize = 1 << 22,
+    }
+}
+
+/// The language of a [`Source`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Language {
+    /// The IR itself: there is no text, only [`Source::kernel`].
+    Ir,
+    /// OpenCL C.
+    OpenClC,
+    /// NVIDIA's PTX.
+    Ptx,
+    /// That of a back end from another project.
+    Other(&'static str),
+}
+
+/// What a [`Compiler`] takes: generated code, or a user's own.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Source {
+    /// The name for messages.
+    pub name: Arc<str>,
+    /// The language of the text.
+    pub language: Language,
+    /// The code.
+    pub text: String,
+    /// The function in it to launch.
+    pub entry: String,
+    /// The kernel that it was generated from, whose calling convention the back end chooses.
+    /// Without one it is a user's own: it takes each buffer as a bare pointer, and each scalar by value.
+    pub kernel: Option<Arc<Kernel>>,
+    /// Whatever else a generator has to tell its compiler.
+    pub details: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Source {
+    /// A user's own code, named after its entry point.
+    pub fn native(language: Language, entry: impl Into<String>, text: impl Into<String>) -> Self {
+        let entry = entry.into();
+        let name = entry.as_str().into();
+        Self { name, language, text: text.into(), entry, kernel: None, details: None }
+    }
+
+    /// Code that was generated from `kernel`.
+    pub fn generated(
+        kernel: &Arc<Kernel>,
+        language: Language,
+        entry: impl Into<String>,
+        text: String,
+    ) -> Self {
+        let (name, kernel) = (kernel.name().into(), Some(kernel.clone()));
+        Self { name, kernel, ..Self::native(language, entry, text) }
+    }
+}
+
+/// Turns IR into a compiler's input. It needs no driver.
+///
+/// # Safety
+/// The code does what the kernel means, bounds checks included, in the calling convention that the
+/// back end's [`Executor`](crate::Executor) uses.
+pub unsafe trait Generator: Send + Sync {
+    /// Generates code. Core has already run the passes that `options` ask for, so `kernel` has no
+    /// math functions left, and has checked its block, shared memory and use of `f64` against the device.
+    fn generate(
+        &self,
+        kernel: &Arc<Kernel>,
+        context: &GenerationContext,
+        options: &CompileOptions,
+    ) -> Result<Source>;
+}
+
+/// Turns source into something that runs.
+///
+/// # Safety
+/// The executable does what the source says.
+pub unsafe trait Compiler: Send + Sync {
+    /// Whether compiling takes more than about a millisecond. Core then does it on other threads.
+    fn is_slow(&self) -> bool {
+        true
+    }
+
+    /// Compiles `source` for `context`. A refusal is an [`Error::Compile`](crate::Error::Compile),
+    /// with the log.
+    fn compile(
+        &self,
+        context: &dyn Context,
+        source: &Source,
+        generation: &GenerationContext,
+        options: &CompileOptions,
+    ) -> Result<Arc<dyn Executable>>;
+}
+
+/// Compiled code, loaded on one context, which it keeps alive. Several streams may launch it at once.
+pub trait Executable: Any + Send + Sync {
+    /// The code as people read it: assembly, PTX or OpenCL C.
+    fn listing(&self) -> String;
+
+    /// About how many bytes it occupies, for the cache's limit.
+    fn size(&self) -> usize;
+
+    /// A bound on the instructions that each thread runs, if it has one. On a synchronous stream,
+    /// core runs very small launches at once, on the caller's thread.
+    fn cost(&self) -> Option<u64> {
+        None
+    }
+
+    /// The driver's handle for the function.
+    fn native_handle(&self) -> Option<NativeHandle> {
+        None
+    }
+}

@@ -1,0 +1,31 @@
+//! How a runtime and its providers are set up.
+
+settings! {
+    /// The settings of a runtime, which each of its providers is initialised from.
+    ///
+    /// ```
+    /// let config = gpubridge_abstractions::Config::default().pool_limit(64 << 20).concurrency(2);
+    /// assert_eq!(config.pool_limit, Some(64 << 20));
+    /// ```
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct Config {
+        /// The name of the default device. `GPUBRIDGE_DEVICE` is read when this is not set.
+        device: Option<String> as String = None,
+        /// The most bytes that each device's pool holds, in use or idle. By default, the device's
+        /// [memory](field@crate::Limits::memory).
+        pool_limit: Option<u64> as u64 = None,
+        /// Host threads that compute, and that compile. By default, one for each core.
+        concurrency: Option<usize> as usize = None,
+        /// Times every launch, also where that costs two driver events.
+        profiling: bool = false,
+        /// Waits for each operation before it submits the next, so that a driver's error is blamed
+        /// on the right one, and compiles with line information.
+        debug: bool = false,
+        /// Operations that a stream holds before enqueuing blocks.
+        max_pending: usize = 1024,
+        /// Lowers each device's [grid limit](field@crate::Limits::grid).
+        max_grid: Option<[u64; 3]> as [u64; 3] = None,
+        /// Bytes of compiled kernels that each device keeps in memory.
+        cache_limit: usize = 256 << 20,
+    }
+}

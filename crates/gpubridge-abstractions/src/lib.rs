@@ -1,0 +1,47 @@
+//! What a back end of gpubridge implements.
+//!
+//! A back end is thin. `gpubridge-core` validates every argument, orders work across streams, pools
+//! memory, caches kernels and keeps each resource alive until the device is done with it. What is
+//! left is to talk to a driver:
+//!
+//! | Trait | Stands for |
+//! |---|---|
+//! | [`Provider`], [`DeviceManager`] | the driver, and its list of devices |
+//! | [`Context`] | one open device |
+//! | [`Allocator`], [`Allocation`] | its memory |
+//! | [`RawStream`], [`RawEvent`] | an in-order queue, and a point in it |
+//! | [`Generator`], [`Compiler`], [`Executable`] | IR to source, and source to machine code |
+//! | [`Executor`], [`Receipt`] | a launch, and how it ended |
+//!
+//! Core passes a back end only that back end's own objects, which [`downcast`] recovers. Any method,
+//! and any drop, may be called on any thread. None may panic.
+
+#[macro_use]
+mod settings;
+
+mod compile;
+mod config;
+mod device;
+mod error;
+mod fork;
+mod launch;
+mod memory;
+mod metrics;
+mod plan;
+mod provider;
+mod stream;
+pub mod task;
+
+pub use async_trait::async_trait;
+pub use compile::*;
+pub use config::*;
+pub use device::*;
+pub use error::*;
+pub use fork::*;
+pub use gpubridge_ir as ir;
+pub use launch::*;
+pub use memory::*;
+pub use metrics::*;
+pub use plan::*;
+pub use provider::*;
+pub use stream::*;

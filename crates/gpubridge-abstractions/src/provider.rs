@@ -1,0 +1,115 @@
+//! A back end as a whole, and one of its devices.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::task::unblock;
+use crate::{
+    Allocator, Capabilities, Compiler, Config, Counters, DeviceInfo, Executor, Generator, Metrics,
+    NativeHandle, RawStream, Result,
+};
+
+/// A back end. Making one must be free: a driver is loaded when it is first asked about.
+///
+/// # Safety
+/// Its parts belong together: the executor runs what the compiler makes from the generator's code,
+/// on the contexts' streams and the allocator's memory.
+#[async_trait]
+pub unsafe trait Provider: Any + Send + Sync {
+    /// The short name that its devices' ids begin with, such as `cuda`.
+    fn id(&self) -> &str;
+
+    /// Its name for people.
+    fn display_name(&self) -> &str;
+
+    /// The version of the back end itself.
+    fn version(&self) -> &str;
+
+    /// Succeeds if it has a device to offer. If not, the error is an
+    /// [`Error::Unavailable`](crate::Error::Unavailable) that says what is missing.
+    fn availability(&self) -> Result<()>;
+
+    /// [`availability`](Self::availability), without blocking while a driver loads.
+    async fn availability_async(self: Arc<Self>) -> Result<()> {
+        unblock(move || self.availability()).await?
+    }
+
+    /// What at least one of its devices can do.
+    fn capabilities(&self) -> Result<Capabilities> {
+        let devices = self.device_manager().devices()?;
+        Ok(devices.iter().fold(Capabilities::default(), |all, one| all.union(one.capabilities)))
+    }
+
+    /// Takes what concerns it from the configuration. Core calls this once, before it lists devices.
+    fn initialize(&self, _config: &Config) -> Result<()> {
+        Ok(())
+    }
+
+    /// Opens the device at this position in the device manager's list.
+    fn create_context(&self, index: usize) -> Result<Arc<dyn Context>>;
+
+    /// What lists its devices.
+    fn device_manager(&self) -> &dyn DeviceManager;
+
+    /// What generates its code.
+    fn generator(&self) -> Arc<dyn Generator>;
+
+    /// What compiles that code.
+    fn compiler(&self) -> Arc<dyn Compiler>;
+
+    /// What launches the result.
+    fn executor(&self) -> Arc<dyn Executor>;
+
+    /// What allocates its memory.
+    fn allocator(&self) -> Arc<dyn Allocator>;
+
+    /// The counters that core keeps for it.
+    fn counters(&self) -> &Counters;
+
+    /// What it has done so far.
+    fn metrics(&self) -> Metrics {
+        self.counters().snapshot()
+    }
+
+    /// Releases what it holds itself. Core calls this after it has drained the provider's streams.
+    async fn shutdown(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Lists a provider's devices.
+pub trait DeviceManager: Send + Sync {
+    /// The devices, always in the same order.
+    fn devices(&self) -> Result<Vec<DeviceInfo>>;
+}
+
+/// An open device. Streams, events, allocations and executables made from it keep it alive.
+///
+/// # Safety
+/// [`copy_host`](Self::copy_host) copies.
+pub unsafe trait Context: Any + Send + Sync {
+    /// Makes a stream that runs independently of all others.
+    fn create_stream(&self) -> Result<Box<dyn RawStream>>;
+
+    /// Whether copies to and from the host are asynchronous only with
+    /// [pinned](crate::Placement::Pinned) memory, which core then stages them through.
+    fn stages_transfers(&self) -> bool {
+        false
+    }
+
+    /// Copies host memory, at once. A back end that has threads can share the work among them.
+    ///
+    /// # Safety
+    /// As for [`std::ptr::copy_nonoverlapping`].
+    unsafe fn copy_host(&self, to: *mut u8, from: *const u8, bytes: usize) {
+        // SAFETY: the caller's guarantees are the same.
+        unsafe { std::ptr::copy_nonoverlapping(from, to, bytes) }
+    }
+
+    /// The driver's handle.
+    fn native_handle(&self) -> Option<NativeHandle> {
+        None
+    }
+}
