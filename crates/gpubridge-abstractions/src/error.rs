@@ -43,7 +43,10 @@ pub enum Error {
     #[error("kernel `{kernel}` did not compile{}: {log}", code_text(*code))]
     Compile { kernel: Arc<str>, code: Option<i32>, log: Arc<str> },
     /// A kernel indexed past the end of an argument or an array.
-    #[error("kernel `{kernel}` indexed `{argument}` at {index}, but its length is {len}{}", place_text(place))]
+    #[error(
+        "kernel `{kernel}` indexed `{argument}` at {index}, but its length is {len}{}",
+        place_text(place)
+    )]
     OutOfBounds {
         kernel: Arc<str>,
         argument: Arc<str>,

@@ -110,7 +110,8 @@ mod tests {
         for Piece { first, blocks } in plan.pieces() {
             assert!(blocks.iter().zip(limits.grid).all(|(&n, limit)| (1..=limit).contains(&n)));
             for i in 0..blocks.iter().product() {
-                let (x, y, z) = (i % blocks[0], i / blocks[0] % blocks[1], i / blocks[0] / blocks[1]);
+                let (x, y, z) =
+                    (i % blocks[0], i / blocks[0] % blocks[1], i / blocks[0] / blocks[1]);
                 seen[(first[0] + x + 9 * (first[1] + y + 7 * (first[2] + z))) as usize] += 1;
             }
         }
