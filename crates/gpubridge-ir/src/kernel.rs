@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::{Inst, Type, Values};
+use crate::{Inst, Pure, Scalar, Type, Values};
 
 /// Threads in a warp, on every device.
 pub const WARP: u32 = 32;
@@ -54,9 +54,24 @@ pub struct Region {
     pub target: Label,
     /// The values for that label's parameters.
     pub args: Values,
+    /// Where the jump was written or, if it is implied, the construct.
+    pub site: Site,
 }
 
 impl Region {
+    /// Calls `f` on it and on every region within it.
+    pub fn walk_regions<'a>(&'a self, f: &mut impl FnMut(&'a Region)) {
+        f(self);
+        self.insts.iter().flat_map(Inst::regions).for_each(|region| region.walk_regions(f));
+    }
+
+    /// How many jumps within it, its own included, go to `label`.
+    pub fn jumps_to(&self, label: Label) -> usize {
+        let mut count = 0;
+        self.walk_regions(&mut |region| count += usize::from(region.target == label));
+        count
+    }
+
     /// Calls `f` on every instruction, however deep, a construct before its contents.
     pub fn walk<'a>(&'a self, f: &mut impl FnMut(&'a Inst)) {
         for inst in &self.insts {
@@ -135,6 +150,23 @@ pub struct SiteInfo {
     pub line: u32,
     /// The message of an assertion, or the format of a print.
     pub text: Arc<str>,
+}
+
+impl SiteInfo {
+    /// The text, with `args` in place of each `{}`, and one brace for each doubled one.
+    pub fn format(&self, args: &[Scalar]) -> String {
+        let (mut line, mut args) = (String::new(), args.iter());
+        let mut chars = self.text.chars().peekable();
+        while let Some(c) = chars.next() {
+            if c == '{' && chars.next_if_eq(&'}').is_some() {
+                line.extend(args.next().map(Scalar::to_string));
+            } else {
+                chars.next_if(|&next| next == c && matches!(c, '{' | '}'));
+                line.push(c);
+            }
+        }
+        line
+    }
 }
 
 impl std::fmt::Display for SiteInfo {
@@ -232,6 +264,17 @@ impl Kernel {
         let mut found = false;
         self.body.walk(&mut |inst| found = found || test(inst));
         found
+    }
+
+    /// For each value, the pure operation that defines it, if one does.
+    pub fn definitions(&self) -> Vec<Option<&Pure>> {
+        let mut definitions = vec![None; self.value_count()];
+        self.body.walk(&mut |inst| {
+            if let Inst::Let(value, op) = inst {
+                definitions[value.index()] = Some(op);
+            }
+        });
+        definitions
     }
 
     /// Its number of instructions.

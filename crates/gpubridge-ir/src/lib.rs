@@ -1,12 +1,45 @@
-//! The kernel IR of gpubridge.
+//! The kernel IR of gpubridge: one typed SSA form with structured control flow, in the GPU's model.
+//!
+//! Front ends call a [`Builder`], which gives a verified [`Kernel`]. [`Kernel::optimize`] expands
+//! the [`math`] library and simplifies; back ends compile the result. The [interpreter](interpret)
+//! defines what a kernel means.
+//!
+//! ```
+//! use gpubridge_ir::{BinaryOp, Builder, Type, interpret::{self, Arg}};
+//!
+//! let mut b = Builder::new("square");
+//! let (x, y) = (b.input("x", Type::U32), b.output("y", Type::U32));
+//! let value = b.load_element(x);
+//! let square = b.binary(BinaryOp::Mul, value, value);
+//! b.store_element(y, square);
+//! let kernel = b.finish()?;
+//!
+//! let mut args = [Arg::buffer(&[1u32, 2, 3]), Arg::buffer(&[0u32; 3])];
+//! interpret::run(&kernel, [3, 1, 1], &mut args)?;
+//! assert_eq!(args[1], Arg::buffer(&[1u32, 4, 9]));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 #![forbid(unsafe_code)]
 
+mod builder;
+mod error;
+mod eval;
+pub mod interpret;
 mod kernel;
+pub mod math;
 mod op;
+mod passes;
+mod print;
 mod types;
+pub mod uniformity;
+mod verify;
 
+pub use builder::{Builder, Var};
+pub use error::{Error, Fault};
 pub use half::{bf16, f16};
 pub use kernel::*;
 pub use op::*;
+pub use passes::Passes;
+pub use print::Fingerprint;
 pub use types::*;

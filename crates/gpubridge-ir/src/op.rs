@@ -417,4 +417,14 @@ impl Inst {
         .into_iter()
         .flatten()
     }
+
+    pub(crate) fn regions_mut(&mut self) -> impl Iterator<Item = &mut Region> {
+        match self {
+            Self::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            Self::Loop { body, .. } | Self::Block { body, .. } => [Some(body), None],
+            _ => [None, None],
+        }
+        .into_iter()
+        .flatten()
+    }
 }

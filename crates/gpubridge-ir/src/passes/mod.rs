@@ -1,0 +1,101 @@
+//! Passes: each makes a kernel from a kernel, with the same signature, memories and sites.
+
+mod bounds;
+mod contract;
+mod dead;
+mod halves;
+mod params;
+mod rewrite;
+
+pub(crate) use self::params::forward_params;
+use crate::{BinaryOp, Builder, Kernel, Pure, Value, math, verify};
+
+/// What [`Kernel::optimize`] may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Passes {
+    /// Fold constants, share and hoist values, drop dead code and needless bounds checks. No
+    /// result changes. On by default.
+    pub simplify: bool,
+    /// Fuse a product into the sum that alone uses it. Results change, alike on every back end.
+    pub contract: bool,
+    /// Let the math library skip rare inputs, and multiply in place of dividing by a constant.
+    pub fast_math: bool,
+}
+
+impl Default for Passes {
+    fn default() -> Self {
+        Self { simplify: true, contract: false, fast_math: false }
+    }
+}
+
+impl Kernel {
+    /// Prepares the kernel for a back end: the result has no [`Pure::Math`].
+    pub fn optimize(&self, passes: &Passes) -> Self {
+        // Before all else, so that the same products are fused at every level of optimisation.
+        let contracted = passes.contract.then(|| contract::contract(self));
+        let mut kernel = contracted.unwrap_or_else(|| self.clone());
+        if passes.simplify {
+            kernel = kernel.simplify();
+        }
+        if passes.fast_math {
+            kernel = kernel.rewrite(|b, op| match *op {
+                Pure::Binary(BinaryOp::Div, x, y) if b.ty(x).is_float() && b.known(y).is_some() => {
+                    let one = b.constant_like(x, 1u8);
+                    let reciprocal = b.binary(BinaryOp::Div, one, y);
+                    Some(b.binary(BinaryOp::Mul, x, reciprocal))
+                }
+                _ => None,
+            });
+        }
+        if kernel.any(|inst| matches!(inst, crate::Inst::Let(_, Pure::Math(..)))) {
+            kernel = rewrite::rewrite(&kernel, passes.simplify, &mut |b, op| match op {
+                Pure::Math(function, args) => {
+                    Some(math::expand(b, *function, args, passes.fast_math))
+                }
+                _ => None,
+            });
+        }
+        if passes.simplify {
+            bounds::prove(&mut kernel);
+        }
+        kernel
+    }
+
+    /// Simplifies until control flow and local arrays have nothing more to give.
+    fn simplify(&self) -> Self {
+        let mut kernel = self.rewrite(|_, _| None);
+        // Straight code is done in one round. Elsewhere a round shows the next which branches,
+        // variables and indices are constant.
+        let mut size = usize::MAX;
+        while kernel.size() < size
+            && kernel.any(|inst| inst.end().is_some() || rewrite::is_local(&kernel, inst))
+        {
+            size = kernel.size();
+            kernel = kernel.rewrite(|_, _| None);
+        }
+        kernel
+    }
+
+    /// Replaces operations that a back end lacks, and simplifies. `lower` sees each pure operation,
+    /// and may build an equal value in its place; what it builds is not shown to it again.
+    ///
+    /// # Panics
+    ///
+    /// If `lower` builds invalid code.
+    pub fn rewrite(&self, mut lower: impl FnMut(&mut Builder, &Pure) -> Option<Value>) -> Self {
+        rewrite::rewrite(self, true, &mut lower)
+    }
+}
+
+/// Tidies what a pass has built, and holds it to the rules.
+fn seal(mut kernel: Kernel, simplify: bool) -> Kernel {
+    forward_params(&mut kernel);
+    if simplify {
+        dead::remove(&mut kernel);
+    }
+    if let Err(error) = verify::verify(&kernel) {
+        panic!("a pass broke the IR: {error}");
+    }
+    kernel
+}

@@ -1,0 +1,248 @@
+//! Rebuilds a kernel through a builder, which folds and shares values as they arrive. On the way,
+//! control flow is flattened and local arrays with constant indices become variables.
+//!
+//! An `if` of which one arm leaves becomes a guard, `if c { …; jump } else {}`, followed by the
+//! other arm. Analyses read facts off guards, and loops come out with a flat body.
+
+use smallvec::SmallVec;
+
+use crate::*;
+
+type Lower<'a> = dyn FnMut(&mut Builder, &Pure) -> Option<Value> + 'a;
+
+/// An `if` with at most this many cheap instructions becomes selects.
+const SELECT_LIMIT: usize = 6;
+
+/// Local arrays up to this long may become variables.
+const PROMOTE_LIMIT: u32 = 256;
+
+pub(super) fn is_local(kernel: &Kernel, inst: &Inst) -> bool {
+    inst.access().is_some_and(|at| matches!(kernel.memory(at.memory).space, Space::Local(_)))
+}
+
+pub(super) fn rewrite(old: &Kernel, simplify: bool, lower: &mut Lower<'_>) -> Kernel {
+    let mut rewriter = Rewriter {
+        old,
+        b: Builder::rebuild(old, simplify),
+        simplify,
+        lower,
+        values: vec![Value(u32::MAX); old.value_count()],
+        labels: vec![(Label::RETURN, SmallVec::new()); old.label_count()],
+        elements: vec![Vec::new(); old.memories.len()],
+    };
+    if simplify {
+        rewriter.promote_locals();
+    }
+    rewriter.region(&old.body, None);
+    super::seal(rewriter.b.finish_unverified(), simplify)
+}
+
+struct Rewriter<'a, 'l> {
+    old: &'a Kernel,
+    b: Builder,
+    simplify: bool,
+    lower: &'a mut Lower<'l>,
+    /// The new value for each old one.
+    values: Vec<Value>,
+    /// For each old label, the new one and the variables that carry its parameters.
+    labels: Vec<(Label, SmallVec<[Var; 4]>)>,
+    /// The variables that stand for each promoted array.
+    elements: Vec<Vec<Var>>,
+}
+
+impl Rewriter<'_, '_> {
+    fn promote_locals(&mut self) {
+        let old = self.old;
+        let definitions = old.definitions();
+        let mut promote = vec![None; old.memories.len()];
+        old.body.walk(&mut |inst| {
+            let Some(at) = inst.access() else { return };
+            let constant = match (&old.memory(at.memory).space, definitions[at.index.index()]) {
+                (&Space::Local(len @ ..=PROMOTE_LIMIT), Some(Pure::Const(index))) => {
+                    index.bits() < len.into()
+                }
+                _ => false,
+            };
+            *promote[at.memory.index()].get_or_insert(true) &= constant;
+        });
+        for (memory, info) in old.memories().filter(|(m, _)| promote[m.index()] == Some(true)) {
+            let zero = self.b.constant(Scalar::zero(info.ty));
+            let len = info.fixed_len().unwrap_or(0);
+            self.elements[memory.index()] = (0..len).map(|_| self.b.var(zero)).collect();
+        }
+    }
+
+    fn promoted(&self, at: &Access) -> Option<Var> {
+        let elements = &self.elements[at.memory.index()];
+        elements.get(self.b.known(at.index)?.bits() as usize).copied()
+    }
+
+    fn map(&self, values: &[Value]) -> Values {
+        values.iter().map(|value| self.values[value.index()]).collect()
+    }
+
+    /// Copies a region, and says whether control runs on after it. It does if the region jumps to
+    /// `inline`, whose construct has dissolved.
+    fn region(&mut self, region: &Region, inline: Option<Label>) -> bool {
+        if !region.insts.iter().all(|inst| self.inst(inst)) {
+            // Nothing gets this far, so any jump will do; this one needs no values.
+            self.b.jump(Label::RETURN);
+            return false;
+        }
+        let args = self.map(&region.args);
+        if inline == Some(region.target) {
+            self.bind(region.target, args);
+            return true;
+        }
+        let (target, vars) = &self.labels[region.target.index()];
+        vars.iter().zip(args).for_each(|(&var, arg)| self.b.set(var, arg));
+        self.b.at_site(region.site);
+        self.b.jump(*target);
+        false
+    }
+
+    fn bind(&mut self, label: Label, values: Values) {
+        for (param, value) in self.old.label(label).iter().zip(values) {
+            self.values[param.index()] = value;
+        }
+    }
+
+    /// Makes the variables for a label's parameters.
+    fn declare(&mut self, label: Label, init: Option<Values>) {
+        let zero = |b: &mut Builder, param| b.constant(Scalar::zero(self.old.ty(param)));
+        let init = init.unwrap_or_else(|| {
+            self.old.label(label).iter().map(|&p| zero(&mut self.b, p)).collect()
+        });
+        self.labels[label.index()].1 = init.into_iter().map(|value| self.b.var(value)).collect();
+    }
+
+    /// Reads a label's parameters from its variables.
+    fn arrive(&mut self, label: Label) {
+        self.bind(label, self.labels[label.index()].1.iter().map(|&var| self.b.get(var)).collect());
+    }
+
+    /// Copies an instruction, and says whether control can run on after it.
+    fn inst(&mut self, inst: &Inst) -> bool {
+        if let Some(end) = inst.end() {
+            let vars = self.b.var_count();
+            let continues = self.construct(inst, end);
+            self.b.end_vars(vars);
+            return continues;
+        }
+        let mut copy = inst.clone();
+        copy.operands_mut(|operand| *operand = self.values[operand.index()]);
+        let promoted = copy.access().and_then(|at| self.promoted(at));
+        let new = match (copy, promoted) {
+            (Inst::Let(_, op), _) => {
+                let lowered = self.b.scope(|b| (self.lower)(b, &op));
+                Some(lowered.unwrap_or_else(|| self.b.pure(op)))
+            }
+            (Inst::Load { .. }, Some(var)) => Some(self.b.get(var)),
+            (Inst::Load { at, .. }, None) => Some(self.b.load_at(at)),
+            (Inst::Store { value, .. }, Some(var)) => {
+                self.b.set(var, value);
+                None
+            }
+            (Inst::Assert { condition, .. }, _) if self.b.known(condition) == Some(true.into()) => {
+                None
+            }
+            (copy, _) => self.b.copy(copy, inst.result().map(|result| self.old.ty(result))),
+        };
+        if let Some((old, new)) = inst.result().zip(new) {
+            self.values[old.index()] = new;
+        }
+        true
+    }
+
+    fn construct(&mut self, inst: &Inst, end: Label) -> bool {
+        match inst {
+            Inst::Block { body, .. } => self.block(body, end),
+            Inst::If { condition, then, otherwise, .. } => {
+                self.branch(self.values[condition.index()], then, otherwise, end)
+            }
+            Inst::Loop { head, init, body, .. } if self.simplify && body.jumps_to(*head) == 0 => {
+                self.bind(*head, self.map(init));
+                self.block(body, end)
+            }
+            Inst::Loop { head, init, body, .. } => {
+                self.declare(end, None);
+                self.declare(*head, Some(self.map(init)));
+                (self.labels[head.index()].0, self.labels[end.index()].0) = self.b.begin_loop();
+                self.arrive(*head);
+                self.region(body, None);
+                self.leave(end);
+                body.jumps_to(end) > 0
+            }
+            _ => unreachable!("only constructs have an end"),
+        }
+    }
+
+    fn leave(&mut self, end: Label) {
+        self.b.end();
+        self.arrive(end);
+    }
+
+    fn block(&mut self, body: &Region, end: Label) -> bool {
+        if body.jumps_to(end) == usize::from(body.target == end) {
+            return self.region(body, Some(end));
+        }
+        self.declare(end, None);
+        self.labels[end.index()].0 = self.b.begin_block();
+        self.region(body, None);
+        self.leave(end);
+        true
+    }
+
+    fn branch(&mut self, condition: Value, then: &Region, otherwise: &Region, end: Label) -> bool {
+        if let Some(constant) = self.b.known(condition) {
+            return self.block(if constant.bits() != 0 { then } else { otherwise }, end);
+        }
+        if self.simplify && is_cheap([then, otherwise], end) {
+            let [yes, no] = [then, otherwise].map(|arm| {
+                self.region(arm, Some(end));
+                self.map(&arm.args)
+            });
+            let merged = yes
+                .into_iter()
+                .zip(no)
+                .map(|(yes, no)| self.b.select(condition, yes, no))
+                .collect();
+            self.bind(end, merged);
+            return true;
+        }
+        let guard = match (then.jumps_to(end), otherwise.jumps_to(end)) {
+            (0, _) => Some((condition, then, otherwise)),
+            (_, 0) => Some((self.b.unary(UnaryOp::Not, condition), otherwise, then)),
+            _ => None,
+        };
+        self.b.at_site(then.site);
+        if let Some((condition, leaving, staying)) = guard {
+            self.b.begin_if(condition);
+            self.region(leaving, None);
+            self.b.end();
+            return self.block(staying, end);
+        }
+        self.declare(end, None);
+        self.labels[end.index()].0 = self.b.begin_if(condition);
+        self.region(then, None);
+        self.b.begin_else();
+        self.region(otherwise, None);
+        self.leave(end);
+        true
+    }
+}
+
+/// Whether running both arms costs less than choosing one.
+fn is_cheap(arms: [&Region; 2], end: Label) -> bool {
+    let cheap = |inst: &Inst| match inst {
+        Inst::Let(_, op) => !matches!(
+            op,
+            Pure::Math(..)
+                | Pure::Unary(UnaryOp::Sqrt, _)
+                | Pure::Binary(BinaryOp::Div | BinaryOp::Rem, ..)
+        ),
+        _ => false,
+    };
+    arms.iter().map(|arm| arm.insts.len()).sum::<usize>() <= SELECT_LIMIT
+        && arms.iter().all(|arm| arm.target == end && arm.insts.iter().all(cheap))
+}
