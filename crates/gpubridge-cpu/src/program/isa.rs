@@ -1,0 +1,67 @@
+//! The ways in which this crate can run a kernel, and which of them this processor has.
+
+use std::{fmt, str::FromStr};
+
+/// A code path of the CPU back end. All give the same bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Isa {
+    /// 512-bit vectors: x86-64-v4, which is AVX-512 F, CD, BW, DQ and VL.
+    Avx512,
+    /// 256-bit vectors: x86-64-v3, which is AVX2 with FMA, F16C and BMI.
+    Avx2,
+    /// No generated code. It runs anywhere, about a hundred times slower.
+    Interpreter,
+}
+
+impl Isa {
+    /// Every code path, the fastest first.
+    pub const ALL: &[Self] = &[Self::Avx512, Self::Avx2, Self::Interpreter];
+
+    /// The fastest that this processor has.
+    pub fn detect() -> Self {
+        Self::ALL.iter().copied().find(|isa| isa.is_available()).unwrap_or(Self::Interpreter)
+    }
+
+    /// Whether this processor has it.
+    pub fn is_available(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        macro_rules! has {
+            ($($feature:tt)*) => { $(is_x86_feature_detected!($feature))&&* };
+        }
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => {
+                Self::Avx2.is_available()
+                    && has!("avx512f" "avx512cd" "avx512bw" "avx512dq" "avx512vl")
+            }
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => has!("avx2" "fma" "f16c" "bmi1" "bmi2" "lzcnt" "popcnt"),
+            _ => self == Self::Interpreter,
+        }
+    }
+
+    /// Its name, as `GPUBRIDGE_CPU_ISA` takes it.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Avx512 => "avx512",
+            Self::Avx2 => "avx2",
+            Self::Interpreter => "interpreter",
+        }
+    }
+}
+
+impl fmt::Display for Isa {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Isa {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let known = Self::ALL.iter().find(|isa| isa.name().eq_ignore_ascii_case(text.trim()));
+        known.copied().ok_or_else(|| format!("{text:?} is not one of avx512, avx2 and interpreter"))
+    }
+}
