@@ -1,0 +1,148 @@
+//! Expression text, with the meaning that NumPy 2 gives it, as one fused kernel.
+//!
+//! [`Formula::parse`] checks the syntax, and [`Formula::lower`] gives the names their types and
+//! builds the kernel. Both take time in proportion to the text. `docs/expressions.md` describes
+//! the language.
+//!
+//! ```
+//! use gpubridge_ir::text::{Argument, Binding, Formula};
+//! use gpubridge_ir::{Scalar, Type};
+//!
+//! let formula = Formula::parse("where(x > 0, x ** 2, slope * x)")?;
+//! let with = |slope: f64| {
+//!     formula.lower([("x", Binding::Array(Type::F32)), ("slope", Binding::Number(slope.into()))])
+//! };
+//! let lowered = with(0.25)?;
+//! assert_eq!(lowered.ty, Type::F32);
+//! let slope = Argument::Scalar(Scalar::from(0.25f32));
+//! assert_eq!(lowered.args, [Argument::Array(0), slope, Argument::Output]);
+//!
+//! // Bound values are arguments, so another one needs no other kernel.
+//! assert_eq!(lowered.kernel, with(0.5)?.kernel);
+//! # Ok::<(), gpubridge_ir::text::Error>(())
+//! ```
+
+mod arithmetic;
+mod dtype;
+mod error;
+mod function;
+mod lexer;
+mod lower;
+mod number;
+mod parser;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+
+pub use self::dtype::{dtype, dtype_name, promote};
+pub use self::error::Error;
+use self::error::Problem;
+pub use self::lexer::is_name;
+pub use self::number::Number;
+use self::parser::{Node, Step};
+use crate::{Kernel, Scalar, Type};
+
+/// The most bytes of text.
+pub const MAX_LENGTH: usize = 1_000_000;
+/// The most operators and calls.
+pub const MAX_OPERATIONS: usize = 100_000;
+/// How deep parentheses and calls can nest.
+pub const MAX_DEPTH: usize = 10_000;
+/// The most different names.
+pub const MAX_NAMES: usize = 10_000;
+/// The most bits of an integer in arithmetic on plain numbers.
+pub const MAX_INT_BITS: u64 = 4096;
+
+/// Text whose syntax has been checked.
+#[derive(Clone, Debug)]
+pub struct Formula {
+    text: Box<str>,
+    /// In postfix order, so that each subexpression is a run of nodes.
+    nodes: Vec<Node>,
+}
+
+/// What a name stands for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Binding {
+    /// An array with elements of this type.
+    Array(Type),
+    /// A value that keeps its type, as a NumPy scalar does.
+    Scalar(Scalar),
+    /// A value that takes the type of what it meets, as a Python number does.
+    Number(Number),
+}
+
+/// A kernel for a formula, and what to launch it with. Launch a thread for each element of the
+/// arrays, which have one length, or one thread if there are none.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Lowered {
+    /// The kernel.
+    pub kernel: Kernel,
+    /// What to pass for each of its parameters.
+    pub args: Vec<Argument>,
+    /// The type of the result's elements.
+    pub ty: Type,
+}
+
+/// What to pass for one parameter of a [`Lowered`] kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Argument {
+    /// The array at this position among the bindings.
+    Array(usize),
+    /// This value.
+    Scalar(Scalar),
+    /// The buffer for the result. It comes last.
+    Output,
+}
+
+impl Formula {
+    /// Checks the syntax, the functions' names and their numbers of arguments, and the limits.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let formula = Self { nodes: parser::parse(text)?, text: text.into() };
+        if let Some(node) = formula.first_uses().nth(MAX_NAMES) {
+            let message = format!("there are more different names than the limit of {MAX_NAMES}");
+            return Err(Problem::new(message).at(text, node.span.clone()));
+        }
+        Ok(formula)
+    }
+
+    /// The text that it was parsed from.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The names that it uses, each once, in order. Constants such as `pi` are among them, since a
+    /// binding takes their place.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.first_uses().map(|node| self.token(node))
+    }
+
+    /// Builds the kernel. Bindings that the text does not use are ignored, and of two with one name
+    /// the later counts.
+    pub fn lower<'a>(
+        &self,
+        bindings: impl IntoIterator<Item = (&'a str, Binding)>,
+    ) -> Result<Lowered, Error> {
+        lower::lower(self, &bindings.into_iter().collect::<Vec<_>>())
+    }
+
+    fn token(&self, node: &Node) -> &str {
+        &self.text[node.span.clone()]
+    }
+
+    fn first_uses(&self) -> impl Iterator<Item = &Node> {
+        let mut seen = HashSet::new();
+        let names = self.nodes.iter().filter(|node| matches!(node.step, Step::Name));
+        names.filter(move |node| seen.insert(self.token(node)))
+    }
+}
+
+impl std::str::FromStr for Formula {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::parse(text)
+    }
+}

@@ -1,0 +1,231 @@
+//! Turns tokens into postfix order by operator precedence.
+//!
+//! Neither this nor what reads its output recurses, so no text can overflow the stack.
+
+use super::error::{Error, Problem, Span, shorten};
+use super::function::{Function, Precedence, infix, prefix};
+use super::lexer::{Kind, Lexer, Token, is_keyword};
+use super::{MAX_DEPTH, MAX_LENGTH, MAX_OPERATIONS, Number};
+
+/// A step of a stack machine: it pushes one operand, after popping its arguments.
+#[derive(Clone, Debug)]
+pub(super) struct Node {
+    pub(super) step: Step,
+    /// The token that stands for it.
+    pub(super) span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Step {
+    Number(Number),
+    /// Python's `None`, for an open side of `clip`.
+    None,
+    /// A bound value or a constant, named by the node's text.
+    Name,
+    /// Unlike a call, an operator leaves plain numbers to Python's arithmetic.
+    Operator(Function),
+    Call(Function, usize),
+}
+
+/// Something whose last operand is still being read.
+enum Open {
+    Operator(Function, Precedence),
+    Parenthesis,
+    /// A call, with its number of finished arguments.
+    Call(Function, usize),
+}
+
+#[derive(Clone, Copy)]
+enum Expect {
+    Operand,
+    Operator,
+    Nothing,
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    lexer: Lexer<'a>,
+    open: Vec<(Open, Span)>,
+    /// How many of `open` are parentheses or calls.
+    depth: usize,
+    operations: usize,
+    nodes: Vec<Node>,
+}
+
+pub(super) fn parse(text: &str) -> Result<Vec<Node>, Error> {
+    if text.len() > MAX_LENGTH {
+        let at = text.floor_char_boundary(MAX_LENGTH);
+        let message = format!("the text has {} bytes, and the limit is {MAX_LENGTH}", text.len());
+        return Err(Problem::new(message).at(text, at..at));
+    }
+    let lexer = Lexer::new(text);
+    let mut parser = Parser { text, lexer, open: vec![], depth: 0, operations: 0, nodes: vec![] };
+    let mut expect = Expect::Operand;
+    loop {
+        let token = parser.lexer.next();
+        expect = match expect {
+            Expect::Operand => parser.operand(token)?,
+            Expect::Operator => parser.operator(token)?,
+            Expect::Nothing => return Ok(parser.nodes),
+        };
+    }
+}
+
+impl Parser<'_> {
+    fn operand(&mut self, token: Token<'_>) -> Result<Expect, Error> {
+        let fail = |problem: Problem| problem.at(self.text, token.span.clone());
+        let step = match (token.kind, token.text) {
+            (Kind::Number, literal) => Step::Number(Number::literal(literal).map_err(fail)?),
+            (_, "True" | "False") => Step::Number((token.text == "True").into()),
+            (_, "None") => Step::None,
+            (Kind::Name, name) if !is_keyword(name) => {
+                let bare = unqualified(name).map_err(fail)?;
+                if self.lexer.peek().text == "(" {
+                    let function = Function::named(bare).map_err(fail)?;
+                    self.lexer.next();
+                    return self.push(Open::Call(function, 0), token.span);
+                } else if bare == name {
+                    Step::Name
+                } else {
+                    let unknown = || Problem::new(format!("unknown constant `{}`", shorten(name)));
+                    Step::Number(Number::constant(bare).ok_or_else(|| fail(unknown()))?)
+                }
+            }
+            (_, "(") => return self.push(Open::Parenthesis, token.span),
+            // A call's arguments may be none, or end with a comma.
+            (_, ")") if matches!(self.open.last(), Some((Open::Call(..), _))) => {
+                return self.close(&token, 0);
+            }
+            (Kind::End, _) if self.open.is_empty() => {
+                return Err(fail(Problem::new("the expression is empty")));
+            }
+            (_, symbol) => {
+                let function = prefix(symbol).ok_or_else(|| fail(unexpected(&token, "a value")))?;
+                return self.push(Open::Operator(function, Precedence::Prefix), token.span);
+            }
+        };
+        self.nodes.push(Node { step, span: token.span });
+        Ok(Expect::Operator)
+    }
+
+    fn operator(&mut self, token: Token<'_>) -> Result<Expect, Error> {
+        let fail = |problem: Problem| problem.at(self.text, token.span.clone());
+        if let Some((function, precedence)) = infix(token.text) {
+            // `**` groups from the right, and comparisons not at all.
+            let groups_left = !matches!(precedence, Precedence::Power | Precedence::Comparison);
+            self.finish(|open| open > precedence || open == precedence && groups_left);
+            if precedence == Precedence::Comparison
+                && matches!(self.open.last(), Some((Open::Operator(..), _)))
+            {
+                return Err(fail(Problem::new("comparisons cannot be chained").hint(
+                    "write `(a < x) & (x < b)`; `&` and `|` bind tighter than comparisons",
+                )));
+            }
+            return self.push(Open::Operator(function, precedence), token.span);
+        }
+        self.finish(|_| true);
+        match (token.text, self.open.last_mut()) {
+            ("", None) => Ok(Expect::Nothing),
+            ("", Some((_, span))) => {
+                Err(Problem::new("this parenthesis is never closed").at(self.text, span.clone()))
+            }
+            (")", _) => self.close(&token, 1),
+            (",", Some((Open::Call(_, count), _))) => {
+                *count += 1;
+                Ok(Expect::Operand)
+            }
+            _ => Err(fail(unexpected(&token, "an operator"))),
+        }
+    }
+
+    fn push(&mut self, open: Open, span: Span) -> Result<Expect, Error> {
+        self.depth += usize::from(!matches!(open, Open::Operator(..)));
+        self.operations += usize::from(!matches!(open, Open::Parenthesis));
+        let excess = if self.depth > MAX_DEPTH {
+            format!("parentheses nest deeper than the limit of {MAX_DEPTH}")
+        } else if self.operations > MAX_OPERATIONS {
+            format!("there are more operators and calls than the limit of {MAX_OPERATIONS}")
+        } else {
+            self.open.push((open, span));
+            return Ok(Expect::Operand);
+        };
+        Err(Problem::new(excess).at(self.text, span))
+    }
+
+    /// Emits the innermost open operators for as long as they are `done`.
+    fn finish(&mut self, done: impl Fn(Precedence) -> bool) {
+        while let Some((Open::Operator(function, precedence), span)) = self.open.last()
+            && done(*precedence)
+        {
+            self.nodes.push(Node { step: Step::Operator(*function), span: span.clone() });
+            self.open.pop();
+        }
+    }
+
+    /// Ends a parenthesis or a call, which has `uncounted` arguments after its last comma.
+    fn close(&mut self, token: &Token<'_>, uncounted: usize) -> Result<Expect, Error> {
+        let Some((open, span)) = self.open.pop() else {
+            return Err(Problem::new("this `)` closes nothing").at(self.text, token.span.clone()));
+        };
+        if let Open::Call(function, count) = open {
+            let (count, arity) = (count + uncounted, function.arity());
+            if !arity.contains(&count) {
+                let wanted = match arity.into_inner() {
+                    (1, 1) => "1 argument".to_owned(),
+                    (least, most) if least == most => format!("{most} arguments"),
+                    (least, most) => format!("{least} or {most} arguments"),
+                };
+                let name = &self.text[span.clone()];
+                let problem = Problem::new(format!("`{name}` takes {wanted}, not {count}"));
+                return Err(problem.at(self.text, span));
+            }
+            self.nodes.push(Node { step: Step::Call(function, count), span });
+        }
+        self.depth -= 1;
+        Ok(Expect::Operator)
+    }
+}
+
+const METHOD_HINT: &str =
+    "there are no methods or attributes: write `float32(x)` or `clip(x, 0, 1)`";
+
+/// The name without NumPy's prefix.
+fn unqualified(name: &str) -> Result<&str, Problem> {
+    match name.split_once('.') {
+        None => Ok(name),
+        Some(("np" | "numpy", bare)) => Ok(bare),
+        Some((module, _)) => {
+            let hint = if module == "math" { "leave out `math.`" } else { METHOD_HINT };
+            Err(Problem::new(format!("unknown name `{}`", shorten(name))).hint(hint))
+        }
+    }
+}
+
+fn unexpected(token: &Token<'_>, wanted: &str) -> Problem {
+    if token.kind == Kind::End {
+        return Problem::new(format!("expected {wanted}, but the expression ends"));
+    }
+    let found = match token.text {
+        "'" | "\"" | "\\" => token.text.to_owned(),
+        text => shorten(text).escape_debug().to_string(),
+    };
+    let problem = Problem::new(format!("expected {wanted}, but found `{found}`"));
+    problem.clone().hint(match token.text {
+        "and" | "&&" => "write `(a) & (b)`, or `logical_and(a, b)`",
+        "or" | "||" => "write `(a) | (b)`, or `logical_or(a, b)`",
+        "not" | "!" => "write `~(a)`, or `logical_not(a)`",
+        "if" | "else" | "?" => "write `where(condition, a, b)`",
+        "=" => "compare with `==`; there are no assignments or keyword arguments",
+        "[" | "@" => "expressions work element by element, without lists, indices or `@`",
+        "," => "commas only separate a function's arguments; the decimal point is `.`",
+        "." => METHOD_HINT,
+        "'" | "\"" | "‘" | "’" | "“" | "”" => "leave out the quotation marks",
+        "−" | "–" | "—" => "write the ASCII `-`",
+        "×" | "·" | "⋅" | "∗" => "write `*`",
+        "÷" => "write `/`",
+        "²" | "³" => "write powers with `**`",
+        "≤" | "≥" | "≠" => "write `<=`, `>=` or `!=`",
+        text if text == "(" || token.kind != Kind::Symbol => "a product needs its `*`",
+        _ => return problem,
+    })
+}
