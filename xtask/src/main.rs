@@ -4,6 +4,7 @@
 //! optimised code starts `cargo run` on another package.
 
 mod ci;
+mod emulate;
 
 use std::process::ExitCode;
 
@@ -17,6 +18,7 @@ type Task = fn(&Shell, &[String]) -> Result<()>;
 #[rustfmt::skip]
 const TASKS: &[(&str, &str, Task)] = &[
     ("ci [STEP...]", "run fmt, clippy, test, doc, deny and advisories", ci::run),
+    ("emulate [--package P] [--lib | --test NAME | --binary PATH] [--timeout SECONDS] [-- ARGS...]", "run tests on an emulated processor with AVX-512", emulate::run),
 ];
 
 fn main() -> Result<ExitCode> {
