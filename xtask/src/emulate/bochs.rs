@@ -78,6 +78,7 @@ com1: enabled=1, mode=file, dev=console
 com2: enabled=1, mode=file, dev=output
 com3: enabled=1, mode=file, dev=status
 info: action=ignore
+error: action=ignore
 panic: action=fatal
 "
     )

@@ -28,7 +28,7 @@ const KERNEL_OPTIONS: &[&str] = &[
     "console=ttyS0,115200 quiet",
     // However the guest ends, it does so by a triple fault, at which Bochs exits.
     "reboot=triple panic=-1",
-    // Bochs reports a wrong size for the compacted XSAVE area, and Linux would turn AVX off.
+    // Bochs 3.1 fixes bugs in these two, so thread switches save the registers without them.
     "clearcpuid=xsaves,xsavec",
     // The rest shortens the boot.
     "acpi=off pci=off nolapic mitigations=off tsc=reliable cryptomgr.notests init_on_alloc=0",
