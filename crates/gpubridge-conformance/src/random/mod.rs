@@ -1,0 +1,122 @@
+//! Seeded random kernels, with their arguments, to hold a compiler to the interpreter.
+//!
+//! Every kernel ends, is free of races, reads only what was written, and lets no NaN's sign or
+//! payload reach other bits. So it has one right result, which [`Case::check`] knows.
+//!
+//! ```
+//! use gpubridge_conformance::random::Family;
+//! use gpubridge_ir::{Passes, interpret};
+//!
+//! let case = Family::Programs.case(7, 20);
+//! let mut args = case.args.clone();
+//! let outcome = interpret::run(&case.kernel.optimize(&Passes::default()), case.threads, &mut args);
+//! case.check(&outcome.map(|()| args))?;
+//! # Ok::<(), gpubridge_conformance::random::Difference>(())
+//! ```
+
+mod case;
+mod collectives;
+mod draft;
+mod operations;
+mod program;
+mod rng;
+mod values;
+
+use std::fmt;
+
+use gpubridge_ir::{AtomicOp, Type};
+
+pub use self::case::{Case, Difference, Outcome};
+use self::draft::Draft;
+
+/// A kind of random kernel.
+///
+/// Those that name a type try single operations on its edge values and on random bits. An operand
+/// comes from a buffer, a scalar argument, a constant or the thread's index; `size` is how many
+/// such combinations each operation gets, and 64 is all of them. For the others, `size` is about
+/// the number of statements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Family {
+    /// Unary and binary operations, `mul_add`, comparisons and selection.
+    Arithmetic(Type),
+    /// Casts and bit casts from the type.
+    Conversions(Type),
+    /// Integer division, multiplication and shifts by constants.
+    Constants(Type),
+    /// The math library.
+    Math(Type),
+    /// Every mode of shuffle, and ballots.
+    Shuffles(Type),
+    /// Atomic operations on buffers and shared memory, alone and contended.
+    Atomics(Type),
+    /// Straight code over each thread's own elements.
+    Expressions,
+    /// [`Expressions`](Self::Expressions) that also call the math library.
+    Formulas,
+    /// Nested control flow and every way to index, launched by a count of threads.
+    Programs,
+    /// Programs in blocks, with shared memory, barriers and warp operations.
+    Blocks,
+    /// Programs of both sorts that fail, with one index out of bounds or one false assertion.
+    Faults,
+}
+
+impl Family {
+    /// The families of whole programs.
+    pub const PROGRAMS: [Self; 5] =
+        [Self::Expressions, Self::Formulas, Self::Programs, Self::Blocks, Self::Faults];
+
+    /// The families that between them try every single operation on every type that it accepts.
+    pub fn operations() -> Vec<Self> {
+        let on = |family: fn(Type) -> Self, accepts: fn(Type) -> bool| {
+            Type::ALL.into_iter().filter(move |&ty| accepts(ty)).map(family)
+        };
+        (on(Self::Arithmetic, |_| true).chain(on(Self::Conversions, |_| true)))
+            .chain(on(Self::Constants, Type::is_int))
+            .chain(on(Self::Math, Type::is_float))
+            .chain(on(Self::Shuffles, |_| true))
+            .chain(on(Self::Atomics, |ty| AtomicOp::Add.accepts(ty)))
+            .collect()
+    }
+
+    /// The case with this seed and size: the same one on every machine.
+    ///
+    /// # Panics
+    ///
+    /// If the family's operations do not accept its type.
+    pub fn case(self, seed: u64, size: u32) -> Case {
+        self.generate(seed, size, true)
+    }
+
+    /// A case for a device that lacks `f64`, which it uses only if the family names it.
+    pub fn case_without_f64(self, seed: u64, size: u32) -> Case {
+        self.generate(seed, size, false)
+    }
+
+    fn generate(self, seed: u64, size: u32, f64: bool) -> Case {
+        let method = if f64 { "case" } else { "case_without_f64" };
+        let name = format!("Family::{self:?}.{method}({seed}, {size})");
+        let draft = || Draft::new(&name, seed, size, f64);
+        match self {
+            Self::Arithmetic(ty) => operations::arithmetic(draft(), ty),
+            Self::Conversions(ty) => operations::conversions(draft(), ty),
+            Self::Constants(ty) => operations::constants(draft(), ty),
+            Self::Math(ty) => operations::math(draft(), ty),
+            Self::Shuffles(ty) => collectives::shuffles(draft(), ty),
+            Self::Atomics(ty) => collectives::atomics(draft(), ty),
+            Self::Expressions => program::expressions(draft(), false),
+            Self::Formulas => program::expressions(draft(), true),
+            Self::Programs => program::structured(draft(), false),
+            Self::Blocks => program::structured(draft(), true),
+            Self::Faults => program::faulty(draft),
+        }
+    }
+}
+
+/// A name for a test, such as `arithmetic_i32`.
+impl fmt::Display for Family {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase().replace('(', "_").replace(')', ""))
+    }
+}

@@ -1,0 +1,72 @@
+//! Programs with one planted fault. Whichever thread meets it first, it is the same [`Fault`].
+//!
+//! [`Fault`]: gpubridge_ir::Fault
+
+use gpubridge_ir::{AtomicOp, BinaryOp, Comparison, Type};
+
+use super::{Generator, generator};
+use crate::random::{Case, Draft, rng::Rng};
+
+pub(in crate::random) fn faulty(draft: impl Fn() -> Draft) -> Case {
+    let mut seeds = draft().rng;
+    // The thread that should fail may never get there: then try another program.
+    loop {
+        let mut d = draft();
+        d.rng = Rng::new(seeds.bits());
+        let (blocks, line) = (d.rng.one_in(2), d.rng.below(d.size.max(1)));
+        let case = Generator { fault: Some(line), ..generator(d, blocks) }.program();
+        if case.expected().is_err() {
+            return case;
+        }
+    }
+}
+
+impl Generator {
+    pub(super) fn plant_fault(&mut self) {
+        self.d.b.at("planted fault", 1);
+        let (count, ty) = (self.count(), self.any_type());
+        let victim = self.d.rng.below(count);
+        let victim = self.number(Type::U64, victim);
+        let is_victim = self.d.b.compare(Comparison::Eq, self.id, victim);
+        let value = self.argument(ty);
+        let kind = self.d.rng.below(8);
+        if kind == 0 {
+            let innocent = self.d.b.compare(Comparison::Ne, self.id, victim);
+            return self.d.b.assert(innocent, "a planted assertion");
+        }
+
+        // No two threads get the same element of it.
+        let (memory, len, own) = match kind {
+            1 => (self.d.b.local("overrun", ty, 3), 3, self.d.b.constant(2u64)),
+            2 if self.d.b.block_shape().is_some() => {
+                let len = self.block_threads();
+                (self.d.b.shared("overrun", ty, len as u32), len, self.d.b.local_index())
+            }
+            _ => (self.d.blank(ty, count), count, self.id),
+        };
+        let far =
+            [len, len + 1, len + 64, 1 << 31, 1 << 32, (1 << 32) + len - 1, 1 << 62, u64::MAX];
+        let far = self.d.rng.pick(&far);
+        let far = self.number(Type::U64, far);
+        let index = match self.d.rng.below(6) {
+            0 => self.with(BinaryOp::Add, own, 1),
+            1 if kind != 1 => self.with(BinaryOp::Sub, own, 1),
+            2 if kind != 1 => {
+                let narrow = self.d.cast(Type::I32, own);
+                self.with(BinaryOp::Sub, narrow, 1)
+            }
+            3 => far,
+            _ => self.d.b.select(is_victim, far, own),
+        };
+        match self.d.rng.below(3) {
+            0 if kind > 2 => {
+                let loaded = self.d.b.load(memory, index);
+                self.observe(loaded);
+            }
+            1 if kind > 1 && AtomicOp::Xor.accepts(ty) => {
+                self.d.b.atomic(AtomicOp::Xor, memory, index, value);
+            }
+            _ => self.d.b.store(memory, index, value),
+        }
+    }
+}
