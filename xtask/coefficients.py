@@ -5,6 +5,7 @@ polynomial's error into the function's, so a fit's error reads in units of 2^-24
 arithmetic is mpmath's, so the output is the same on every machine.
 """
 
+from functools import reduce
 from itertools import groupby
 
 import mpmath as mp
@@ -28,8 +29,8 @@ def parts(value, bits, count, rounding="n"):
 
 
 def errors(points, coefficients):
-    highest_first = coefficients[::-1]
-    return [w * (y - mp.polyval(highest_first, x)) for x, y, w in points]
+    at = lambda x: reduce(lambda total, c: total * x + c, reversed(coefficients))
+    return [w * (y - at(x)) for x, y, w in points]
 
 
 def remez(points, count):
@@ -81,6 +82,11 @@ def odd(f):
 def even(f):
     """f(r) = 1 + r^2 P(r^2)."""
     return lambda r: (r * r, (f(r) - 1) / r**2, r**2 / f(r))
+
+
+def low_sine(drop):
+    """A sine whose peak is lower by `drop`, so that rounding errors never take it past 1."""
+    return lambda r: mp.sin(r) - drop * (2 * r / PI) ** 9
 
 
 def power(base):
@@ -135,7 +141,7 @@ def constants(name, width, bits):
         ("ln_2", LN2, 2, "n"),
         ("log2_e", 1 / LN2, 2, "n"),
         ("log10_e", 1 / mp.log(10), 2, "n"),
-        ("log10_2", mp.log10(2), 2, "n"),
+        ("log10_2", mp.log10(2), 2, "d"),
         ("twelfth", mpf(1) / 12, 2, "n"),
         ("pi", PI, 3, "n"),
         ("pi_from_below", PI, 3, "d"),
@@ -151,15 +157,15 @@ def constants(name, width, bits):
         ("expm1", pick(5, 10), -half_ln2, half_ln2, expm1),
         ("sinh", pick(2, 5), 0, half_ln2, odd(mp.sinh)),
         ("cosh", pick(3, 5), 0, half_ln2, even(mp.cosh)),
-        ("coth", pick(2, 5), 0, half_ln2 / 2, even(lambda r: r * mp.coth(r))),
+        ("coth", pick(2, 5), 0, half_ln2 * pick(0.5, 0.6), even(lambda r: r * mp.coth(r))),
         ("log", *pick((8, 1 / SQRT2 - 1, SQRT2 - 1, log_direct), (7, 0, quotient, log_quotient))),
         ("log_extended", pick(3, 7), 0, 2 * quotient, log_extended(pick(104, 745))),
-        ("sin", pick(4, 8), 0, half_pi, odd(mp.sin)),
+        ("sin", pick(4, 8), 0, half_pi, odd(low_sine(pick(0.2, 0.05) / 2**bits))),
         ("cot", pick(4, 9), 0, half_pi - PI / 4, even(lambda r: r * mp.cot(r))),
         ("asin", pick(5, 12), 0, mpf(0.5), odd(mp.asin)),
-        ("atan", pick(8, 20), 0, mpf(1), odd(mp.atan)),
-        ("erf_near", pick(7, 12), 0, mpf(1), erf_near),
-        ("erf_far", pick(6, 16), 0, mpf(pick(3, 5)), erf_far(bits)),
+        ("atan", pick(8, 19), 0, mpf(1), odd(mp.atan)),
+        ("erf_near", pick(6, 12), 0, mpf(1), erf_near),
+        ("erf_far", pick(6, 17), 0, mpf(pick(3, 5)), erf_far(bits)),
     ]:
         error, coefficients = fit(bits, count, low, high, sample)
         print(f"    // Error: {float(error):.2f} * 2^-{bits}.")

@@ -30,6 +30,12 @@ impl<M: Machine> Exponent<M> {
         self.n.fma(low * factor, self.n.fma(high * factor, x))
     }
 
+    /// `mantissa * 2ⁿ`, for any n.
+    #[inline(always)]
+    fn scale(self, mantissa: Real<M>) -> Real<M> {
+        self.guard(mantissa * self.power.as_float(), || self.scale_far(mantissa))
+    }
+
     /// `usual` while 2ⁿ is well within range, and otherwise `far()`.
     #[inline(always)]
     fn guard(self, usual: Real<M>, far: impl FnOnce() -> Real<M>) -> Real<M> {
@@ -55,18 +61,22 @@ fn reduce<M: Machine>(x: Real<M>) -> (Exponent<M>, Real<M>) {
     (exponent, exponent.remainder(x, -1.0))
 }
 
-/// e to the power of `x + tail`, where `tail` is tiny beside `x`.
-#[inline(always)]
-pub(super) fn exp_extended<M: Machine>(x: Real<M>, tail: Option<Real<M>>) -> Real<M> {
-    let (exponent, r) = reduce(x);
-    let r = tail.map_or(r, |tail| r + tail);
-    let mantissa = r.polynomial(x.constants().exp).fma(r, 1.0);
-    exponent.guard(mantissa * exponent.power.as_float(), || exponent.scale_far(mantissa))
-}
-
 #[inline(always)]
 pub(super) fn exp<M: Machine>(x: Real<M>) -> Real<M> {
-    exp_extended(x, None)
+    let (exponent, r) = reduce(x);
+    exponent.scale(r.polynomial(x.constants().exp).fma(r, 1.0))
+}
+
+/// e to the power of `x + tail`, where `tail` is tiny beside `x`. The last sum is the only large
+/// rounding, so that a power which is a float, such as 10³, comes out exact.
+#[inline(always)]
+pub(super) fn exp_extended<M: Machine>(x: Real<M>, tail: Real<M>) -> Real<M> {
+    let exponent = Exponent::nearest(x, x.constants().log2_e[0]);
+    let [high, low] = x.constants().ln_2;
+    let (head, tail) = (exponent.n.fma(-high, x), exponent.n.fma(-low, tail));
+    let (r, sum) = (head + tail, head + 1.0);
+    let rest = (r * r).fma(r.polynomial(x.constants().expm1), 1.0 - sum + head + tail);
+    exponent.scale(sum + rest)
 }
 
 /// The n and 2ʳ of `x = n + r`.
@@ -80,7 +90,7 @@ fn split_exp2<M: Machine>(x: Real<M>) -> (Exponent<M>, Real<M>) {
 #[inline(always)]
 pub(super) fn exp2<M: Machine>(x: Real<M>) -> Real<M> {
     let (exponent, mantissa) = split_exp2(x);
-    exponent.guard(mantissa * exponent.power.as_float(), || exponent.scale_far(mantissa))
+    exponent.scale(mantissa)
 }
 
 #[inline(always)]
@@ -119,22 +129,31 @@ pub(super) fn cosh<M: Machine>(x: Real<M>) -> Real<M> {
 }
 
 /// With |x| = h − n ln 2 / 2, s = 2ⁿ and g = h coth h − h, tanh |x| is p / (p + sg), where
-/// p = h + (1 − s) g / 2. That one formula serves every x, and g is a short polynomial.
+/// p = h + (1 − s) g / 2. That one formula serves every x, and g is a short polynomial. The
+/// divisor is computed from the rounded p, so that most of that rounding cancels.
 #[inline(always)]
 pub(super) fn tanh<M: Machine>(x: Real<M>) -> Real<M> {
     let (format, constants) = (x.format(), x.constants());
     let a = x.abs().minimum(format.pick(10.0, 20.0));
-    let exponent = Exponent::nearest(a, -2.0 * constants.log2_e[0]);
-    let h = match format.width {
-        32 => exponent.n.fma(0.5 * constants.ln_2[0], a),
-        _ => exponent.remainder(a, 0.5),
+    let factor = -2.0 * constants.log2_e[0];
+    let y = if format.width == 32 {
+        // Only a search of all inputs shows that this order of sums stays within the bound.
+        let exponent = Exponent::nearest(a, factor);
+        let (h, s) = (exponent.n.fma(0.5 * constants.ln_2[0], a), exponent.power.as_float());
+        let (z, weight) = (h * h, s.fma(-0.5, 0.5));
+        let g_less_1 = z.polynomial(constants.coth).fma(z, -h);
+        let p = weight.fma(g_less_1, h) + weight;
+        p / (s.fma(g_less_1, p) + s)
+    } else {
+        // The offset keeps n at −1 until the result passes ½ and its ULP doubles.
+        let exponent = Exponent::nearest(a - 0.03125, factor);
+        let (h, s) = (exponent.remainder(a, 0.5), exponent.power.as_float());
+        let g = (h * h).polynomial(constants.coth).fma(h, -1.0).fma(h, 1.0);
+        let p = s.fma(-0.5, 0.5).fma(g, h);
+        let y = p / s.fma(g, p);
+        // The residual makes up for the rounding of the divisor, whose inverse is near 1 + y.
+        (-y).fma(p, (-y).fma(s * g, p)).fma(y + 1.0, y)
     };
-    let g = (h * h).polynomial(constants.coth).fma(h, -1.0).fma(h, 1.0);
-    let s = exponent.power.as_float();
-    let p = s.fma(-0.5, 0.5).fma(g, h);
-    let y = p / s.fma(g, p);
-    // The residual makes up for the rounding of the divisor, which is between 0.4 and 1.
-    let y = y + (-y).fma(p, (-y).fma(s * g, p));
     y.flip(x.sign())
 }
 

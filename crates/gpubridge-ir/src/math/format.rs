@@ -25,6 +25,7 @@ pub(super) struct Constants {
     pub ln_2: [f64; 2],
     pub log2_e: [f64; 2],
     pub log10_e: [f64; 2],
+    /// Both parts are positive, so that an infinite multiple is not NaN.
     pub log10_2: [f64; 2],
     pub twelfth: [f64; 2],
     pub pi: [f64; 3],
@@ -40,14 +41,14 @@ pub(super) struct Constants {
     pub sinh: &'static [f64],
     /// cosh r = 1 + r² P(r²), for |r| ≤ ln 2 / 2.
     pub cosh: &'static [f64],
-    /// r coth r = 1 + r² P(r²), for |r| ≤ ln 2 / 4.
+    /// r coth r = 1 + r² P(r²), for |r| up to about ln 2 / 4.
     pub coth: &'static [f64],
     /// For √½ ≤ 1 + f ≤ √2: ln(1 + f) = f + f² P(f) in `f32`, and 2s + s³ P(s²) in `f64`, where
     /// s = f / (2 + f).
     pub log: &'static [f64],
     /// ln(1 + f) = s + s³/12 + s⁵ P(s²), for the same f, where s = 2f / (2 + f).
     pub log_extended: &'static [f64],
-    /// sin r = r + r³ P(r²), for |r| ≤ π/2.
+    /// sin r = r + r³ P(r²), for |r| ≤ π/2. It is a little low at the peak, so as never to pass 1.
     pub sin: &'static [f64],
     /// r cot r = 1 + r² P(r²), for |r| ≤ π/4.
     pub cot: &'static [f64],

@@ -83,23 +83,24 @@ pub(super) fn log<M: Machine>(x: Real<M>) -> Real<M> {
     natural(split(x))
 }
 
-/// The logarithm in the base that gives `of_e` for e, and `of_2` for 2.
+/// ln(1 + f) times a constant in two parts.
 #[inline(always)]
-fn in_base<M: Machine>(x: Real<M>, of_e: [f64; 2], of_2: f64) -> Real<M> {
-    let [f, k] = split(x);
+fn times<M: Machine>(f: Real<M>, [high, low]: [f64; 2]) -> Real<M> {
     let (a, b) = tail(f);
-    let y = f.fma(of_e[0], (a * b).fma(of_e[0], f * of_e[1]));
-    k.fma(-of_2 * unit(x.format()), y)
+    f.fma(high, (a * b).fma(high, f * low))
 }
 
 #[inline(always)]
 pub(super) fn log2<M: Machine>(x: Real<M>) -> Real<M> {
-    in_base(x, x.constants().log2_e, 1.0)
+    let [f, k] = split(x);
+    k.fma(-unit(x.format()), times(f, x.constants().log2_e))
 }
 
 #[inline(always)]
 pub(super) fn log10<M: Machine>(x: Real<M>) -> Real<M> {
-    in_base(x, x.constants().log10_e, x.constants().log10_2[0])
+    let [f, k] = split(x);
+    let [high, low] = x.constants().log10_2.map(|part| -part * unit(x.format()));
+    k.fma(high, k.fma(low, times(f, x.constants().log10_e)))
 }
 
 /// The f and k of 1 + `x`, without rounding that sum.
@@ -178,7 +179,7 @@ pub(super) fn pow<M: Machine>(x: Real<M>, y: Real<M>) -> Real<M> {
     let parts = a.is_abnormal().rarely(split_normal(a), || split_abnormal(a));
     let [high, low] = natural_extended(parts);
     let product = y * high;
-    let power = exp_extended(product, Some(y.fma(low, y.fma(high, -product))));
+    let power = exp_extended(product, y.fma(low, y.fma(high, -product)));
 
     (x.sign_is_set() | product.ne(product)).rarely([power], || {
         let (whole, half) = (y.trunc().eq(y), y * 0.5);

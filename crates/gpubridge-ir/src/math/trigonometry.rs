@@ -30,7 +30,7 @@ fn reduce<M: Machine>(x: Real<M>, grid: Grid) -> (Real<M>, Word<M>) {
     let r = n.fma(-c, n.fma(-b, n.fma(-a, x)));
     let parity = sum.bits() << u64::from(format.width - 1);
 
-    let far = x.exceeds(two_to(format.pick(15, 40)));
+    let far = x.exceeds(two_to(format.pick(17, 40)));
     let [r, parity] = far.unless_fast([r, parity.as_float()], || reduce_far(x, grid));
     (r, parity.bits())
 }
@@ -70,24 +70,28 @@ fn reduce_far<M: Machine>(x: Real<M>, grid: Grid) -> [Real<M>; 2] {
     [x.fma(0.0, r.flip(x.sign())), parity.as_float()]
 }
 
-/// r + r³ P(r²), where P is negative.
+/// The sine of an argument reduced by a multiple of π. A zero keeps its sign.
 #[inline(always)]
-fn odd_series<M: Machine>(r: Real<M>, coefficients: &[f64]) -> Real<M> {
+fn sine<M: Machine>((r, parity): (Real<M>, Word<M>)) -> Real<M> {
+    let (r, coefficients) = (r.flip(parity), r.constants().sin);
     let z = r * r;
-    // Adding +0 makes a zero positive, so that the last product is −0, and a zero r keeps its sign.
-    r.fma(z, 0.0).fma(z.polynomial(coefficients), r)
+    if r.format().width == 32 {
+        // Adding +0 makes a zero cube positive, and so the last product −0.
+        r.fma(z, 0.0).fma(z.polynomial(coefficients), r)
+    } else {
+        // One more operation, and one large rounding less, for a format too wide to search.
+        r.fma(z.fma(coefficients[0], z * z * z.polynomial(&coefficients[1..])), r)
+    }
 }
 
 #[inline(always)]
 pub(super) fn sin<M: Machine>(x: Real<M>) -> Real<M> {
-    let (r, parity) = reduce(x, Grid::Sine);
-    odd_series(r.flip(parity), x.constants().sin)
+    sine(reduce(x, Grid::Sine))
 }
 
 #[inline(always)]
 pub(super) fn cos<M: Machine>(x: Real<M>) -> Real<M> {
-    let (r, parity) = reduce(x.abs(), Grid::Cosine);
-    odd_series(r.flip(parity), x.constants().sin)
+    sine(reduce(x.abs(), Grid::Cosine))
 }
 
 #[inline(always)]
@@ -99,13 +103,19 @@ pub(super) fn tan<M: Machine>(x: Real<M>) -> Real<M> {
     (odd.select(r_cot_r, r) / odd.select(r, r_cot_r)).flip(parity ^ x.sign())
 }
 
+/// r + r z P(z).
+#[inline(always)]
+fn odd_series<M: Machine>(r: Real<M>, z: Real<M>, coefficients: &[f64]) -> Real<M> {
+    (r * z).fma(z.polynomial(coefficients), r)
+}
+
 /// asin |x| up to a half, and above it acos |x| / 2.
 #[inline(always)]
 fn arc<M: Machine>(a: Real<M>) -> Real<M> {
     let above = a.gt(0.5);
     let z = above.select(a.fma(-0.5, 0.5), a * a);
     let r = above.select(z.sqrt(), a);
-    (r * z).fma(z.polynomial(a.constants().asin), r)
+    odd_series(r, z, a.constants().asin)
 }
 
 #[inline(always)]
@@ -125,7 +135,7 @@ pub(super) fn acos<M: Machine>(x: Real<M>) -> Real<M> {
 /// The angle of a point in the first quadrant.
 #[inline(always)]
 fn angle<M: Machine>(steep: Bool<M>, ratio: Real<M>) -> Real<M> {
-    let y = odd_series(ratio, ratio.constants().atan);
+    let y = odd_series(ratio, ratio * ratio, ratio.constants().atan);
     steep.select(ratio.constants().pi[0] / 2.0 - y, y)
 }
 
