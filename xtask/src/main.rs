@@ -5,6 +5,7 @@
 
 mod ci;
 mod emulate;
+mod math;
 
 use std::process::ExitCode;
 
@@ -19,6 +20,8 @@ type Task = fn(&Shell, &[String]) -> Result<()>;
 const TASKS: &[(&str, &str, Task)] = &[
     ("ci [STEP...]", "run fmt, clippy, test, doc, deny and advisories", ci::run),
     ("emulate [--package P] [--lib | --test NAME | --binary PATH] [--timeout SECONDS] [-- ARGS...]", "run tests on an emulated processor with AVX-512", emulate::run),
+    ("ulp [--f32 | --f64] [--exhaustive] [--samples N] [FUNCTION...]", "measure the math functions' worst errors", math::ulp),
+    ("coefficients [--check]", "derive the math library's constants, with Python and mpmath", math::coefficients),
 ];
 
 fn main() -> Result<ExitCode> {
