@@ -37,8 +37,8 @@ pub enum Error {
     #[error("out of memory: {requested} bytes were requested{}", available_text(*available))]
     OutOfMemory { requested: u128, available: Option<u64> },
     /// A kernel is not well formed.
-    #[error("{0}")]
-    InvalidKernel(Arc<str>),
+    #[error(transparent)]
+    InvalidKernel(Arc<gpubridge_ir::Error>),
     /// A compiler refused a kernel. `code` is the driver's own.
     #[error("kernel `{kernel}` did not compile{}: {log}", code_text(*code))]
     Compile { kernel: Arc<str>, code: Option<i32>, log: Arc<str> },
@@ -107,6 +107,12 @@ impl Error {
     /// Succeeds if `requested` is at most `allowed`. `what` is a plural, such as "threads in a block".
     pub fn check_limit(what: &'static str, requested: u64, allowed: u64) -> Result<()> {
         if requested <= allowed { Ok(()) } else { Err(Self::Limit { what, requested, allowed }) }
+    }
+}
+
+impl From<gpubridge_ir::Error> for Error {
+    fn from(error: gpubridge_ir::Error) -> Self {
+        Self::InvalidKernel(Arc::new(error))
     }
 }
 

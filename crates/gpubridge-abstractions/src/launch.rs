@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicBool;
 
-use gpubridge_ir::Scalar;
+use gpubridge_ir::{Fault, Scalar};
 
 use crate::{Error, Executable, Limits, RawStream, Span};
 
@@ -43,8 +43,17 @@ pub struct Launch<'a> {
 /// Why a launch failed.
 #[derive(Clone, Debug)]
 pub enum LaunchError {
+    /// The kernel faulted. Memories and sites are those of the kernel given to the generator; core
+    /// turns them into names.
+    Fault(Fault),
     /// Anything else.
     Other(Error),
+}
+
+impl From<Fault> for LaunchError {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
 }
 
 impl From<Error> for LaunchError {

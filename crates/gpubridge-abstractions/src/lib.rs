@@ -24,6 +24,7 @@ mod config;
 mod device;
 mod error;
 mod fork;
+mod health;
 mod launch;
 mod memory;
 mod metrics;

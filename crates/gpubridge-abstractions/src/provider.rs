@@ -65,6 +65,14 @@ pub unsafe trait Provider: Any + Send + Sync {
     /// What allocates its memory.
     fn allocator(&self) -> Arc<dyn Allocator>;
 
+    /// Runs a small kernel on one of its devices, and checks the result.
+    ///
+    /// # Safety
+    /// The context is this provider's, and is open on `device`.
+    unsafe fn health_check(&self, context: &dyn Context, device: &Arc<DeviceInfo>) -> Result<()> {
+        crate::health::check(self, context, device)
+    }
+
     /// The counters that core keeps for it.
     fn counters(&self) -> &Counters;
 
