@@ -8,10 +8,12 @@ use crate::{AtomicOp, BinaryOp, Comparison, Element, Pure, Scalar, Type, UnaryOp
 macro_rules! on_floats {
     (|$first:ident $(, $rest:ident)*| $body:expr) => {
         if $first.ty() == Type::F32 {
-            let [$first $(, $rest)*] = [$first $(, $rest)*].map(|x| f32::from_raw(x.bits()));
+            let $first = f32::from_raw($first.bits());
+            $(let $rest = f32::from_raw($rest.bits());)*
             Scalar::from($body)
         } else {
-            let [$first $(, $rest)*] = [$first $(, $rest)*].map(|x| f64::from_raw(x.bits()));
+            let $first = f64::from_raw($first.bits());
+            $(let $rest = f64::from_raw($rest.bits());)*
             Scalar::from($body)
         }
     };
@@ -19,7 +21,7 @@ macro_rules! on_floats {
 
 impl Scalar {
     /// An integer or `bool` as a number, whatever its sign.
-    #[inline]
+    #[inline(always)]
     fn integer(self) -> i128 {
         if self.ty().is_signed() { self.extended().into() } else { self.bits().into() }
     }
@@ -82,7 +84,7 @@ fn narrow_to_odd(x: f64) -> f32 {
 
 impl UnaryOp {
     /// The result for an operand of a type that it [accepts](Self::accepts).
-    #[inline]
+    #[inline(always)]
     pub(crate) fn apply(self, a: Scalar) -> Scalar {
         let ty = a.ty();
         let sign = 1 << (ty.bits() - 1);
@@ -106,7 +108,7 @@ impl UnaryOp {
 
 impl BinaryOp {
     /// The result for operands of one type that it [accepts](Self::accepts).
-    #[inline]
+    #[inline(always)]
     pub(crate) fn apply(self, a: Scalar, b: Scalar) -> Scalar {
         let ty = a.ty();
         if ty.is_float() {
@@ -143,7 +145,7 @@ impl BinaryOp {
 }
 
 impl Comparison {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn apply(self, a: Scalar, b: Scalar) -> Scalar {
         if a.ty().is_float() {
             on_floats!(|a, b| self.holds(a, b))
@@ -152,7 +154,7 @@ impl Comparison {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn holds<T: PartialOrd>(self, a: T, b: T) -> bool {
         match self {
             Self::Eq => a == b,

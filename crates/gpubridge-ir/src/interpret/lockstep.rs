@@ -3,7 +3,7 @@
 
 use std::{mem, ops::Range};
 
-use super::{Event, Host, Touch};
+use super::{Event, Host, Touch, values::Rows};
 use crate::*;
 
 /// Runs launches of one kernel, reusing its storage.
@@ -12,20 +12,24 @@ pub struct Interpreter<'k> {
     kernel: &'k Kernel,
     /// Threads in a group.
     width: usize,
-    /// The bits of each value, for each thread.
-    values: Vec<u64>,
+    values: Rows<'k>,
     /// The elements of each shared and local memory.
     arrays: Vec<Vec<u64>>,
-    /// The threads that wait at each label.
+    /// The threads that wait at each label, in order.
     parked: Vec<Vec<u32>>,
     threads: [u64; 3],
     /// The first unit of the running group.
     unit: u64,
 }
 
-/// The coordinates of `position` in a box of this `shape`.
-fn unflatten(position: u64, shape: [u64; 3]) -> [u64; 3] {
-    [position % shape[0], position / shape[0] % shape[1], position / shape[0] / shape[1]]
+/// A coordinate of `position` in a box of this `shape`.
+#[inline]
+fn coordinate(position: u64, shape: [u64; 3], axis: Axis) -> u64 {
+    match axis {
+        Axis::X => position % shape[0],
+        Axis::Y => position / shape[0] % shape[1],
+        Axis::Z => position / shape[0] / shape[1],
+    }
 }
 
 impl<'k> Interpreter<'k> {
@@ -43,7 +47,7 @@ impl<'k> Interpreter<'k> {
         Self {
             kernel,
             width,
-            values: vec![0; kernel.value_count() * width],
+            values: Rows::new(kernel, width),
             arrays: kernel.memories.iter().map(array).collect(),
             parked: vec![Vec::new(); kernel.label_count()],
             threads: [0; 3],
@@ -59,6 +63,12 @@ impl<'k> Interpreter<'k> {
         units: Range<u64>,
     ) -> Result<(), H::Error> {
         self.threads = threads;
+        self.kernel.body.walk(&mut |inst| match *inst {
+            Inst::Let(value, Pure::Const(constant)) => self.values.fill(value, constant.bits()),
+            Inst::Let(value, Pure::Arg(param)) => self.values.fill(value, host.arg(param as usize)),
+            Inst::Let(value, Pure::Len(memory)) => self.values.fill(value, self.len(host, memory)),
+            _ => {}
+        });
         let by_count = self.kernel.block.is_none();
         for unit in units.clone().step_by(if by_count { self.width } else { 1 }) {
             if host.stopped() {
@@ -73,19 +83,6 @@ impl<'k> Interpreter<'k> {
         Ok(())
     }
 
-    #[inline]
-    fn get(&self, value: Value, lane: u32) -> Scalar {
-        Scalar::from_bits(
-            self.kernel.ty(value),
-            self.values[value.index() * self.width + lane as usize],
-        )
-    }
-
-    #[inline]
-    fn set(&mut self, value: Value, lane: u32, bits: u64) {
-        self.values[value.index() * self.width + lane as usize] = bits;
-    }
-
     fn region<H: Host>(
         &mut self,
         host: &mut H,
@@ -98,13 +95,12 @@ impl<'k> Interpreter<'k> {
             }
             match inst {
                 Inst::If { condition, then, otherwise, .. } => {
-                    let (yes, no) =
-                        lanes.iter().partition(|&&lane| self.get(*condition, lane).bits() != 0);
+                    let (yes, no) = self.values.split(*condition, mem::take(&mut lanes));
                     self.region(host, then, yes)?;
                     self.region(host, otherwise, no)?;
                 }
                 Inst::Loop { head, init, body, .. } => {
-                    self.jump(*head, init, &lanes);
+                    self.jump(*head, init, mem::take(&mut lanes));
                     while !self.parked[head.index()].is_empty() {
                         let lanes = self.resume(*head);
                         if !host.stopped() {
@@ -119,46 +115,37 @@ impl<'k> Interpreter<'k> {
                 lanes = self.resume(end);
             }
         }
-        self.jump(region.target, &region.args, &lanes);
+        self.jump(region.target, &region.args, lanes);
         Ok(())
     }
 
-    fn jump(&mut self, label: Label, args: &[Value], lanes: &[u32]) {
-        // All are read before any is written, since a loop's parameters can be its own arguments.
-        let mut bits = Vec::with_capacity(args.len());
-        for &lane in lanes.iter().filter(|_| !args.is_empty()) {
-            bits.extend(args.iter().map(|&arg| self.get(arg, lane).bits()));
-            let params = self.kernel.label(label);
-            params
-                .iter()
-                .zip(bits.drain(..))
-                .for_each(|(&param, bits)| self.set(param, lane, bits));
+    fn jump(&mut self, label: Label, args: &[Value], mut lanes: Vec<u32>) {
+        if lanes.is_empty() {
+            return;
         }
-        self.parked[label.index()].extend(lanes);
+        self.values.pass(args, self.kernel.label(label), &lanes);
+        let parked = &mut self.parked[label.index()];
+        if !parked.is_empty() {
+            lanes.append(parked);
+            lanes.sort();
+        }
+        *parked = lanes;
     }
 
     fn resume(&mut self, label: Label) -> Vec<u32> {
-        let mut lanes = mem::take(&mut self.parked[label.index()]);
-        lanes.sort();
-        lanes
+        mem::take(&mut self.parked[label.index()])
     }
 
     fn step<H: Host>(&mut self, host: &mut H, inst: &Inst, lanes: &[u32]) -> Result<(), H::Error> {
         match *inst {
-            Inst::Let(result, ref op) => {
-                for &lane in lanes {
-                    let known = op.evaluate(|operand| Some(self.get(operand, lane)));
-                    self.set(
-                        result,
-                        lane,
-                        known.map_or_else(|| self.given(host, op, lane), Scalar::bits),
-                    );
-                }
-            }
+            // The same for the whole launch, so `run` has set them.
+            Inst::Let(_, Pure::Const(_) | Pure::Arg(_) | Pure::Len(_)) => {}
+            Inst::Let(result, Pure::Index(index, axis)) => self.index(result, index, axis, lanes),
+            Inst::Let(result, ref op) => self.values.compute(result, op, lanes),
             Inst::Barrier { .. } => host.observe(Event::Barrier)?,
             Inst::Shuffle { result, mode, value, lane: operand, .. } => {
                 for &lane in lanes {
-                    let (own, operand) = (lane % WARP, self.get(operand, lane).bits() as u32);
+                    let (own, operand) = (lane % WARP, self.values.bits(operand, lane) as u32);
                     let other = match mode {
                         Shuffle::Index => Some(operand % WARP),
                         Shuffle::Xor => Some(own ^ operand),
@@ -168,54 +155,50 @@ impl<'k> Interpreter<'k> {
                     let other = other.filter(|&other| other < WARP).map(|other| lane - own + other);
                     let source =
                         other.filter(|&other| (other as usize) < self.width).unwrap_or(lane);
-                    self.set(result, lane, self.get(value, source).bits());
+                    self.values.set(result, lane, self.values.bits(value, source));
                 }
             }
             Inst::Ballot { result, condition, .. } => {
                 for warp in lanes.chunk_by(|a, b| a / WARP == b / WARP) {
                     let bits = warp
                         .iter()
-                        .map(|&lane| self.get(condition, lane).bits() << (lane % WARP))
+                        .map(|&lane| self.values.bits(condition, lane) << (lane % WARP))
                         .sum();
-                    warp.iter().for_each(|&lane| self.set(result, lane, bits));
+                    warp.iter().for_each(|&lane| self.values.set(result, lane, bits));
                 }
             }
             Inst::Assert { condition, site } => {
                 if let Some(&lane) =
-                    lanes.iter().find(|&&lane| self.get(condition, lane).bits() == 0)
+                    lanes.iter().find(|&&lane| self.values.bits(condition, lane) == 0)
                 {
                     return fail(host, lane, Fault::Assert { site });
                 }
             }
             Inst::Print { ref args, site } => {
                 for &lane in lanes {
-                    let args: Vec<Scalar> = args.iter().map(|&arg| self.get(arg, lane)).collect();
+                    let args: Vec<Scalar> =
+                        args.iter().map(|&arg| self.values.get(arg, lane)).collect();
                     host.print(&self.kernel.site(site).format(&args));
                 }
             }
-            _ => lanes.iter().try_for_each(|&lane| self.access(host, inst, lane))?,
+            _ => self.access(host, inst, lanes)?,
         }
         Ok(())
     }
 
-    /// The value of an operation that the launch determines.
-    fn given(&self, host: &impl Host, op: &Pure, lane: u32) -> u64 {
-        let (index, axis) = match *op {
-            Pure::Arg(param) => return host.arg(param as usize),
-            Pure::Len(memory) => return self.len(host, memory),
-            Pure::Index(index, axis) => (index, axis as usize),
-            _ => unreachable!("`evaluate` knows the rest"),
-        };
+    fn index(&mut self, result: Value, index: Index, axis: Axis, lanes: &[u32]) {
         let grid = self.kernel.grid(self.threads);
-        let (shape, block, local) = match self.kernel.block.map(|shape| shape.map(u64::from)) {
-            Some(shape) => (shape, unflatten(self.unit, grid), unflatten(lane.into(), shape)),
-            None => ([1; 3], unflatten(self.unit + u64::from(lane), grid), [0; 3]),
-        };
-        match index {
-            Index::Global => block[axis] * shape[axis] + local[axis],
-            Index::GlobalSize => grid[axis] * shape[axis],
-            Index::Local => local[axis],
-            Index::Block => block[axis],
+        let shape = self.kernel.block.unwrap_or([1; 3]).map(u64::from);
+        let (size, block) = (shape[axis as usize], coordinate(self.unit, grid, axis));
+        for &lane in lanes {
+            let bits = match (index, self.kernel.block) {
+                (Index::GlobalSize, _) => grid[axis as usize] * size,
+                (_, None) => coordinate(self.unit + u64::from(lane), grid, axis),
+                (Index::Global, _) => block * size + coordinate(lane.into(), shape, axis),
+                (Index::Local, _) => coordinate(lane.into(), shape, axis),
+                (Index::Block, _) => block,
+            };
+            self.values.set(result, lane, bits);
         }
     }
 
@@ -227,57 +210,63 @@ impl<'k> Interpreter<'k> {
         }
     }
 
-    fn access<H: Host>(&mut self, host: &mut H, inst: &Inst, lane: u32) -> Result<(), H::Error> {
+    fn access<H: Host>(
+        &mut self,
+        host: &mut H,
+        inst: &Inst,
+        lanes: &[u32],
+    ) -> Result<(), H::Error> {
         let at = inst.access().expect("`step` does all else");
-        let index = self.get(at.index, lane).bits();
-        if index >= self.len(host, at.memory) {
-            return fail(
-                host,
-                lane,
-                Fault::OutOfBounds { memory: at.memory, index, site: at.site },
-            );
-        }
-        let info = self.kernel.memory(at.memory);
-        let zero = Scalar::zero(info.ty);
-        let (touch, expected, value) = match *inst {
-            Inst::Store { value, .. } => (Touch::Write, zero, self.get(value, lane)),
-            Inst::Atomic { value, .. } => (Touch::Atomic, zero, self.get(value, lane)),
-            Inst::CompareSwap { expected, value, .. } => {
-                (Touch::Atomic, self.get(expected, lane), self.get(value, lane))
-            }
-            _ => (Touch::Read, zero, zero),
+        let (info, len) = (self.kernel.memory(at.memory), self.len(host, at.memory));
+        let (touch, result) = match *inst {
+            Inst::Load { result, .. } => (Touch::Read, Some(result)),
+            Inst::Store { .. } => (Touch::Write, None),
+            _ => (Touch::Atomic, inst.result()),
         };
-        host.observe(Event::Access { lane, at, index, touch })?;
-        let change = |old: u64| match *inst {
-            Inst::Load { .. } => old,
-            Inst::CompareSwap { .. } if old != expected.bits() => old,
-            Inst::Atomic { op, .. } => op
-                .binary()
-                .map_or(value, |op| op.apply(Scalar::from_bits(info.ty, old), value))
-                .bits(),
-            _ => value.bits(),
-        };
-        let old = match (&info.space, touch) {
-            (&Space::Buffer(param), Touch::Read) => host.read(param as usize, index),
-            (&Space::Buffer(param), Touch::Atomic) => host.update(param as usize, index, change),
-            (&Space::Buffer(param), Touch::Write) => {
-                host.write(param as usize, index, value.bits());
-                return Ok(());
+        for &lane in lanes {
+            let index = self.values.bits(at.index, lane);
+            if index >= len {
+                return fail(
+                    host,
+                    lane,
+                    Fault::OutOfBounds { memory: at.memory, index, site: at.site },
+                );
             }
-            (Space::Table(bits), _) => bits[index as usize],
-            (space, _) => {
-                let local = matches!(space, Space::Local(_));
-                let slot = if local {
-                    index as usize * self.width + lane as usize
-                } else {
-                    index as usize
-                };
-                let slot = &mut self.arrays[at.memory.index()][slot];
+            host.observe(Event::Access { lane, at, index, touch })?;
+            let values = &self.values;
+            let change = |old: u64| match *inst {
+                Inst::Store { value, .. } => values.bits(value, lane),
+                Inst::CompareSwap { expected, value, .. } if old == values.bits(expected, lane) => {
+                    values.bits(value, lane)
+                }
+                Inst::Atomic { op, value, .. } => {
+                    let (old, value) = (Scalar::from_bits(info.ty, old), values.get(value, lane));
+                    op.binary().map_or(value, |op| op.apply(old, value)).bits()
+                }
+                _ => old,
+            };
+            let array = &mut self.arrays[at.memory.index()];
+            let mut update = |slot: usize| {
+                let slot = &mut array[slot];
                 mem::replace(slot, change(*slot))
+            };
+            let old = match (&info.space, touch) {
+                (&Space::Buffer(param), Touch::Read) => host.read(param as usize, index),
+                (&Space::Buffer(param), Touch::Atomic) => {
+                    host.update(param as usize, index, change)
+                }
+                (&Space::Buffer(param), Touch::Write) => {
+                    host.write(param as usize, index, change(0));
+                    continue;
+                }
+                (Space::Table(bits), _) => bits[index as usize],
+                (Space::Shared(_), _) => update(index as usize),
+                (Space::Local(_), _) => update(index as usize * self.width + lane as usize),
+            };
+            if let Some(result) = result {
+                let bits = if matches!(info.ty, Type::Bool) { (old != 0).into() } else { old };
+                self.values.set(result, lane, bits);
             }
-        };
-        if let Some(result) = inst.result() {
-            self.set(result, lane, if info.ty == Type::Bool { (old != 0).into() } else { old });
         }
         Ok(())
     }

@@ -4,6 +4,7 @@
 //! [`run`] is the simple way in; a back end gives an [`Interpreter`] its own [`Host`].
 
 mod lockstep;
+mod values;
 
 pub use self::lockstep::Interpreter;
 use crate::{Access, Element, Fault, Kernel, Scalar};
