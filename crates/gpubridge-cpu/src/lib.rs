@@ -1,6 +1,14 @@
-//! The CPU back end of gpubridge.
+//! The CPU back end of gpubridge: a JIT that maps a kernel's threads to SIMD lanes, on all cores.
+//!
+//! Register a [`CpuProvider`] with a runtime to get the device `cpu`.
 
-#[allow(dead_code)]
+mod kernel;
+mod machine;
+mod memory;
 mod program;
+mod provider;
+mod stream;
+mod threads;
 
 pub use program::Isa;
+pub use provider::CpuProvider;

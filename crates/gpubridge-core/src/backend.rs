@@ -1,0 +1,159 @@
+//! What a device's queues and buffers share: its context, its pools and its health.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
+
+use gpubridge_abstractions::{Context, Placement, Process, Provider};
+use parking_lot::Mutex;
+
+use crate::memory::{Lease, Pool};
+use crate::queue::{Point, Queue, Staging};
+use crate::{Config, DeviceInfo, Error, Result};
+
+/// The most page-locked memory that a device keeps. Transfers past it use ordinary memory.
+const PINNED_LIMIT: u64 = 512 << 20;
+
+/// How long an allocation that does not fit waits for pending work to let go of dropped buffers.
+const RECLAIM_PATIENCE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Backend {
+    pub(crate) info: Arc<DeviceInfo>,
+    pub(crate) config: Arc<Config>,
+    pub(crate) process: Process,
+    pub(crate) memory: Arc<Pool>,
+    pinned: Option<Arc<Pool>>,
+    /// Held while an operation finds its place among those of all the device's streams.
+    pub(crate) order: Mutex<()>,
+    queues: Mutex<Vec<Weak<Queue>>>,
+    lost: OnceLock<Error>,
+    closed: OnceLock<()>,
+    pub(crate) context: Arc<dyn Context>,
+    pub(crate) provider: Arc<dyn Provider>,
+}
+
+impl Backend {
+    pub(crate) fn open(
+        provider: &Arc<dyn Provider>,
+        index: usize,
+        mut info: DeviceInfo,
+        config: &Arc<Config>,
+    ) -> Result<Arc<Self>> {
+        if let Some(grid) = config.max_grid {
+            info.limits.grid = std::array::from_fn(|axis| grid[axis].min(info.limits.grid[axis]));
+        }
+        let context = provider.create_context(index)?;
+        let limit = config.pool_limit.or(info.limits.memory).unwrap_or(u64::MAX);
+        let pool = |placement, limit| Pool::new(provider, &context, placement, limit);
+        Ok(Arc::new(Self {
+            info: Arc::new(info),
+            config: config.clone(),
+            process: Process::current(),
+            memory: pool(Placement::Device, limit),
+            pinned: context.stages_transfers().then(|| pool(Placement::Pinned, PINNED_LIMIT)),
+            order: Mutex::new(()),
+            queues: Mutex::default(),
+            lost: OnceLock::new(),
+            closed: OnceLock::new(),
+            context,
+            provider: provider.clone(),
+        }))
+    }
+
+    /// Succeeds if the device takes new work.
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        self.process.check()?;
+        self.check_alive()?;
+        self.closed.get().map_or(Ok(()), |()| Err(Error::ShutDown("device")))
+    }
+
+    /// Succeeds unless the device is lost.
+    #[inline]
+    pub(crate) fn check_alive(&self) -> Result<()> {
+        self.lost.get().map_or(Ok(()), |cause| Err(cause.clone()))
+    }
+
+    /// Passes on what the back end returned, and notices if that was fatal.
+    #[inline]
+    pub(crate) fn watch<T>(&self, result: Result<T>) -> Result<T> {
+        result.map_err(|error| match error {
+            Error::DeviceLost(_) => self.lose(error),
+            error => self.lost.get().cloned().unwrap_or(error),
+        })
+    }
+
+    /// Marks the device as lost, and gives the first cause.
+    #[cold]
+    pub(crate) fn lose(&self, cause: Error) -> Error {
+        if self.lost.set(cause.clone().fatal()).is_ok() {
+            tracing::error!(device = self.info.id, %cause, "the device is lost");
+            self.queues().iter().for_each(|queue| queue.wake_worker());
+        }
+        self.lost.get().cloned().unwrap_or(cause)
+    }
+
+    pub(crate) fn adopt(&self, queue: &Arc<Queue>) {
+        let mut queues = self.queues.lock();
+        queues.retain(|queue| queue.strong_count() > 0);
+        queues.push(Arc::downgrade(queue));
+    }
+
+    pub(crate) fn queues(&self) -> Vec<Arc<Queue>> {
+        self.queues.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Refuses further work, and gives the end of each queue.
+    pub(crate) fn close(&self) -> Vec<Point> {
+        _ = self.closed.set(());
+        self.queues().iter().map(Queue::close).collect()
+    }
+
+    /// Leases device memory.
+    pub(crate) fn lease(&self, bytes: u128) -> Result<Lease> {
+        if bytes > self.memory.limit().into() {
+            return Err(self.memory.exhausted(bytes));
+        }
+        let bytes = bytes as u64;
+        Error::check_limit("bytes in one buffer", bytes, self.info.limits.allocation)?;
+        match self.watch(self.memory.lease(bytes)) {
+            Err(Error::OutOfMemory { .. }) if self.reclaim() => {
+                self.watch(self.memory.lease(bytes))
+            }
+            result => result,
+        }
+    }
+
+    /// Gives pending work a moment to finish, and says whether there was any.
+    #[cold]
+    fn reclaim(&self) -> bool {
+        let start = Instant::now();
+        let ends = self.queues().iter().map(Queue::end).collect::<Vec<_>>();
+        let pending = ends.iter().filter(|end| !end.is_done());
+        let waited = pending
+            .map(|end| end.wait(Some(RECLAIM_PATIENCE.saturating_sub(start.elapsed())), None));
+        waited.count() > 0
+    }
+
+    /// Page-locked memory for a transfer, if the device wants some and there is some.
+    pub(crate) fn pinned(&self, bytes: u64) -> Option<Staging> {
+        self.pinned.as_ref()?.lease(bytes).ok().map(Staging::Pinned)
+    }
+
+    pub(crate) fn count_upload(&self, bytes: u64) {
+        self.provider.counters().bytes_uploaded.fetch_add(bytes, Relaxed);
+    }
+
+    pub(crate) fn trim(&self) -> u64 {
+        self.pinned.iter().for_each(|pool| _ = pool.trim());
+        self.memory.trim()
+    }
+}
+
+/// An empty vector with room for `len` elements.
+pub(crate) fn host_vec<T>(len: usize) -> Result<Vec<T>> {
+    let mut vec = Vec::new();
+    let requested = len as u128 * size_of::<T>() as u128;
+    vec.try_reserve_exact(len).map_err(|_| Error::OutOfMemory { requested, available: None })?;
+    Ok(vec)
+}

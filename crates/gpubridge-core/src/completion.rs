@@ -1,0 +1,154 @@
+//! Handles on enqueued work.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::backend::host_vec;
+use crate::cancel::cancellable;
+use crate::ir::{Element, Type};
+use crate::queue::{Landing, Outcome, Point};
+use crate::{CancelToken, Result};
+
+/// The end of one operation: a future on any executor, which can also be waited for.
+///
+/// The work goes ahead whether this is awaited, dropped or leaked.
+#[derive(Clone)]
+pub struct Completion {
+    pub(crate) point: Point,
+    pub(crate) outcome: Arc<Outcome>,
+    pub(crate) cancel: Option<CancelToken>,
+}
+
+impl Completion {
+    /// Whether the work has ended, well or badly.
+    pub fn is_completed(&self) -> bool {
+        self.point.query()
+    }
+
+    /// Blocks until the work has ended. On the CPU, this thread joins in.
+    #[inline]
+    pub fn wait(&self) -> Result<()> {
+        self.finish(None)
+    }
+
+    /// Blocks until the work has ended, or fails with [`Error::Timeout`](crate::Error::Timeout).
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<()> {
+        self.finish(Some(timeout))
+    }
+
+    #[inline]
+    pub(crate) fn finish(&self, timeout: Option<Duration>) -> Result<()> {
+        self.point.wait(timeout, self.cancel.as_ref()).and_then(|()| self.result())
+    }
+
+    pub(crate) fn poll_with(&self, waker: &Waker) -> Poll<Result<()>> {
+        let poll = cancellable(self.point.poll(waker), self.cancel.as_ref(), waker);
+        poll.map(|reached| reached.and_then(|()| self.result()))
+    }
+
+    #[inline]
+    fn result(&self) -> Result<()> {
+        self.outcome.failure.get().map_or(Ok(()), |failure| Err(failure.see()))
+    }
+}
+
+impl Future for Completion {
+    type Output = Result<()>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        self.poll_with(context.waker())
+    }
+}
+
+impl fmt::Debug for Completion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Point { queue, seq } = &self.point;
+        f.debug_struct("Completion").field("stream", &queue.id).field("operation", seq).finish()
+    }
+}
+
+/// A vector that is still empty, whose spare capacity a download fills.
+pub(crate) struct Arrivals<T> {
+    vec: Mutex<Vec<T>>,
+    len: usize,
+}
+
+impl<T: Element> Arrivals<T> {
+    /// Room for `bytes`, in as few elements as hold them.
+    pub(crate) fn new(bytes: u64) -> Result<Arc<Self>> {
+        let len = (bytes as usize).div_ceil(size_of::<T>());
+        let mut vec = host_vec(len)?;
+        // The bytes may end within the last element.
+        if let Some(last) = vec.spare_capacity_mut()[..len].last_mut() {
+            last.write(T::default());
+        }
+        Ok(Arc::new(Self { vec: Mutex::new(vec), len }))
+    }
+}
+
+// SAFETY: the vector has room for `len` elements, and only `Download::take` touches it otherwise.
+unsafe impl<T: Send> Landing for Arrivals<T> {
+    fn address(&self) -> *mut u8 {
+        self.vec.lock().as_mut_ptr().cast()
+    }
+}
+
+/// Elements on their way to the host: a future on any executor, which can also be waited for.
+#[must_use = "the elements are lost unless this is awaited, or waited for"]
+pub struct Download<T>(pub(crate) Result<(Completion, Arc<Arrivals<T>>)>);
+
+impl<T: Element> Download<T> {
+    /// Whether waiting would not block.
+    pub fn is_completed(&self) -> bool {
+        self.0.as_ref().map_or(true, |(completion, _)| completion.is_completed())
+    }
+
+    /// Blocks until the elements have arrived. If they come from failed work, this gives its error.
+    pub fn wait(self) -> Result<Vec<T>> {
+        self.0.as_ref().map_err(Clone::clone)?.0.wait()?;
+        self.take()
+    }
+
+    /// Like [`wait`](Self::wait), but fails with [`Error::Timeout`](crate::Error::Timeout).
+    pub fn wait_timeout(self, timeout: Duration) -> Result<Vec<T>> {
+        self.0.as_ref().map_err(Clone::clone)?.0.wait_timeout(timeout)?;
+        self.take()
+    }
+
+    /// Takes the elements, after the completion has succeeded. A second call gets none.
+    fn take(&self) -> Result<Vec<T>> {
+        let (_, arrivals) = self.0.as_ref().map_err(Clone::clone)?;
+        let mut vec = std::mem::take(&mut *arrivals.vec.lock());
+        let len = arrivals.len.min(vec.capacity());
+        // SAFETY: the download has written `len` elements. Any bits are a valid element, except of
+        // a `bool`, which a user's own kernel may have set to any byte.
+        unsafe {
+            if T::TYPE == Type::Bool {
+                let bytes = std::slice::from_raw_parts_mut(vec.as_mut_ptr().cast::<u8>(), len);
+                bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+            }
+            vec.set_len(len);
+        }
+        Ok(vec)
+    }
+}
+
+impl<T: Element> Future for Download<T> {
+    type Output = Result<Vec<T>>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let (completion, _) = self.0.as_ref().map_err(Clone::clone)?;
+        completion.poll_with(context.waker()).map(|arrived| arrived.and_then(|()| self.take()))
+    }
+}
+
+impl<T> fmt::Debug for Download<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Download").field(&self.0.as_ref().map(|(completion, _)| completion)).finish()
+    }
+}

@@ -1,0 +1,150 @@
+//! Element-wise expressions, built with Rust's operators and fused into one kernel.
+
+mod ops;
+mod tape;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+pub use self::ops::{Bits, FloatElement, IntElement, Number, Operand, Signed};
+pub(crate) use self::tape::{Steps, Tape};
+use crate::ir::{BinaryOp, Comparison, Element, MathFn, Scalar, Type, UnaryOp};
+use crate::memory::View;
+use crate::{Arg, Untyped};
+
+/// A formula over the elements of buffers of one length, which [`Stream::eval`](crate::Stream::eval)
+/// computes in one pass. Operators and methods mean what they do on Rust's numbers, except that
+/// integers wrap, and division by zero gives 0.
+///
+/// It keeps its buffers' memory alive, and reads them when it is evaluated. A clone is shared, and
+/// computed once. Numbers in it are arguments of the kernel, so changing one compiles nothing.
+///
+/// ```
+/// # let stream = gpubridge_core::Runtime::new().with(gpubridge_cpu::CpuProvider::new()).default_device()?.default_stream();
+/// let x = stream.upload(&[-2.0f32, 0.5, 3.0])?;
+/// let square = x.expr() * x.expr();
+/// let y = stream.eval(x.expr().lt(0.0).select(-&square, 1.0 + square).cast::<i32>())?;
+/// assert_eq!(stream.download(&y).wait()?, [-4, 1, 10]);
+/// # Ok::<(), gpubridge_core::Error>(())
+/// ```
+#[must_use = "an expression does nothing until a stream evaluates it"]
+pub struct Expr<T> {
+    pub(crate) term: Term,
+    element: PhantomData<fn() -> T>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Term {
+    Buffer(View),
+    Scalar(Scalar),
+    Node(Arc<Node>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Operator {
+    Index,
+    Unary(UnaryOp),
+    Binary(BinaryOp),
+    Compare(Comparison),
+    Math(MathFn),
+    MulAdd,
+    Select,
+    Cast,
+    Bitcast,
+}
+
+pub(crate) struct Node {
+    operator: Operator,
+    ty: Type,
+    operands: SmallVec<[Term; 2]>,
+}
+
+impl Drop for Node {
+    /// Takes the nodes beneath apart one at a time: recursion would overflow the stack on a long sum.
+    fn drop(&mut self) {
+        while let Some(term) = self.operands.pop() {
+            if let Term::Node(node) = term
+                && let Some(mut node) = Arc::into_inner(node)
+            {
+                self.operands
+                    .extend(node.operands.drain(..).filter(|t| matches!(t, Term::Node(_))));
+            }
+        }
+    }
+}
+
+impl Term {
+    fn ty(&self) -> Type {
+        match self {
+            Self::Buffer(view) => view.ty,
+            Self::Scalar(value) => value.ty(),
+            Self::Node(node) => node.ty,
+        }
+    }
+}
+
+impl<T> Expr<T> {
+    fn new(term: Term) -> Self {
+        Self { term, element: PhantomData }
+    }
+
+    pub(crate) fn buffer(view: View) -> Self {
+        Self::new(Term::Buffer(view))
+    }
+
+    /// The type of its elements.
+    pub fn ty(&self) -> Type {
+        self.term.ty()
+    }
+
+    /// The same expression, with its type forgotten.
+    pub fn untyped(self) -> Expr<Untyped> {
+        Expr::new(self.term)
+    }
+
+    /// Converts each element, as `as` does. A cast to `bool` tests for non-zero.
+    pub fn cast<U: Element>(self) -> Expr<U> {
+        Expr::apply(Operator::Cast, [self.term])
+    }
+
+    /// Its buffers and numbers, in the order in which its [compiled](crate::Stream::compile) kernel
+    /// takes them. The output follows.
+    pub fn args(&self) -> Vec<Arg<'static>> {
+        Tape::record(&self.term, None).args.into_iter().map(Arg::new).collect()
+    }
+}
+
+impl<T: Element> Expr<T> {
+    /// The same number in every element.
+    pub fn scalar(value: T) -> Self {
+        Self::new(Term::Scalar(value.into()))
+    }
+
+    #[inline]
+    fn apply<const N: usize>(operator: Operator, operands: [Term; N]) -> Self {
+        let operands = operands.into_iter().collect();
+        Self::new(Term::Node(Arc::new(Node { operator, ty: T::TYPE, operands })))
+    }
+}
+
+impl Expr<u64> {
+    /// Each element's own position.
+    pub fn index() -> Self {
+        Self::apply(Operator::Index, [])
+    }
+}
+
+impl<T> Clone for Expr<T> {
+    fn clone(&self) -> Self {
+        Self::new(self.term.clone())
+    }
+}
+
+impl<T> fmt::Debug for Expr<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Expr").field("ty", &self.ty()).finish_non_exhaustive()
+    }
+}

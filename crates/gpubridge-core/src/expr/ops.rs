@@ -1,0 +1,270 @@
+//! The operators and methods of expressions, for the element types that have them.
+
+use std::ops;
+
+use super::{Expr, Operator};
+use crate::ir::{BinaryOp, Comparison, Element, MathFn, UnaryOp};
+
+/// An element type with arithmetic: an integer, `f32` or `f64`.
+pub trait Number: Element {}
+
+/// A number that can be negated.
+pub trait Signed: Number {}
+
+/// An element type with `&`, `|`, `^` and `!`: an integer, or `bool`.
+pub trait Bits: Element {}
+
+/// An integer.
+pub trait IntElement: Number + Bits {}
+
+/// `f32` or `f64`.
+pub trait FloatElement: Signed {
+    /// The unsigned integer of the same width.
+    type Unsigned: IntElement;
+}
+
+/// What can stand beside an `Expr<T>`: another, a reference to one, or a `T`.
+pub trait Operand<T> {
+    /// It, as an expression.
+    fn into_expr(self) -> Expr<T>;
+}
+
+impl<T: Element> Operand<T> for T {
+    fn into_expr(self) -> Expr<T> {
+        Expr::scalar(self)
+    }
+}
+
+impl<T> Operand<T> for Expr<T> {
+    fn into_expr(self) -> Self {
+        self
+    }
+}
+
+impl<T> Operand<T> for &Expr<T> {
+    fn into_expr(self) -> Expr<T> {
+        self.clone()
+    }
+}
+
+macro_rules! implement {
+    ($marker:ident for $($ty:ty)*) => { $(impl $marker for $ty {})* };
+}
+
+implement!(Number for i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64);
+implement!(Signed for i8 i16 i32 i64 isize f32 f64);
+implement!(Bits for i8 i16 i32 i64 isize u8 u16 u32 u64 usize bool);
+implement!(IntElement for i8 i16 i32 i64 isize u8 u16 u32 u64 usize);
+
+impl FloatElement for f32 {
+    type Unsigned = u32;
+}
+
+impl FloatElement for f64 {
+    type Unsigned = u64;
+}
+
+impl<T: Element> Expr<T> {
+    fn binary(self, op: BinaryOp, other: impl Operand<T>) -> Self {
+        let operator = match op {
+            BinaryOp::Rem if T::TYPE.is_float() => Operator::Math(MathFn::Fmod),
+            op => Operator::Binary(op),
+        };
+        Self::apply(operator, [self.term, other.into_expr().term])
+    }
+}
+
+/// Implements an operator with an expression or a reference on the left, in its assigning form too,
+/// and with a number of each listed type on the left.
+macro_rules! operators {
+    ($bound:ident $types:tt: $($trait:ident $method:ident $assign:ident $assign_method:ident = $op:ident,)*) => {$(
+        impl<T: $bound, R: Operand<T>> ops::$trait<R> for Expr<T> {
+            type Output = Self;
+
+            fn $method(self, right: R) -> Self {
+                self.binary(BinaryOp::$op, right)
+            }
+        }
+
+        impl<T: $bound, R: Operand<T>> ops::$trait<R> for &Expr<T> {
+            type Output = Expr<T>;
+
+            fn $method(self, right: R) -> Expr<T> {
+                self.clone().binary(BinaryOp::$op, right)
+            }
+        }
+
+        impl<T: $bound, R: Operand<T>> ops::$assign<R> for Expr<T> {
+            fn $assign_method(&mut self, right: R) {
+                *self = self.clone().binary(BinaryOp::$op, right);
+            }
+        }
+
+        operators!(@left $trait $method $op $types);
+    )*};
+    (@left $trait:ident $method:ident $op:ident [$($ty:ty)*]) => {$(
+        operators!(@one $trait $method $op $ty, Expr<$ty>);
+        operators!(@one $trait $method $op $ty, &Expr<$ty>);
+    )*};
+    (@one $trait:ident $method:ident $op:ident $ty:ty, $right:ty) => {
+        impl ops::$trait<$right> for $ty {
+            type Output = Expr<$ty>;
+
+            #[inline]
+            fn $method(self, right: $right) -> Expr<$ty> {
+                Expr::scalar(self).binary(BinaryOp::$op, right)
+            }
+        }
+    };
+}
+
+operators! {
+    Number [i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64]:
+    Add add AddAssign add_assign = Add,
+    Sub sub SubAssign sub_assign = Sub,
+    Mul mul MulAssign mul_assign = Mul,
+    Div div DivAssign div_assign = Div,
+    Rem rem RemAssign rem_assign = Rem,
+}
+
+operators! {
+    Bits [i8 i16 i32 i64 isize u8 u16 u32 u64 usize bool]:
+    BitAnd bitand BitAndAssign bitand_assign = And,
+    BitOr bitor BitOrAssign bitor_assign = Or,
+    BitXor bitxor BitXorAssign bitxor_assign = Xor,
+}
+
+operators! {
+    IntElement [i8 i16 i32 i64 isize u8 u16 u32 u64 usize]:
+    Shl shl ShlAssign shl_assign = Shl,
+    Shr shr ShrAssign shr_assign = Shr,
+}
+
+macro_rules! prefixes {
+    ($($bound:ident: $trait:ident $method:ident for $self:ty,)*) => {$(
+        impl<T: $bound> ops::$trait for $self {
+            type Output = Expr<T>;
+
+            fn $method(self) -> Expr<T> {
+                Expr::apply(Operator::Unary(UnaryOp::$trait), [Operand::<T>::into_expr(self).term])
+            }
+        }
+    )*};
+}
+
+prefixes! {
+    Signed: Neg neg for Expr<T>,
+    Signed: Neg neg for &Expr<T>,
+    Bits: Not not for Expr<T>,
+    Bits: Not not for &Expr<T>,
+}
+
+/// Declares methods that each apply one operator to `self` and their other operands.
+macro_rules! methods {
+    ($bound:ident -> $result:ty: $($doc:literal $name:ident($($arg:ident),*) = $kind:ident $(($op:expr))?;)*) => {
+        impl<T: $bound> Expr<T> {$(
+            #[doc = $doc]
+            pub fn $name(self $(, $arg: impl Operand<T>)*) -> Expr<$result> {
+                Expr::apply(Operator::$kind $(($op))?, [self.term $(, $arg.into_expr().term)*])
+            }
+        )*}
+    };
+}
+
+methods! {
+    Number -> bool:
+    "`==`, for each element." eq(other) = Compare(Comparison::Eq);
+    "`!=`, the one comparison that is true of a NaN." ne(other) = Compare(Comparison::Ne);
+    "`<`." lt(other) = Compare(Comparison::Lt);
+    "`<=`." le(other) = Compare(Comparison::Le);
+    "`>`." gt(other) = Compare(Comparison::Gt);
+    "`>=`." ge(other) = Compare(Comparison::Ge);
+}
+
+methods! {
+    Number -> T:
+    "The lesser. A NaN is ignored, and −0 is below +0." min(other) = Binary(BinaryOp::Min);
+    "The greater. A NaN is ignored, and −0 is below +0." max(other) = Binary(BinaryOp::Max);
+}
+
+methods! {
+    Signed -> T:
+    "The magnitude. That of the least integer is itself." abs() = Unary(UnaryOp::Abs);
+}
+
+methods! {
+    IntElement -> T:
+    "The number of bits that are set." count_ones() = Unary(UnaryOp::CountOnes);
+    "The number of zeros above the highest set bit." leading_zeros() = Unary(UnaryOp::LeadingZeros);
+    "The upper half of the double-width product." mul_high(other) = Binary(BinaryOp::MulHigh);
+}
+
+methods! {
+    FloatElement -> T:
+    "The lesser, or a NaN if either is one." minimum(other) = Binary(BinaryOp::Minimum);
+    "The greater, or a NaN if either is one." maximum(other) = Binary(BinaryOp::Maximum);
+    "`self * a + b`, rounded once." mul_add(a, b) = MulAdd;
+    "The square root, correctly rounded." sqrt() = Unary(UnaryOp::Sqrt);
+    "Rounds down." floor() = Unary(UnaryOp::Floor);
+    "Rounds up." ceil() = Unary(UnaryOp::Ceil);
+    "Rounds toward zero." trunc() = Unary(UnaryOp::Trunc);
+    "Rounds to the nearest integer, ties to even." round_ties_even() = Unary(UnaryOp::RoundEven);
+    "Rounds to the nearest integer, ties away from zero." round() = Math(MathFn::Round);
+    "eˣ." exp() = Math(MathFn::Exp);
+    "2ˣ." exp2() = Math(MathFn::Exp2);
+    "eˣ − 1, accurate near 0." exp_m1() = Math(MathFn::Expm1);
+    "The natural logarithm." ln() = Math(MathFn::Log);
+    "ln(1 + x), accurate near 0." ln_1p() = Math(MathFn::Log1p);
+    "The logarithm to base 2." log2() = Math(MathFn::Log2);
+    "The logarithm to base 10." log10() = Math(MathFn::Log10);
+    "The sine." sin() = Math(MathFn::Sin);
+    "The cosine." cos() = Math(MathFn::Cos);
+    "The tangent." tan() = Math(MathFn::Tan);
+    "The inverse sine." asin() = Math(MathFn::Asin);
+    "The inverse cosine." acos() = Math(MathFn::Acos);
+    "The inverse tangent." atan() = Math(MathFn::Atan);
+    "The angle of the point (`x`, `self`)." atan2(x) = Math(MathFn::Atan2);
+    "The hyperbolic sine." sinh() = Math(MathFn::Sinh);
+    "The hyperbolic cosine." cosh() = Math(MathFn::Cosh);
+    "The hyperbolic tangent." tanh() = Math(MathFn::Tanh);
+    "The inverse hyperbolic sine." asinh() = Math(MathFn::Asinh);
+    "The inverse hyperbolic cosine." acosh() = Math(MathFn::Acosh);
+    "The inverse hyperbolic tangent." atanh() = Math(MathFn::Atanh);
+    "The cube root." cbrt() = Math(MathFn::Cbrt);
+    "The error function." erf() = Math(MathFn::Erf);
+    "√(x² + y²), without overflow on the way." hypot(y) = Math(MathFn::Hypot);
+    "Raises to a power, with the special cases of C99." powf(exponent) = Math(MathFn::Pow);
+}
+
+impl<T: Number> Expr<T> {
+    /// Brings each element within `low..=high`. A NaN stays one.
+    pub fn clamp(self, low: impl Operand<T>, high: impl Operand<T>) -> Self {
+        let (low, high) = (low.into_expr(), high.into_expr());
+        let raised = self.clone().lt(&low).select(low, self);
+        raised.clone().gt(&high).select(high, raised)
+    }
+}
+
+impl<T: FloatElement> Expr<T> {
+    /// Whether each element is a NaN.
+    pub fn is_nan(self) -> Expr<bool> {
+        self.clone().ne(self)
+    }
+
+    /// Each element's bits.
+    pub fn to_bits(self) -> Expr<T::Unsigned> {
+        Expr::apply(Operator::Bitcast, [self.term])
+    }
+
+    /// The elements with these bits.
+    pub fn from_bits(bits: Expr<T::Unsigned>) -> Self {
+        Self::apply(Operator::Bitcast, [bits.term])
+    }
+}
+
+impl Expr<bool> {
+    /// `yes` where this is true, and `no` elsewhere.
+    pub fn select<T: Element>(self, yes: impl Operand<T>, no: impl Operand<T>) -> Expr<T> {
+        Expr::apply(Operator::Select, [self.term, yes.into_expr().term, no.into_expr().term])
+    }
+}

@@ -1,0 +1,288 @@
+//! A device's compiled kernels.
+//!
+//! A key is made of what a front end has at hand, so a hit builds no IR, and takes only one shard's
+//! read lock. An entry goes in before it is compiled, so that whoever else wants it waits for the
+//! same compile. Failures do not stay.
+
+use std::any::TypeId;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use dashmap::DashMap;
+use gpubridge_abstractions::FloatMode;
+use gpubridge_abstractions::task::catch;
+use rustc_hash::FxBuildHasher;
+
+use super::compiled::{Code, Signature};
+use super::compiler_pool::CompilerPool;
+use super::toolchain::Toolchain;
+use super::{Compiled, Toolchains, generate};
+use crate::backend::Backend;
+use crate::expr::Steps;
+use crate::ir::{Fingerprint, Inst, Kernel};
+use crate::{CancelToken, CompileOptions, Error, GenerationContext, Language, Result, Source};
+
+/// How to generate and compile.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Settings {
+    pub(crate) generation: GenerationContext,
+    pub(crate) options: CompileOptions,
+}
+
+impl Settings {
+    /// The one form that equal settings have in a key, where nothing stands for the defaults.
+    pub(crate) fn normalize(mut self, backend: &Backend) -> Option<Arc<Self>> {
+        self.generation.device.take_if(|device| *device == backend.info);
+        self.options
+            .architecture
+            .take_if(|name| Some(&*name) == backend.info.architecture.as_ref());
+        (self != Self::default()).then(|| Arc::new(self))
+    }
+}
+
+/// Which kernel is meant.
+#[derive(Clone, PartialEq, Eq, Hash)]
+#[allow(clippy::large_enum_variant, reason = "a box would cost every expression an allocation")]
+pub(crate) enum Identity {
+    Expr(Steps),
+    Function(TypeId, Option<[u32; 3]>),
+    Ir(Fingerprint),
+    Native(Language, [Arc<str>; 2]),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key {
+    identity: Identity,
+    settings: Option<Arc<Settings>>,
+    epoch: u64,
+}
+
+/// What to compile after a miss.
+pub(crate) enum Recipe {
+    Ir(Kernel),
+    Native(Source),
+}
+
+struct Entry {
+    compiled: Arc<Compiled>,
+    /// 0 until it is compiled.
+    bytes: u64,
+    /// The number of misses before its last use: a clock that hits need only read.
+    used: AtomicU64,
+}
+
+/// How a device's cache of compiled kernels has fared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CacheStats {
+    /// Kernels in it.
+    pub entries: usize,
+    /// About how many bytes they occupy.
+    pub bytes: u64,
+    /// Requests for a kernel that was there, or on its way.
+    pub hits: u64,
+    /// Requests that led to a compile.
+    pub misses: u64,
+    /// Kernels dropped to stay within the limit.
+    pub evictions: u64,
+    /// The time that all compiles took, from optimising on.
+    pub compile_time: Duration,
+}
+
+pub(crate) struct Cache {
+    entries: DashMap<Key, Entry, FxBuildHasher>,
+    bytes: AtomicU64,
+    hits: AtomicU64,
+    misses: AtomicU64,
+    evictions: AtomicU64,
+    compile_nanoseconds: AtomicU64,
+    pool: CompilerPool,
+    pub(super) toolchains: Arc<Toolchains>,
+    backend: Arc<Backend>,
+}
+
+impl Cache {
+    pub(crate) fn new(backend: &Arc<Backend>, toolchains: &Arc<Toolchains>) -> Arc<Self> {
+        let (entries, bytes, hits, misses, evictions, compile_nanoseconds, pool) =
+            Default::default();
+        let (toolchains, backend) = (toolchains.clone(), backend.clone());
+        Arc::new(Self {
+            entries,
+            bytes,
+            hits,
+            misses,
+            evictions,
+            compile_nanoseconds,
+            pool,
+            toolchains,
+            backend,
+        })
+    }
+
+    pub(crate) fn toolchain(&self) -> Toolchain {
+        self.toolchains.get(self.backend.info.kind, &*self.backend.provider)
+    }
+
+    /// The kernel, which a slow compiler may still be working on.
+    #[inline]
+    pub(crate) fn get(
+        self: &Arc<Self>,
+        identity: Identity,
+        settings: Option<&Arc<Settings>>,
+        cancel: Option<&CancelToken>,
+        recipe: impl FnOnce(&Identity) -> Result<Recipe>,
+    ) -> Result<Arc<Compiled>> {
+        let key = Key { identity, settings: settings.cloned(), epoch: self.toolchains.epoch() };
+        if let Some(entry) = self.entries.get(&key) {
+            return Ok(self.hit(&entry));
+        }
+        let _mode = FloatMode::standard();
+        let recipe = catch("building a kernel", || recipe(&key.identity))??;
+        self.insert(key, recipe, cancel.cloned())
+    }
+
+    fn hit(&self, entry: &Entry) -> Arc<Compiled> {
+        self.hits.fetch_add(1, Relaxed);
+        entry.used.store(self.misses.load(Relaxed), Relaxed);
+        entry.compiled.clone()
+    }
+
+    #[cold]
+    fn insert(
+        self: &Arc<Self>,
+        key: Key,
+        recipe: Recipe,
+        cancel: Option<CancelToken>,
+    ) -> Result<Arc<Compiled>> {
+        let compiled = match &recipe {
+            Recipe::Ir(kernel) => Compiled::new(kernel.name(), Some(Signature::of(kernel))),
+            Recipe::Native(source) => Compiled::new(&source.name, None),
+        };
+        match self.entries.entry(key.clone()) {
+            dashmap::Entry::Occupied(entry) => return Ok(self.hit(entry.get())),
+            dashmap::Entry::Vacant(place) => {
+                let used = (self.misses.fetch_add(1, Relaxed) + 1).into();
+                place.insert(Entry { compiled: compiled.clone(), bytes: 0, used });
+            }
+        }
+
+        let tools = self.toolchain();
+        if !tools.compiler.is_slow() {
+            self.compile(&key, &compiled, &recipe, tools);
+            return compiled.code().map(drop).map(|()| compiled);
+        }
+        let (cache, job) = (self.clone(), compiled.clone());
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.pool.run(self.backend.config.concurrency.unwrap_or_else(cores), move || {
+            // Nobody but the entry and this job holds it, and the shard's lock keeps it so.
+            let unwanted = |_: &Key, entry: &Entry| {
+                Arc::ptr_eq(&entry.compiled, &job) && Arc::strong_count(&job) == 2
+            };
+            let cancelled = cancel.is_some_and(|token| token.is_cancelled());
+            if !cancelled || cache.entries.remove_if(&key, unwanted).is_none() {
+                cache.compile(&key, &job, &recipe, tools);
+            }
+        });
+        Ok(compiled)
+    }
+
+    fn compile(&self, key: &Key, compiled: &Arc<Compiled>, recipe: &Recipe, tools: Toolchain) {
+        let start = Instant::now();
+        let settings = key.settings.as_deref().cloned().unwrap_or_default();
+        let code = catch("a compiler", || self.build(recipe, settings, tools)).flatten();
+        let (code, time) = (self.backend.watch(code), start.elapsed());
+        self.compile_nanoseconds.fetch_add(time.as_nanos() as u64, Relaxed);
+        tracing::debug!(
+            kernel = &*compiled.name,
+            device = self.backend.info.id,
+            ?time,
+            ok = code.is_ok(),
+            "compiled"
+        );
+
+        let is_ours = |entry: &Entry| Arc::ptr_eq(&entry.compiled, compiled);
+        if let Ok(code) = &code {
+            if let Some(mut entry) = self.entries.get_mut(key).filter(|entry| is_ours(entry)) {
+                let ir = code.kernel.as_ref().map_or(0, |kernel| kernel.size() * size_of::<Inst>());
+                entry.bytes =
+                    (size_of::<(Key, Entry, Compiled)>() + ir + code.executable.size()) as u64;
+                self.bytes.fetch_add(entry.bytes, Relaxed);
+            }
+            self.evict();
+        } else {
+            self.entries.remove_if(key, |_, entry| is_ours(entry));
+        }
+        compiled.code.set(code);
+    }
+
+    fn build(&self, recipe: &Recipe, settings: Settings, tools: Toolchain) -> Result<Code> {
+        let Backend { info, config, context, .. } = &*self.backend;
+        let Settings { mut generation, mut options } = settings;
+        options.line_info |= config.debug;
+        let target = generation.device.get_or_insert_with(|| info.clone());
+        if target.kind != info.kind {
+            let (owner, user) = (target.id.as_str().into(), info.id.as_str().into());
+            return Err(Error::WrongDevice { what: "the generation context", owner, user });
+        }
+        let (source, kernel) = match recipe {
+            Recipe::Native(source) => (source.clone(), None),
+            Recipe::Ir(kernel) => {
+                let (source, kernel) = generate(&*tools.generator, kernel, &generation, &options)?;
+                (source, Some(kernel))
+            }
+        };
+        let executable = tools.compiler.compile(&**context, &source, &generation, &options)?;
+        Ok(Code { executable, executor: tools.executor, kernel })
+    }
+
+    /// If the cache is over its limit, drops the kernels used longest ago. It frees an eighth more
+    /// than it must, so that many compiles share the cost of a sweep.
+    fn evict(&self) {
+        let limit = self.backend.config.cache_limit as u64;
+        let Some(excess) = self.bytes.load(Relaxed).checked_sub(limit).filter(|&n| n > 0) else {
+            return;
+        };
+        let age = |entry: &Entry| (entry.used.load(Relaxed), entry.compiled.id);
+        let mut ages: Vec<_> =
+            self.entries.iter().map(|entry| (age(&entry), entry.bytes)).collect();
+        ages.sort_unstable();
+        let mut freed = 0;
+        let last = ages.into_iter().find(|(_, bytes)| {
+            freed += bytes;
+            freed >= excess + limit / 8
+        });
+        let doomed =
+            |entry: &Entry| entry.bytes > 0 && last.is_none_or(|(last, _)| age(entry) <= last);
+        self.evictions.fetch_add(self.remove(doomed), Relaxed);
+    }
+
+    fn remove(&self, doomed: impl Fn(&Entry) -> bool) -> u64 {
+        // Unloading a kernel calls a driver, so it waits until no shard is locked.
+        let mut removed = Vec::new();
+        self.entries.retain(|_, entry| {
+            !doomed(entry) || {
+                self.bytes.fetch_sub(entry.bytes, Relaxed);
+                removed.push(entry.compiled.clone());
+                false
+            }
+        });
+        removed.len() as u64
+    }
+
+    pub(crate) fn clear(&self) {
+        self.remove(|_| true);
+    }
+
+    pub(super) fn stats(&self) -> CacheStats {
+        CacheStats {
+            entries: self.entries.len(),
+            bytes: self.bytes.load(Relaxed),
+            hits: self.hits.load(Relaxed),
+            misses: self.misses.load(Relaxed),
+            evictions: self.evictions.load(Relaxed),
+            compile_time: Duration::from_nanos(self.compile_nanoseconds.load(Relaxed)),
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The kernel manager: compiling, timed runs, the cache and the toolchain, behind one trait.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use gpubridge_abstractions::{Compiler, Executor, Generator};
+
+use crate::cancel::cancellable;
+use crate::queue::Bound;
+use crate::{
+    AcceleratorKind, CacheStats, Call, CancelToken, CompileOptions, CompiledKernel, Device, Error,
+    GenerationContext, Grid, KernelSource, Result, Stream,
+};
+
+/// How long one launch took.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Timings {
+    /// The kernel itself, by the device's clock.
+    pub kernel: Duration,
+    /// From the request to the result, with any compiling and the wait behind earlier work.
+    pub total: Duration,
+}
+
+/// Compiles, caches and runs kernels. Every [`Device`] is one.
+///
+/// ```
+/// use gpubridge_core::{KernelManager, block_on};
+/// # let device = gpubridge_core::Runtime::new().with(gpubridge_cpu::CpuProvider::new()).default_device()?;
+/// let stream = device.default_stream();
+/// let (x, mut y) = (stream.upload(&[1, 2, 3])?, stream.zeros::<i32>(3)?);
+/// let expr = x.expr() * 10;
+/// let timings = block_on(async {
+///     let kernel = device.get_or_compile((&expr).into(), None, None, None).await?;
+///     device.execute(&stream, kernel.call().args(expr.args()).arg(&mut y), None).await
+/// })?;
+/// assert_eq!(stream.download(&y).wait()?, [10, 20, 30]);
+/// println!("{timings:?} {:?}", device.cache_stats());
+/// # Ok::<(), gpubridge_core::Error>(())
+/// ```
+#[async_trait]
+pub trait KernelManager: Send + Sync {
+    /// The cached kernel, or a new one. However many ask at once, it is compiled once.
+    async fn get_or_compile(
+        &self,
+        source: KernelSource<'_>,
+        context: Option<&GenerationContext>,
+        options: Option<&CompileOptions>,
+        cancel: Option<&CancelToken>,
+    ) -> Result<CompiledKernel>;
+
+    /// Launches a call on one of this device's streams, and times it. Without a `grid` there is a
+    /// thread for each element of the first output.
+    async fn execute(&self, stream: &Stream, call: Call<'_>, grid: Option<Grid>)
+    -> Result<Timings>;
+
+    /// How the cache has fared.
+    fn cache_stats(&self) -> CacheStats;
+
+    /// Empties the cache. Kernels that are held or queued go on working.
+    fn clear_cache(&self);
+
+    /// Replaces the generator of all the runtime's devices of this kind, from the next request on.
+    fn register_generator(&self, kind: AcceleratorKind, generator: Arc<dyn Generator>);
+
+    /// Replaces the compiler likewise.
+    fn register_compiler(&self, kind: AcceleratorKind, compiler: Arc<dyn Compiler>);
+
+    /// Replaces the executor likewise. Kernels that are already held keep theirs.
+    fn register_executor(&self, kind: AcceleratorKind, executor: Arc<dyn Executor>);
+}
+
+#[async_trait]
+impl KernelManager for Device {
+    async fn get_or_compile(
+        &self,
+        source: KernelSource<'_>,
+        context: Option<&GenerationContext>,
+        options: Option<&CompileOptions>,
+        cancel: Option<&CancelToken>,
+    ) -> Result<CompiledKernel> {
+        let stream = self.default_stream().with_context(context.cloned().unwrap_or_default());
+        let stream = stream.with_options(options.cloned().unwrap_or_default());
+        let stream = cancel.map_or(stream.clone(), |token| stream.with_cancel(token));
+        stream.check()?;
+        let compiled = source.request(&stream)?;
+        poll_fn(|task| cancellable(compiled.poll(task.waker()), cancel, task.waker())).await?;
+        Ok(CompiledKernel::new(self, compiled))
+    }
+
+    async fn execute(
+        &self,
+        stream: &Stream,
+        call: Call<'_>,
+        grid: Option<Grid>,
+    ) -> Result<Timings> {
+        let start = Instant::now();
+        stream.device().check_same("a stream", self)?;
+        let output = call.args.iter().filter_map(Bound::buffer).find(|(_, mode)| mode.writes());
+        let grid = grid.or(output.map(|(view, _)| view.len.into()));
+        let grid = grid.ok_or_else(|| Error::invalid("a kernel without an output needs a grid"))?;
+        stream.ready().await?;
+        let completion = stream.launch_checked(grid, call, true)?;
+        completion.clone().await?;
+        let kernel = completion.outcome.elapsed.get().copied().unwrap_or_default();
+        Ok(Timings { kernel, total: start.elapsed() })
+    }
+
+    fn cache_stats(&self) -> CacheStats {
+        self.kernels().stats()
+    }
+
+    fn clear_cache(&self) {
+        self.kernels().clear();
+    }
+
+    fn register_generator(&self, kind: AcceleratorKind, generator: Arc<dyn Generator>) {
+        self.kernels().toolchains.replace(kind, |tools| tools.generator = Some(generator));
+    }
+
+    fn register_compiler(&self, kind: AcceleratorKind, compiler: Arc<dyn Compiler>) {
+        self.kernels().toolchains.replace(kind, |tools| tools.compiler = Some(compiler));
+    }
+
+    fn register_executor(&self, kind: AcceleratorKind, executor: Arc<dyn Executor>) {
+        self.kernels().toolchains.replace(kind, |tools| tools.executor = Some(executor));
+    }
+}

@@ -1,0 +1,103 @@
+//! The steps from a kernel to something that runs, and who does each.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use gpubridge_abstractions::{Compiler, Executor, FloatMode, Generator, Plan, Provider};
+use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
+
+use crate::ir::{Inst, Kernel, Passes, Type};
+use crate::{
+    AcceleratorKind, Capabilities, CompileOptions, DeviceClass, Error, GenerationContext, OptLevel,
+    Result, Source,
+};
+
+pub(crate) struct Toolchain {
+    pub(super) generator: Arc<dyn Generator>,
+    pub(super) compiler: Arc<dyn Compiler>,
+    pub(crate) executor: Arc<dyn Executor>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Replacements {
+    pub(super) generator: Option<Arc<dyn Generator>>,
+    pub(super) compiler: Option<Arc<dyn Compiler>>,
+    pub(super) executor: Option<Arc<dyn Executor>>,
+}
+
+/// What users have put in place of providers' own tools, for all the devices of a runtime.
+#[derive(Default)]
+pub(crate) struct Toolchains {
+    replacements: RwLock<FxHashMap<AcceleratorKind, Replacements>>,
+    /// Counts the changes. It is in every key of the cache.
+    epoch: AtomicU64,
+}
+
+impl Toolchains {
+    pub(super) fn epoch(&self) -> u64 {
+        self.epoch.load(Acquire)
+    }
+
+    pub(super) fn replace(&self, kind: AcceleratorKind, change: impl FnOnce(&mut Replacements)) {
+        change(self.replacements.write().entry(kind).or_default());
+        self.epoch.fetch_add(1, Release);
+    }
+
+    pub(super) fn get(&self, kind: AcceleratorKind, provider: &dyn Provider) -> Toolchain {
+        let own = self.replacements.read().get(&kind).cloned().unwrap_or_default();
+        Toolchain {
+            generator: own.generator.unwrap_or_else(|| provider.generator()),
+            compiler: own.compiler.unwrap_or_else(|| provider.compiler()),
+            executor: own.executor.unwrap_or_else(|| provider.executor()),
+        }
+    }
+}
+
+/// Optimises a kernel, checks it against the target, and generates code. Also gives the optimised kernel.
+pub(crate) fn generate(
+    generator: &dyn Generator,
+    kernel: &Kernel,
+    context: &GenerationContext,
+    options: &CompileOptions,
+) -> Result<(Source, Arc<Kernel>)> {
+    let _mode = FloatMode::standard();
+    // Simplifying would hide some of what a device for debugging looks for, such as dead reads.
+    let debugging = context.device.as_ref().is_some_and(|info| info.class == DeviceClass::Debug);
+    let mut passes = Passes::default();
+    passes.simplify = options.optimization != OptLevel::None && !debugging;
+    passes.contract = options.contract;
+    passes.fast_math = options.fast_math;
+    let kernel = Arc::new(kernel.optimize(&passes));
+    Error::check_limit("instructions in a kernel", kernel.size() as u64, options.max_size as u64)?;
+    check_fit(&kernel, context)?;
+    Ok((generator.generate(&kernel, context, options)?, kernel))
+}
+
+fn check_fit(kernel: &Kernel, context: &GenerationContext) -> Result<()> {
+    let shared = kernel.shared_bytes();
+    if shared > 0 && !context.shared_memory {
+        let name = kernel.name();
+        return Err(Error::invalid(format!(
+            "kernel `{name}` needs shared memory, which is switched off"
+        )));
+    }
+    let Some(device) = &context.device else { return Ok(()) };
+    Error::check_limit("bytes of shared memory", shared, device.limits.shared_bytes)?;
+    kernel.block().map_or(Ok(()), |block| Plan::check_block(block, &device.limits))?;
+
+    let result = |inst: &Inst| inst.result().map(|value| kernel.ty(value));
+    let wide_atomic = |inst: &Inst| {
+        matches!(inst, Inst::Atomic { .. } | Inst::CompareSwap { .. })
+            && result(inst).is_some_and(|ty| ty.size() == 8)
+    };
+    let has = device.capabilities;
+    let needs = Capabilities::default()
+        .f64(!has.f64 && kernel.any(|inst| result(inst) == Some(Type::F64)))
+        .atomics64(!has.atomics64 && kernel.any(wide_atomic));
+    has.missing(needs).first().map_or(Ok(()), |feature| {
+        let feature = format!("{feature}, which kernel `{}` needs", kernel.name()).into();
+        Err(Error::Unsupported { device: device.id.as_str().into(), feature })
+    })
+}

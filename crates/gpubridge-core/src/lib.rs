@@ -1,0 +1,56 @@
+//! The safe API of gpubridge.
+//!
+//! A [`Runtime`] opens a [`Device`], whose [`Stream`]s move [`Buffer`]s, evaluate [`Expr`]essions
+//! and launch kernels. This crate knows no back end: a library depends on it alone, and programs and
+//! tests register the providers that they want.
+//!
+//! ```
+//! use gpubridge_core::Runtime;
+//! use gpubridge_cpu::CpuProvider;
+//!
+//! let device = Runtime::new().with(CpuProvider::new()).default_device()?;
+//! let stream = device.default_stream();
+//! let (x, y) = (stream.upload(&[3.0f32, 5.0])?, stream.upload(&[4.0f32, 12.0])?);
+//! let norm = stream.eval((x.expr() * x.expr() + y.expr() * y.expr()).sqrt())?;
+//! assert_eq!(stream.download(&norm).wait()?, [5.0, 13.0]);
+//! # Ok::<(), gpubridge_core::Error>(())
+//! ```
+
+mod backend;
+mod cancel;
+mod completion;
+mod device;
+mod event;
+pub mod expr;
+mod kernel;
+mod memory;
+mod queue;
+mod runtime;
+mod stream;
+
+pub use cancel::CancelToken;
+pub use completion::{Completion, Download};
+pub use device::Device;
+pub use event::{Event, Signal};
+pub use expr::Expr;
+pub use gpubridge_abstractions as abstractions;
+pub use gpubridge_abstractions::ir::{self, Element, Scalar, Type, bf16, f16};
+pub use gpubridge_abstractions::task::block_on;
+pub use gpubridge_abstractions::{
+    AcceleratorKind, Capabilities, CompileOptions, Config, DeviceClass, DeviceInfo, Error,
+    GenerationContext, Language, Limits, Metrics, NativeHandle, OptLevel, Provider, Result, Source,
+};
+pub use kernel::{
+    Arg, CacheStats, Call, CompiledKernel, Extent, Grid, KernelManager, KernelSource, Timings,
+};
+pub use memory::{AnyBuffer, Buffer, Slice, SliceMut, Untyped};
+pub use runtime::{Runtime, Selection};
+pub use stream::Stream;
+
+/// What most programs need.
+pub mod prelude {
+    pub use crate::{
+        Buffer, CancelToken, CompileOptions, Device, Event, Expr, Grid, KernelManager, Signal,
+        Slice, SliceMut, Stream,
+    };
+}

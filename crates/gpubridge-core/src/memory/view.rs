@@ -1,0 +1,125 @@
+//! An owning, untyped reference to a run of a buffer's elements.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use gpubridge_abstractions::Span;
+use parking_lot::Mutex;
+
+use super::usage::{Usage, overlap};
+use super::{Lease, Mode};
+use crate::ir::Type;
+use crate::queue::{Failure, Point, Queue};
+use crate::{Device, Error, Result};
+
+struct Storage {
+    lease: Lease,
+    usage: Mutex<Usage>,
+    /// Whether `usage` holds a failure, so that sound work need not lock it to find out. Queues
+    /// order conflicting operations, and with them the accesses to this.
+    poisoned: AtomicBool,
+    device: Device,
+}
+
+#[derive(Clone)]
+pub(crate) struct View {
+    storage: Arc<Storage>,
+    start: usize,
+    pub(crate) len: usize,
+    pub(crate) ty: Type,
+}
+
+impl View {
+    /// Allocates `len` elements. They hold old data, so the caller must overwrite them all.
+    pub(crate) fn allocate(device: &Device, ty: Type, len: usize) -> Result<Self> {
+        let lease = device.backend().lease(len as u128 * ty.size() as u128)?;
+        let (usage, poisoned) = Default::default();
+        let storage = Arc::new(Storage { lease, usage, poisoned, device: device.clone() });
+        Ok(Self { storage, start: 0, len, ty })
+    }
+
+    pub(super) fn part(&self, start: usize, len: usize) -> Self {
+        Self { start: self.start + start, len, ..self.clone() }
+    }
+
+    pub(crate) fn device(&self) -> &Device {
+        &self.storage.device
+    }
+
+    #[inline]
+    pub(crate) fn check_device(&self, user: &Device) -> Result<()> {
+        self.device().check_same("a buffer", user)
+    }
+
+    pub(crate) fn check_len(&self, what: &str, expected: usize) -> Result<()> {
+        if self.len == expected {
+            return Ok(());
+        }
+        Err(Error::Length { what: what.into(), expected, found: self.len })
+    }
+
+    pub(crate) fn check_type(&self, what: &str, expected: Type) -> Result<()> {
+        if self.ty == expected {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("{what} holds {}, but {expected} was expected", self.ty)))
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        (self.len * self.ty.size()) as u64
+    }
+
+    fn range(&self) -> Range<u64> {
+        let start = (self.start * self.ty.size()) as u64;
+        start..start + self.bytes()
+    }
+
+    #[inline]
+    pub(crate) fn span(&self) -> Span<'_> {
+        self.storage.lease.span(self.range().start, self.bytes())
+    }
+
+    /// Equal for two live views exactly when they are the same elements.
+    pub(crate) fn identity(&self) -> [usize; 3] {
+        [Arc::as_ptr(&self.storage).addr(), self.start, self.len]
+    }
+
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.storage, &other.storage) && overlap(&self.range(), &other.range())
+    }
+
+    /// See [`Usage::touch`].
+    pub(crate) fn touch(&self, by: (&Arc<Queue>, u64), mode: Mode, after: &mut Vec<Point>) {
+        self.storage.usage.lock().touch(by, self.range(), mode.writes(), after);
+    }
+
+    /// The failure that reading it gives.
+    #[inline]
+    pub(crate) fn failure(&self) -> Option<Failure> {
+        let poisoned = self.storage.poisoned.load(Relaxed);
+        poisoned.then(|| self.storage.usage.lock().failure(&self.range()))?
+    }
+
+    /// Makes it give `failure` when it is read, or its data again.
+    #[inline]
+    pub(crate) fn mark(&self, failure: Option<&Failure>) {
+        if failure.is_some() || self.storage.poisoned.load(Relaxed) {
+            let mut usage = self.storage.usage.lock();
+            usage.mark(self.range(), failure);
+            self.storage.poisoned.store(usage.is_poisoned(), Relaxed);
+        }
+    }
+
+    /// Calls `write` with its address, if the host can reach it and no queued work touches the
+    /// buffer. None is enqueued meanwhile.
+    pub(crate) fn write_in_place(&self, write: impl FnOnce(*mut u8)) -> bool {
+        let Some(address) = self.span().host_address() else { return false };
+        let usage = self.storage.usage.lock();
+        let free = usage.is_idle() && !usage.is_poisoned();
+        if free {
+            write(address);
+        }
+        free
+    }
+}

@@ -1,0 +1,222 @@
+//! The scheduler: one first-in, first-out queue for each stream.
+//!
+//! An operation gets a sequence number when it is **enqueued**. It is **submitted** to the back end
+//! once nothing stands in its way, and **retired** when it is known to be done; each happens in order.
+//! Until then it owns all that it uses. On a synchronous back end, submitting runs it and retires it.
+//!
+//! Any thread may push a queue forward: an enqueuer submits what costs it nothing, a waiter does the
+//! work that it would otherwise wait for, and the queue's own worker does the rest.
+//!
+//! Locks are taken in the order `Backend::order`, `raw` or `retiring`, `state`, a buffer's usage.
+//! No thread holds the locks of two queues, and none is held while a user's code runs.
+
+mod dispatch;
+mod op;
+mod point;
+mod retire;
+mod worker;
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
+use std::thread::Thread;
+use std::time::Duration;
+
+use gpubridge_abstractions::{RawEvent, RawStream};
+use parking_lot::Mutex;
+
+use self::dispatch::Role;
+use self::op::Op;
+pub(crate) use self::op::{Bound, Bounds, Failure, Landing, Launching, Outcome, Staging, Work};
+pub(crate) use self::point::Point;
+use crate::backend::Backend;
+use crate::{CancelToken, Error, NativeHandle, Result};
+
+/// How long an enqueuer at the cap waits on a callback before it goes ahead regardless. It may hold
+/// a lock that the callback wants.
+const CALLBACK_PATIENCE: Duration = Duration::from_millis(20);
+
+pub(crate) struct Queue {
+    pub(crate) id: u64,
+    pub(crate) is_async: bool,
+    pub(crate) native_handle: Option<NativeHandle>,
+    backend: Arc<Backend>,
+    // The number of the last operation to reach each stage. They count from 1.
+    enqueued: AtomicU64,
+    submitted: AtomicU64,
+    retired: AtomicU64,
+    /// Bytes that were allocated for pending operations.
+    weight: AtomicU64,
+    /// Set when a shutdown runs out of time. It stops the work that has no token of its own.
+    abandoned: AtomicBool,
+    state: Mutex<State>,
+    raw: Mutex<Box<dyn RawStream>>,
+    /// Held while one operation of an asynchronous stream is retired.
+    retiring: Mutex<()>,
+    worker: OnceLock<Thread>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Enqueued, and not yet submitted.
+    waiting: VecDeque<Box<Op>>,
+    /// Submitted, and not yet retired.
+    flight: VecDeque<Box<Op>>,
+    /// Events in the back end's stream, each with the last operation before it.
+    fences: VecDeque<(u64, Arc<dyn RawEvent>)>,
+    /// Who to wake when which operation retires.
+    wakers: Vec<(u64, Waker)>,
+    /// Failures that may not have been reported to anyone.
+    failures: Vec<Failure>,
+    /// The last callback that was enqueued.
+    last_callback: u64,
+    /// The callback that is running.
+    calling: Option<u64>,
+    /// Whether some thread is submitting.
+    dispatching: bool,
+    /// Whether the worker will sleep until it is woken.
+    worker_parked: bool,
+    closed: bool,
+}
+
+impl State {
+    fn check_open(&self) -> Result<()> {
+        if self.closed { Err(Error::ShutDown("stream")) } else { Ok(()) }
+    }
+}
+
+impl Queue {
+    pub(crate) fn new(backend: &Arc<Backend>) -> Result<Arc<Self>> {
+        static IDS: AtomicU64 = AtomicU64::new(1);
+        backend.check()?;
+        let raw = backend.watch(backend.context.create_stream())?;
+        let queue = Arc::new(Self {
+            id: IDS.fetch_add(1, Relaxed),
+            is_async: raw.is_async(),
+            native_handle: raw.native_handle(),
+            backend: backend.clone(),
+            enqueued: AtomicU64::new(0),
+            submitted: AtomicU64::new(0),
+            retired: AtomicU64::new(0),
+            weight: AtomicU64::new(0),
+            abandoned: AtomicBool::new(false),
+            state: Mutex::default(),
+            raw: Mutex::new(raw),
+            retiring: Mutex::new(()),
+            worker: OnceLock::new(),
+        });
+        queue.start_worker()?;
+        backend.adopt(&queue);
+        Ok(queue)
+    }
+
+    #[inline]
+    pub(crate) fn retired(&self) -> u64 {
+        self.retired.load(Acquire)
+    }
+
+    /// The point after everything enqueued so far.
+    pub(crate) fn end(self: &Arc<Self>) -> Point {
+        Point { queue: self.clone(), seq: self.enqueued.load(Acquire) }
+    }
+
+    /// What to wait for before enqueuing, if the queue is at its cap. A full queue drains by half, so
+    /// that its producer is not woken for every operation.
+    #[inline]
+    pub(crate) fn backlog(self: &Arc<Self>) -> Option<Point> {
+        let retired = self.retired();
+        let pending = self.enqueued.load(Acquire) - retired;
+        let full = pending >= self.backend.config.max_pending.max(1) as u64
+            || pending >= 2 && self.weight.load(Relaxed) > self.backend.memory.limit() / 8;
+        full.then(|| Point { queue: self.clone(), seq: retired + pending.div_ceil(2) })
+    }
+
+    /// Succeeds unless the queue has been closed.
+    pub(crate) fn check_open(&self) -> Result<()> {
+        self.state.lock().check_open()
+    }
+
+    /// Blocks while the queue is at its cap.
+    #[inline]
+    pub(crate) fn admit(self: &Arc<Self>, cancel: Option<&CancelToken>) -> Result<()> {
+        // A callback holds up its own stream, and whichever others depend on that.
+        while let Some(point) = self.backlog().filter(|_| !point::in_callback()) {
+            let state = self.state.lock();
+            let patience = (state.last_callback > self.retired()).then_some(CALLBACK_PATIENCE);
+            let calling = state.calling;
+            drop(state);
+            match point.wait(patience, cancel) {
+                Err(Error::Timeout(_))
+                    if calling.is_some() && self.state.lock().calling == calling =>
+                {
+                    break;
+                }
+                Ok(()) | Err(Error::Timeout(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends an operation, whose buffers the caller has checked to be this device's. It will
+    /// follow `after`, and whatever work of other streams conflicts with it.
+    pub(crate) fn enqueue(
+        self: &Arc<Self>,
+        work: Work,
+        args: Bounds,
+        after: Option<Point>,
+        cancel: Option<&CancelToken>,
+    ) -> Result<(Point, Arc<Outcome>)> {
+        let mut op = Op::new(self, work, args, cancel);
+        let outcome = op.outcome.clone();
+        op.after.extend(after.filter(|point| !Arc::ptr_eq(&point.queue, self)));
+
+        // With one enqueue at a time on a device, dependencies point back in time and form no cycle.
+        let order = self.backend.order.lock();
+        let mut state = self.state.lock();
+        state.check_open()?;
+        let seq = self.enqueued.load(Relaxed) + 1;
+        op.seq = seq;
+        for (view, mode) in op.args.iter().filter_map(Bound::buffer) {
+            view.touch((self, seq), mode, &mut op.after);
+        }
+        drop(order);
+
+        if matches!(op.work, Work::Callback(_)) {
+            state.last_callback = seq;
+        }
+        self.weight.store(self.weight.load(Relaxed) + op.weight, Relaxed);
+        self.enqueued.store(seq, Release);
+        state.waiting.push_back(op);
+        self.dispatch(&mut state, Role::Enqueuer, if self.is_async { u64::MAX } else { seq });
+        Ok((Point { queue: self.clone(), seq }, outcome))
+    }
+
+    /// The oldest failure that nobody has seen, which now counts as seen.
+    pub(crate) fn report(&self) -> Result<()> {
+        self.backend.check_alive()?;
+        let mut state = self.state.lock();
+        state.failures.retain(|failure| !failure.is_seen());
+        state.failures.first().map_or(Ok(()), |failure| Err(failure.see()))
+    }
+
+    /// Refuses further work, and gives the point after all that there is.
+    pub(crate) fn close(self: &Arc<Self>) -> Point {
+        self.state.lock().closed = true;
+        self.end()
+    }
+
+    /// Fails the work that has not been submitted, and stops what can be stopped.
+    pub(crate) fn abandon(&self) {
+        self.abandoned.store(true, Release);
+        self.wake_worker();
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.wake_worker();
+    }
+}

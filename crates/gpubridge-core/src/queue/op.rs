@@ -1,0 +1,302 @@
+//! One operation of a stream, and how it is handed to a back end.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use gpubridge_abstractions::task::Promise;
+use gpubridge_abstractions::{Launch, LaunchError, RawArg, RawEvent, RawStream, Receipt};
+use smallvec::SmallVec;
+
+use super::{Point, Queue};
+use crate::ir::{Scalar, Type};
+use crate::kernel::Compiled;
+use crate::memory::{Lease, Mode, View};
+use crate::{CancelToken, Error, Result};
+
+/// The most instructions, or bytes moved, that an enqueuer runs itself: a few microseconds' worth.
+const TINY: u64 = 1 << 16;
+
+/// An error, shared by all the work and data that it spoiled.
+#[derive(Clone)]
+pub(crate) struct Failure(Arc<(Error, AtomicBool)>);
+
+impl Failure {
+    pub(super) fn new(error: Error) -> Self {
+        // Whoever cancelled the work knows.
+        let seen = AtomicBool::new(error == Error::Cancelled);
+        Self(Arc::new((error, seen)))
+    }
+
+    /// The error, for a user.
+    pub(crate) fn see(&self) -> Error {
+        self.0.1.store(true, Relaxed);
+        self.0.0.clone()
+    }
+
+    pub(super) fn is_seen(&self) -> bool {
+        self.0.1.load(Relaxed)
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+/// What an operation leaves for its completion. It is final once the operation has retired.
+#[derive(Default)]
+pub(crate) struct Outcome {
+    pub(crate) failure: OnceLock<Failure>,
+    /// The timed event after it.
+    pub(crate) stamp: OnceLock<Arc<dyn RawEvent>>,
+    /// The device's time for a timed launch.
+    pub(crate) elapsed: OnceLock<Duration>,
+}
+
+/// An argument that an operation owns.
+#[derive(Clone)]
+pub(crate) enum Bound {
+    Scalar(Scalar),
+    Buffer(View, Mode),
+}
+
+pub(crate) type Bounds = SmallVec<[Bound; 4]>;
+
+impl Bound {
+    pub(crate) fn buffer(&self) -> Option<(&View, Mode)> {
+        match self {
+            Self::Scalar(_) => None,
+            Self::Buffer(view, mode) => Some((view, *mode)),
+        }
+    }
+
+    fn raw(&self) -> RawArg<'_> {
+        match self {
+            Self::Scalar(value) => RawArg::Scalar(*value),
+            Self::Buffer(view, _) => RawArg::Buffer { span: view.span(), len: view.len as u64 },
+        }
+    }
+}
+
+impl std::fmt::Debug for Bound {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Scalar(value) => value.fmt(f),
+            Self::Buffer(view, Mode::Read) => write!(f, "&[{}; {}]", view.ty, view.len),
+            Self::Buffer(view, _) => write!(f, "&mut [{}; {}]", view.ty, view.len),
+        }
+    }
+}
+
+/// Host memory that a transfer passes through.
+pub(crate) enum Staging {
+    Pinned(Lease),
+    /// The spare capacity of a vector of words, so that it is aligned for every element type.
+    Heap(Vec<u64>),
+}
+
+impl Staging {
+    pub(crate) fn address(&mut self) -> *mut u8 {
+        match self {
+            Self::Pinned(lease) => {
+                lease.span(0, 0).host_address().expect("pinned memory has a host address")
+            }
+            Self::Heap(words) => words.as_mut_ptr().cast(),
+        }
+    }
+}
+
+/// Where a download ends up.
+///
+/// # Safety
+/// The address has room for the download, and nothing else uses it until the download has retired.
+pub(crate) unsafe trait Landing: Send + Sync {
+    fn address(&self) -> *mut u8;
+}
+
+pub(crate) struct Launching {
+    pub(crate) kernel: Arc<Compiled>,
+    pub(crate) threads: [u64; 3],
+    pub(crate) block: Option<[u32; 3]>,
+    pub(crate) shared_bytes: u32,
+    pub(crate) timed: bool,
+}
+
+/// What an operation does to its arguments. A transfer's first one is its buffer, or its target.
+pub(crate) enum Work {
+    /// Only takes its turn, and inherits the failures of what it reads.
+    Nothing,
+    Launch(Launching),
+    Copy,
+    Fill(Scalar),
+    Clear,
+    Write(Staging),
+    Read(Arc<dyn Landing>, Option<Staging>),
+    Record,
+    /// Holds the stream until the host signals.
+    Await(Arc<Promise<Result<()>>>),
+    Callback(Box<dyn FnOnce() + Send>),
+}
+
+pub(super) struct Op {
+    pub(super) seq: u64,
+    pub(super) work: Work,
+    pub(super) args: Bounds,
+    /// Work of other queues that comes first.
+    pub(super) after: Vec<Point>,
+    pub(super) cancel: Option<CancelToken>,
+    /// Bytes that were allocated for it.
+    pub(super) weight: u64,
+    pub(super) outcome: Arc<Outcome>,
+    /// Why it was not submitted, or what went wrong when it was.
+    pub(super) error: Option<Error>,
+    receipt: Option<Box<dyn Receipt>>,
+    started: Option<Arc<dyn RawEvent>>,
+    queue: Arc<Queue>,
+}
+
+impl Op {
+    pub(super) fn new(
+        queue: &Arc<Queue>,
+        work: Work,
+        args: Bounds,
+        cancel: Option<&CancelToken>,
+    ) -> Box<Self> {
+        let staged = matches!(work, Work::Write(_) | Work::Read(..));
+        let buffers = args.iter().filter_map(Bound::buffer);
+        let new = buffers.filter(|&(_, mode)| staged || mode == Mode::Init);
+        Box::new(Self {
+            seq: 0,
+            weight: new.map(|(view, _)| view.bytes()).sum(),
+            work,
+            args,
+            after: Vec::new(),
+            cancel: cancel.cloned(),
+            outcome: Arc::default(),
+            error: None,
+            receipt: None,
+            started: None,
+            queue: queue.clone(),
+        })
+    }
+
+    pub(super) fn buffers(&self) -> impl Iterator<Item = (&View, Mode)> {
+        self.args.iter().filter_map(Bound::buffer)
+    }
+
+    /// The bytes of its first buffer.
+    fn bytes(&self) -> u64 {
+        self.buffers().next().map_or(0, |(view, _)| view.bytes())
+    }
+
+    /// The failure of something that it reads.
+    pub(super) fn inherited(&self) -> Option<Failure> {
+        self.buffers().filter(|(_, mode)| mode.reads()).find_map(|(view, _)| view.failure())
+    }
+
+    /// Whether running it is quicker than asking another thread to.
+    pub(super) fn is_tiny(&self) -> bool {
+        match &self.work {
+            Work::Nothing => true,
+            Work::Launch(launch) => launch.kernel.cost().is_some_and(|cost| {
+                launch.threads.iter().product::<u64>().saturating_mul(cost.max(1)) <= TINY
+            }),
+            _ => self.bytes() <= TINY,
+        }
+    }
+
+    /// Hands it to the back end. Nothing that is empty gets there.
+    pub(super) fn submit(&mut self, raw: &mut dyn RawStream) -> Result<()> {
+        let mut spans = self.args.iter().filter_map(Bound::buffer).map(|(view, _)| view.span());
+        // SAFETY: the stream checked that the buffers are this device's, that a launch's arguments
+        // match its kernel and that a transfer's lengths agree. The queue has put this operation
+        // after all that conflict with it, and keeps it, with all that it owns, until it is done.
+        unsafe {
+            match (&mut self.work, spans.next().filter(|span| span.bytes > 0), spans.next()) {
+                (Work::Copy, Some(to), Some(from)) => raw.copy(to, from),
+                (Work::Fill(value), Some(to), _) => raw.fill(to, *value),
+                (Work::Clear, Some(to), _) => raw.clear(to),
+                (Work::Write(staging), Some(to), _) => raw.write(to, staging.address()),
+                (Work::Read(_, Some(staging)), Some(from), _) => raw.read(staging.address(), from),
+                (Work::Read(landing, None), Some(from), _) => raw.read(landing.address(), from),
+                (Work::Record, ..) => self.stamp(raw),
+                (Work::Launch(launch), ..) => {
+                    let code = launch.kernel.code()?;
+                    if launch.threads.contains(&0) {
+                        return Ok(());
+                    }
+                    let timed = launch.timed;
+                    self.started = timed.then(|| raw.record(true)).transpose()?;
+                    let args: SmallVec<[_; 8]> = self.args.iter().map(Bound::raw).collect();
+                    let raw_launch = Launch {
+                        threads: launch.threads,
+                        block: launch.block,
+                        shared_bytes: launch.shared_bytes,
+                        args: &args,
+                        limits: &self.queue.backend.info.limits,
+                        stop: self.cancel.as_ref().map_or(&self.queue.abandoned, CancelToken::flag),
+                    };
+                    let launched = code.executor.launch(raw, &*code.executable, &raw_launch);
+                    self.receipt = launched.map_err(|error| self.explain(error))?;
+                    if timed { self.stamp(raw) } else { Ok(()) }
+                }
+                _ => Ok(()),
+            }
+        }
+    }
+
+    fn stamp(&self, raw: &mut dyn RawStream) -> Result<()> {
+        raw.record(true).map(|event| _ = self.outcome.stamp.set(event))
+    }
+
+    /// Zeroes the new buffers that it will now never fill. Its failure hides them too, but a later
+    /// kernel can lift that without writing every element.
+    pub(super) fn scrub(&self, raw: &mut dyn RawStream) {
+        for (view, _) in self.buffers().filter(|&(view, mode)| mode == Mode::Init && view.len > 0) {
+            // SAFETY: as in `submit`.
+            _ = unsafe { raw.fill(view.span(), Scalar::zero(Type::U8)) };
+        }
+    }
+
+    /// Collects the results of an operation that the device has finished.
+    pub(super) fn collect(&mut self) -> Result<()> {
+        if let Some(receipt) = self.receipt.take() {
+            receipt.redeem().map_err(|error| self.explain(error))?;
+        }
+        let (backend, bytes) = (&self.queue.backend, self.bytes());
+        let counters = backend.provider.counters();
+        match &mut self.work {
+            Work::Launch(launch) if !launch.threads.contains(&0) => {
+                if let (Some(start), Some(end)) = (&self.started, self.outcome.stamp.get()) {
+                    end.wait()?;
+                    _ = self.outcome.elapsed.set(end.elapsed_since(&**start)?);
+                }
+                launch.kernel.count_run(self.outcome.elapsed.get().copied());
+                counters.launches.fetch_add(1, Relaxed);
+            }
+            Work::Copy => _ = counters.bytes_copied.fetch_add(bytes, Relaxed),
+            Work::Write(_) => backend.count_upload(bytes),
+            Work::Read(landing, staging) => {
+                if let Some(staging) = staging {
+                    let (to, from) = (landing.address(), staging.address());
+                    // SAFETY: both have room for the buffer's bytes, and the device has let go.
+                    unsafe { backend.context.copy_host(to, from, bytes as usize) };
+                }
+                counters.bytes_downloaded.fetch_add(bytes, Relaxed);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn explain(&self, error: LaunchError) -> Error {
+        match (error, &self.work) {
+            (LaunchError::Other(error), _) => error,
+            (LaunchError::Fault(fault), Work::Launch(launch)) => {
+                launch.kernel.explain(fault, &self.args)
+            }
+            (LaunchError::Fault(fault), _) => Error::invalid(fault.to_string()),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! A place in a queue, and the ways to wait for it.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Acquire;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use super::Queue;
+use super::dispatch::{Obstacle, Role};
+use crate::cancel::park_on;
+use crate::{CancelToken, Error, Result};
+
+/// Rounds of spinning, some microseconds in all, before a waiter goes to sleep. They cover the short
+/// work of another thread that shares the stream.
+const SPINS: u32 = 64;
+
+thread_local! {
+    /// The id of the queue whose callback this thread is running, or 0.
+    static CALLING: Cell<u64> = const { Cell::new(0) };
+}
+
+pub(super) fn in_callback() -> bool {
+    CALLING.get() != 0
+}
+
+pub(super) fn as_callback<R>(queue: &Queue, call: impl FnOnce() -> R) -> R {
+    CALLING.set(queue.id);
+    let result = call();
+    CALLING.set(0);
+    result
+}
+
+/// The moment at which operation `seq` of a queue, and all before it, have retired.
+#[derive(Clone)]
+pub(crate) struct Point {
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) seq: u64,
+}
+
+impl Point {
+    #[inline]
+    pub(crate) fn is_done(&self) -> bool {
+        self.queue.retired() >= self.seq
+    }
+
+    /// Like [`is_done`](Self::is_done), but asks the device for news.
+    pub(crate) fn query(&self) -> bool {
+        if !self.is_done() && self.queue.backend.process.check().is_ok() {
+            self.queue.settle_finished(self.seq);
+        }
+        self.is_done()
+    }
+
+    /// Adds it to a list that has at most one point for each queue.
+    pub(crate) fn merge_into(self, points: &mut Vec<Self>) {
+        match points.iter_mut().find(|point| Arc::ptr_eq(&point.queue, &self.queue)) {
+            Some(point) => point.seq = point.seq.max(self.seq),
+            None => points.push(self),
+        }
+    }
+
+    /// Fails if this thread could wait for it for ever.
+    fn check_reachable(&self) -> Result<()> {
+        self.queue.backend.process.check()?;
+        if in_callback() && self.needs(CALLING.get(), &mut Vec::new()) {
+            return Err(Error::Deadlock("a callback waits for later work of its own stream"));
+        }
+        Ok(())
+    }
+
+    /// Whether it comes after pending work of the queue with this id.
+    fn needs(&self, id: u64, visited: &mut Vec<(u64, u64)>) -> bool {
+        if self.is_done() || visited.iter().any(|&(q, seq)| q == self.queue.id && seq >= self.seq) {
+            return false;
+        }
+        visited.push((self.queue.id, self.seq));
+        self.queue.id == id || {
+            let state = self.queue.state.lock();
+            let ops = state.waiting.iter().take_while(|op| op.seq <= self.seq);
+            let earlier: Vec<_> = ops.flat_map(|op| op.after.iter().cloned()).collect();
+            drop(state);
+            earlier.iter().any(|point| point.needs(id, visited))
+        }
+    }
+
+    /// Whether it has passed; if not, `waker` is woken when it has.
+    pub(crate) fn poll(&self, waker: &Waker) -> Poll<Result<()>> {
+        if self.is_done() {
+            return Poll::Ready(Ok(()));
+        }
+        self.check_reachable()?;
+        let mut state = self.queue.state.lock();
+        if self.is_done() {
+            return Poll::Ready(Ok(()));
+        }
+        if !state.wakers.iter().any(|(seq, known)| *seq == self.seq && known.will_wake(waker)) {
+            state.wakers.push((self.seq, waker.clone()));
+            drop(state);
+            self.queue.wake_worker();
+        }
+        Poll::Pending
+    }
+
+    /// Blocks until it has passed.
+    #[inline]
+    pub(crate) fn wait(
+        &self,
+        timeout: Option<Duration>,
+        cancel: Option<&CancelToken>,
+    ) -> Result<()> {
+        if self.is_done() {
+            return Ok(());
+        }
+        self.check_reachable()?;
+        // A thread that may have to leave early cannot take on work of unknown length.
+        if timeout.is_none() && cancel.is_none() {
+            for _ in 0..SPINS {
+                if self.help() {
+                    return Ok(());
+                }
+                (0..8).for_each(|_| std::hint::spin_loop());
+            }
+        }
+        park_on(timeout, cancel, |waker| self.poll(waker))
+    }
+
+    /// Does on this thread what can be done towards reaching it, and says whether that was enough.
+    fn help(&self) -> bool {
+        let queue = &self.queue;
+        while !self.is_done() {
+            let obstacle = queue.dispatch(&mut queue.state.lock(), Role::Waiter, self.seq);
+            match obstacle {
+                Some(Obstacle::Behind(earlier)) if earlier.help() => {}
+                None if queue.submitted.load(Acquire) >= self.seq => queue.settle(self.seq),
+                _ => return self.is_done(),
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,58 @@
+//! The thread that keeps a queue moving when nobody else does.
+//!
+//! Waking a thread costs more than a small launch. So while a stream is in use its worker only dozes,
+//! and finds new work by itself; enqueuers wake it after a pause, and waiters when they go to sleep.
+
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::Duration;
+
+use gpubridge_abstractions::task::{spawn, thread_waker};
+
+use super::Queue;
+use super::dispatch::Role;
+use crate::Result;
+
+/// The longest that work which nobody waits for goes unnoticed.
+const DOZE: Duration = Duration::from_micros(500);
+
+impl Queue {
+    pub(super) fn start_worker(self: &Arc<Self>) -> Result<()> {
+        self.state.lock().worker_parked = true;
+        let queue = Arc::downgrade(self);
+        let worker = spawn("stream", move || work(&queue))?;
+        _ = self.worker.set(worker.thread().clone());
+        Ok(())
+    }
+
+    pub(crate) fn wake_worker(&self) {
+        if let Some(worker) = self.worker.get() {
+            worker.unpark();
+        }
+    }
+
+    fn progress(&self) -> [u64; 3] {
+        [&self.enqueued, &self.submitted, &self.retired].map(|stage| stage.load(Acquire))
+    }
+}
+
+/// Pending operations keep their queue alive, so this ends when it is both idle and dropped.
+fn work(queue: &Weak<Queue>) {
+    let waker = thread_waker();
+    let mut seen = [0; 3];
+    while let Some(queue) = queue.upgrade() {
+        let obstacle = queue.dispatch(&mut queue.state.lock(), Role::Worker, u64::MAX);
+        queue.settle(queue.submitted.load(Acquire));
+        if obstacle.is_some_and(|obstacle| obstacle.is_gone(&waker)) {
+            continue;
+        }
+        // After a whole round without news, whoever brings some must wake this thread.
+        let mut state = queue.state.lock();
+        let quiet = std::mem::replace(&mut seen, queue.progress()) == seen;
+        state.worker_parked = quiet;
+        drop(state);
+        drop(queue);
+        if quiet { thread::park() } else { thread::park_timeout(DOZE) }
+    }
+}

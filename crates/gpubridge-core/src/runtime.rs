@@ -1,0 +1,249 @@
+//! The registry of providers, and the choice of a device.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::backend::Backend;
+use crate::ir::Kernel;
+use crate::kernel::{Toolchains, generate};
+use crate::{
+    AcceleratorKind, Capabilities, CompileOptions, Config, Device, DeviceClass, DeviceInfo, Error,
+    GenerationContext, Provider, Result, Source,
+};
+
+/// A device, which is opened when it is first asked for.
+struct Slot {
+    provider: Arc<dyn Provider>,
+    index: usize,
+    info: DeviceInfo,
+    open: Mutex<Option<Device>>,
+}
+
+/// A provider, whose driver is loaded when its devices are first asked for.
+struct Entry {
+    provider: Arc<dyn Provider>,
+    slots: OnceLock<Result<Vec<Slot>>>,
+}
+
+/// A set of back ends, and the devices that have been opened on them.
+///
+/// ```
+/// use gpubridge_core::{Capabilities, Config, Runtime};
+///
+/// let config = Config::default().pool_limit(1 << 30);
+/// let runtime = Runtime::with_config(config).with(gpubridge_cpu::CpuProvider::new());
+/// let choice = runtime.select(Capabilities::default().f64(true))?;
+/// assert_eq!(choice.device, runtime.device(choice.device.id())?);
+/// # Ok::<(), gpubridge_core::Error>(())
+/// ```
+#[derive(Default)]
+pub struct Runtime {
+    config: Arc<Config>,
+    entries: Vec<Entry>,
+    toolchains: Arc<Toolchains>,
+}
+
+/// A chosen device, and why it was not a better one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Selection {
+    /// The device.
+    pub device: Device,
+    /// The providers and devices that were passed over, by name, each with its reason.
+    pub skipped: Vec<(String, Error)>,
+}
+
+impl Runtime {
+    /// A runtime with no providers.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A runtime with no providers, and these settings.
+    pub fn with_config(config: Config) -> Self {
+        Self { config: Arc::new(config), ..Self::default() }
+    }
+
+    /// Adds a provider, in place of any with the same id. No driver is loaded yet.
+    #[must_use]
+    pub fn with(mut self, provider: impl Provider) -> Self {
+        self.register(Arc::new(provider));
+        self
+    }
+
+    /// Like [`with`](Self::with), for a provider that is shared.
+    pub fn register(&mut self, provider: Arc<dyn Provider>) {
+        self.entries.retain(|entry| entry.provider.id() != provider.id());
+        self.entries.push(Entry { provider, slots: OnceLock::new() });
+    }
+
+    /// Its settings.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// Its providers, available or not.
+    pub fn providers(&self) -> impl Iterator<Item = &Arc<dyn Provider>> {
+        self.entries.iter().map(|entry| &entry.provider)
+    }
+
+    /// The devices of the provider with this id, or the reason why it has none.
+    pub fn devices_of(&self, provider: &str) -> Result<Vec<DeviceInfo>> {
+        Ok(self.slots(self.entry(provider)?)?.iter().map(|slot| slot.info.clone()).collect())
+    }
+
+    /// The devices of every available provider, in the order in which they are preferred: GPUs, CUDA
+    /// before OpenCL; `cpu`; CPUs behind a driver; and devices for debugging.
+    pub fn devices(&self) -> Vec<DeviceInfo> {
+        self.ranked().into_iter().map(|slot| slot.info.clone()).collect()
+    }
+
+    /// Opens the device with this name, or fails: it is never replaced by another. A provider's id
+    /// alone stands for its first device. No other provider's driver is loaded.
+    pub fn device(&self, name: &str) -> Result<Device> {
+        let owners = self.entries.iter().filter(|entry| {
+            let rest = name.strip_prefix(entry.provider.id());
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+        });
+        if let Some(entry) = owners.max_by_key(|entry| entry.provider.id().len()) {
+            let slots = self.slots(entry)?;
+            let first = slots.first().filter(|_| name == entry.provider.id());
+            if let Some(slot) = slots.iter().find(|slot| slot.info.id == name).or(first) {
+                return self.open(slot);
+            }
+        }
+        let known: Vec<_> = self.ranked().iter().map(|slot| slot.info.id.as_str()).collect();
+        let known = if known.is_empty() { "none".into() } else { known.join(", ").into() };
+        Err(Error::UnknownDevice { name: name.into(), known })
+    }
+
+    /// The device that the configuration or `GPUBRIDGE_DEVICE` names, else the best healthy one.
+    pub fn default_device(&self) -> Result<Device> {
+        self.select(Capabilities::default()).map(|selection| selection.device)
+    }
+
+    /// Like [`default_device`](Self::default_device), for a device that has these capabilities. One
+    /// that was named and lacks them is an error.
+    pub fn select(&self, required: Capabilities) -> Result<Selection> {
+        let capable = |info: &DeviceInfo| match info.capabilities.missing(required).join(", ") {
+            missing if missing.is_empty() => Ok(()),
+            missing => {
+                Err(Error::Unsupported { device: info.id.as_str().into(), feature: missing.into() })
+            }
+        };
+        let from_env =
+            || Some(std::env::var_os("GPUBRIDGE_DEVICE")?.to_string_lossy().into_owned());
+        if let Some(name) = self.config.device.clone().or_else(from_env).filter(|n| !n.is_empty()) {
+            let device = self.device(name.trim())?;
+            return capable(device.info()).map(|()| Selection { device, skipped: Vec::new() });
+        }
+
+        let mut skipped = Vec::new();
+        for entry in &self.entries {
+            if let Err(reason) = self.slots(entry) {
+                tracing::info!(provider = entry.provider.id(), %reason, "passing over a back end");
+                skipped.push((entry.provider.id().to_owned(), reason));
+            }
+        }
+        for slot in self.ranked().into_iter().filter(|slot| slot.info.class != DeviceClass::Debug) {
+            let device = capable(&slot.info).and_then(|()| self.open(slot));
+            match device.and_then(|device| device.check_fit().map(|()| device)) {
+                Ok(device) => return Ok(Selection { device, skipped }),
+                Err(Error::Forked) => return Err(Error::Forked),
+                Err(reason) => {
+                    tracing::warn!(device = slot.info.id, %reason, "passing over a device");
+                    skipped.push((slot.info.id.clone(), reason));
+                }
+            }
+        }
+        let reasons: Vec<_> = skipped.iter().map(|(name, why)| format!("{name}: {why}")).collect();
+        let reason =
+            if reasons.is_empty() { "no provider offers one".into() } else { reasons.join("; ") };
+        Err(Error::unavailable("a suitable device", reason))
+    }
+
+    /// The code that the provider with this id generates for a kernel. It needs no driver.
+    pub fn generate(
+        &self,
+        provider: &str,
+        kernel: &Kernel,
+        context: &GenerationContext,
+        options: &CompileOptions,
+    ) -> Result<Source> {
+        let generator = self.entry(provider)?.provider.generator();
+        generate(&*generator, kernel, context, options).map(|(source, _)| source)
+    }
+
+    /// [Shuts down](Device::shutdown) the open devices of the provider with this id, and then the
+    /// provider. It gives the first error, after doing all that it can.
+    pub async fn shutdown_provider(&self, provider: &str, timeout: Duration) -> Result<()> {
+        let (entry, start) = (self.entry(provider)?, Instant::now());
+        let Some(Ok(slots)) = entry.slots.get() else { return Ok(()) };
+        let mut result = Ok(());
+        for slot in slots {
+            let Some(device) = slot.open.lock().clone() else { continue };
+            result = result.and(device.shutdown(timeout.saturating_sub(start.elapsed())).await);
+        }
+        result.and(entry.provider.shutdown().await)
+    }
+
+    /// [Shuts down](Self::shutdown_provider) every provider, within one time limit.
+    pub async fn shutdown(&self, timeout: Duration) -> Result<()> {
+        let (mut result, start) = (Ok(()), Instant::now());
+        for entry in &self.entries {
+            let left = timeout.saturating_sub(start.elapsed());
+            result = result.and(self.shutdown_provider(entry.provider.id(), left).await);
+        }
+        result
+    }
+
+    fn entry(&self, id: &str) -> Result<&Entry> {
+        let entry = self.entries.iter().find(|entry| entry.provider.id() == id);
+        entry.ok_or_else(|| Error::unavailable(id, "no such back end is registered"))
+    }
+
+    fn slots<'a>(&self, Entry { provider, slots }: &'a Entry) -> Result<&'a [Slot]> {
+        let list = || {
+            provider.initialize(&self.config)?;
+            provider.availability()?;
+            let slot =
+                |(index, info)| Slot { provider: provider.clone(), index, info, open: None.into() };
+            Ok(provider.device_manager().devices()?.into_iter().enumerate().map(slot).collect())
+        };
+        slots.get_or_init(list).as_deref().map_err(Error::clone)
+    }
+
+    fn ranked(&self) -> Vec<&Slot> {
+        let available = self.entries.iter().filter_map(|entry| self.slots(entry).ok());
+        let mut slots: Vec<_> = available.flatten().collect();
+        slots.sort_by_key(|Slot { info, .. }| match (info.class, info.kind) {
+            (DeviceClass::Gpu, kind) => (0, kind),
+            (DeviceClass::Debug, kind) => (3, kind),
+            (_, kind @ AcceleratorKind::Cpu) => (1, kind),
+            (_, kind) => (2, kind),
+        });
+        slots
+    }
+
+    fn open(&self, slot: &Slot) -> Result<Device> {
+        let mut open = slot.open.lock();
+        if let Some(device) = &*open {
+            return device.backend().process.check().map(|()| device.clone());
+        }
+        let backend = Backend::open(&slot.provider, slot.index, slot.info.clone(), &self.config)?;
+        Ok(open.insert(Device::new(backend, &self.toolchains)?).clone())
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let providers: Vec<_> = self.providers().map(|provider| provider.id()).collect();
+        f.debug_struct("Runtime")
+            .field("providers", &providers)
+            .field("config", &self.config)
+            .finish()
+    }
+}

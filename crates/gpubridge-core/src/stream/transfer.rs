@@ -1,0 +1,222 @@
+//! Making buffers, and moving their elements.
+
+use smallvec::smallvec;
+
+use super::Stream;
+use crate::backend::host_vec;
+use crate::completion::Arrivals;
+use crate::ir::{Element, Scalar, Type};
+use crate::memory::{Mode, View};
+use crate::queue::{Bound, Staging, Work};
+use crate::{AnyBuffer, Buffer, Completion, Download, Error, Result, Slice, SliceMut};
+
+impl Stream {
+    /// A buffer that is meant to be written before it is read. It holds zeros, but a checking device
+    /// reports reading them.
+    pub fn alloc<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        self.create(T::TYPE, len, Work::Clear)
+    }
+
+    /// [`alloc`](Self::alloc), for a type that is known only at run time.
+    pub fn alloc_untyped(&self, ty: Type, len: usize) -> Result<AnyBuffer> {
+        self.create(ty, len, Work::Clear)
+    }
+
+    /// A buffer of zeros.
+    pub fn zeros<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        self.full(len, T::default())
+    }
+
+    /// A buffer with `value` in every element.
+    pub fn full<T: Element>(&self, len: usize, value: T) -> Result<Buffer<T>> {
+        self.create(T::TYPE, len, Work::Fill(value.into()))
+    }
+
+    fn create<T>(&self, ty: Type, len: usize, work: Work) -> Result<Buffer<T>> {
+        self.admit()?;
+        let view = View::allocate(&self.device, ty, len)?;
+        self.enqueue(work, smallvec![Bound::Buffer(view.clone(), Mode::Init)])?;
+        Ok(Buffer::new(view))
+    }
+
+    /// A buffer with a copy of `data`, which is not needed after the call.
+    pub fn upload<T: Element>(&self, data: &[T]) -> Result<Buffer<T>> {
+        let copy = |to| {
+            // SAFETY: `create_from` gives room for so many elements, in memory of its own.
+            unsafe { self.copy_host(to, data) };
+            Ok(())
+        };
+        self.create_from(T::TYPE, data.len(), copy).map(Buffer::new)
+    }
+
+    /// A buffer whose elements `fill` writes, starting from zeros. That saves the host a copy of the
+    /// data: on the CPU, `fill` writes to the buffer itself.
+    pub fn upload_with<T: Element, E: From<Error>>(
+        &self,
+        len: usize,
+        fill: impl FnOnce(&mut [T]) -> Result<(), E>,
+    ) -> Result<Buffer<T>, E> {
+        // SAFETY: the type is that of the elements.
+        unsafe { self.create_with(T::TYPE, len, fill) }.map(Buffer::new)
+    }
+
+    /// [`upload_with`](Self::upload_with), for a type that is known only at run time. The bytes are
+    /// aligned for it, and in the host's order.
+    pub fn upload_bytes_with<E: From<Error>>(
+        &self,
+        ty: Type,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
+    ) -> Result<AnyBuffer, E> {
+        // SAFETY: every element is a whole number of bytes.
+        unsafe { self.create_with(ty, len, fill) }.map(Buffer::new)
+    }
+
+    /// # Safety
+    /// The size of `ty` is a multiple of that of `T`.
+    unsafe fn create_with<T: Element, E: From<Error>>(
+        &self,
+        ty: Type,
+        len: usize,
+        fill: impl FnOnce(&mut [T]) -> Result<(), E>,
+    ) -> Result<View, E> {
+        self.create_from(ty, len, |to| {
+            let (to, count) = (to.cast::<T>(), len * (ty.size() / size_of::<T>()));
+            // SAFETY: there is aligned room for them that nothing else uses, and zeros are valid.
+            fill(unsafe {
+                to.write_bytes(0, count);
+                std::slice::from_raw_parts_mut(to, count)
+            })
+        })
+    }
+
+    /// Makes a buffer of the bytes that `write` puts at an address, which is aligned for any element.
+    fn create_from<E: From<Error>>(
+        &self,
+        ty: Type,
+        len: usize,
+        write: impl FnOnce(*mut u8) -> Result<(), E>,
+    ) -> Result<View, E> {
+        self.admit()?;
+        self.queue.check_open()?;
+        let view = View::allocate(&self.device, ty, len)?;
+        if let Some(address) = view.span().host_address() {
+            write(address)?;
+            self.device.backend().count_upload(view.bytes());
+        } else {
+            let mut staging = self.staging(view.bytes())?;
+            write(staging.address())?;
+            self.enqueue(Work::Write(staging), smallvec![Bound::Buffer(view.clone(), Mode::Init)])?;
+        }
+        Ok(view)
+    }
+
+    /// Overwrites a buffer or slice with `data`, which has its length and is not needed after the call.
+    pub fn write<'a, T: Element>(
+        &self,
+        to: impl Into<SliceMut<'a, T>>,
+        data: &[T],
+    ) -> Result<Completion> {
+        let view = to.into().view();
+        view.check_device(&self.device)?;
+        view.check_len("the target of a write", data.len())?;
+        self.admit()?;
+        self.queue.check_open()?;
+        // SAFETY: the view and the staging memory have room for `data`. The view is borrowed
+        // mutably, so no one has lent its memory out as `data`.
+        let copy = |to| unsafe { self.copy_host(to, data) };
+        if view.write_in_place(copy) {
+            self.device.backend().count_upload(view.bytes());
+            return self.enqueue(Work::Nothing, smallvec![]);
+        }
+        let mut staging = self.staging(view.bytes())?;
+        copy(staging.address());
+        self.enqueue(Work::Write(staging), smallvec![Bound::Buffer(view, Mode::Overwrite)])
+    }
+
+    fn staging(&self, bytes: u64) -> Result<Staging> {
+        let heap = || host_vec(bytes.div_ceil(8) as usize).map(Staging::Heap);
+        self.device.backend().pinned(bytes).map_or_else(heap, Ok)
+    }
+
+    /// # Safety
+    /// `to` has room for `data`, and does not overlap it.
+    unsafe fn copy_host<T: Element>(&self, to: *mut u8, data: &[T]) {
+        // SAFETY: the caller's promise.
+        unsafe { self.device.context().copy_host(to, data.as_ptr().cast(), size_of_val(data)) }
+    }
+
+    /// Sets every element of a buffer or slice to `value`.
+    pub fn fill<'a, T: Element>(
+        &self,
+        to: impl Into<SliceMut<'a, T>>,
+        value: T,
+    ) -> Result<Completion> {
+        self.admit()?;
+        let to = Bound::Buffer(to.into().view(), Mode::Overwrite);
+        self.enqueue(Work::Fill(Scalar::from(value)), smallvec![to])
+    }
+
+    /// Copies between two buffers or slices of this device, of one type and length.
+    pub fn copy<'a, T: 'a>(
+        &self,
+        to: impl Into<SliceMut<'a, T>>,
+        from: impl Into<Slice<'a, T>>,
+    ) -> Result<Completion> {
+        self.admit()?;
+        self.copy_views(to.into().view(), from.into().view())
+    }
+
+    /// The views do not overlap.
+    pub(super) fn copy_views(&self, to: View, from: View) -> Result<Completion> {
+        to.check_type("the target of a copy", from.ty)?;
+        to.check_len("the target of a copy", from.len)?;
+        let args = smallvec![Bound::Buffer(to, Mode::Overwrite), Bound::Buffer(from, Mode::Read)];
+        self.enqueue(Work::Copy, args)
+    }
+
+    /// Copies the elements of a buffer or slice to a new vector, as they are at this point of the stream.
+    pub fn download<'a, T: Element>(&self, from: impl Into<Slice<'a, T>>) -> Download<T> {
+        self.download_as(from.into().view())
+    }
+
+    fn download_as<T: Element>(&self, view: View) -> Download<T> {
+        Download(self.admit().and_then(|()| {
+            let arrivals = Arrivals::new(view.bytes())?;
+            let work = Work::Read(arrivals.clone(), self.device.backend().pinned(view.bytes()));
+            Ok((self.enqueue(work, smallvec![Bound::Buffer(view, Mode::Read)])?, arrivals))
+        }))
+    }
+
+    /// Blocks until the elements of a buffer or slice are ready, and lends them to `read`. On the CPU
+    /// that copies nothing.
+    pub fn read_with<'a, T: Element, R>(
+        &self,
+        from: impl Into<Slice<'a, T>>,
+        read: impl FnOnce(&[T]) -> R,
+    ) -> Result<R> {
+        self.read_bytes_with(from, |bytes| match bytemuck::checked::try_cast_slice(bytes) {
+            Ok(elements) => read(elements),
+            // Only a `bool` can be invalid.
+            Err(_) => read(&bytes.iter().map(|&byte| T::from_raw(byte.into())).collect::<Vec<_>>()),
+        })
+    }
+
+    /// [`read_with`](Self::read_with), for any type. The bytes are aligned for it.
+    pub fn read_bytes_with<'a, T: 'a, R>(
+        &self,
+        from: impl Into<Slice<'a, T>>,
+        read: impl FnOnce(&[u8]) -> R,
+    ) -> Result<R> {
+        let view = from.into().view();
+        let bytes = view.bytes() as usize;
+        let Some(address) = view.span().host_address() else {
+            let words = self.download_as::<u64>(view).wait()?;
+            return Ok(read(&bytemuck::cast_slice(&words)[..bytes]));
+        };
+        self.admit()?;
+        self.enqueue(Work::Nothing, smallvec![Bound::Buffer(view, Mode::Read)])?.wait()?;
+        // SAFETY: earlier writes are done, and `from` borrows the elements, so there are no later ones.
+        Ok(read(unsafe { std::slice::from_raw_parts(address, bytes) }))
+    }
+}

@@ -1,0 +1,181 @@
+//! Compiling a kernel, and running it on all the cores.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::io::Write;
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use gpubridge_abstractions::{
+    CompileOptions, Compiler, Context, Error, Executable, Executor, FloatMode, GenerationContext,
+    Generator, Language, Launch, LaunchError, RawArg, RawStream, Receipt, Result, Source, downcast,
+};
+use gpubridge_ir::{Fault, Kernel};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use crate::Isa;
+use crate::program::{self, Program, Scratch, Target};
+use crate::provider::{Cpu, CpuContext};
+use crate::stream::{CpuStream, address};
+use crate::threads::{Split, Threads};
+
+// Amounts of work, in IR instructions. Vector code runs some tens of them in a nanosecond.
+/// The least that is worth waking another core for.
+const PARALLEL_WORK: u64 = 1 << 19;
+/// The least that is worth taking from a shared counter.
+const LEAST_WORK: u64 = 1 << 15;
+/// The most between two looks at the stop flag.
+const MOST_WORK: u64 = 1 << 25;
+
+struct CpuKernel {
+    program: Program,
+    isa: Isa,
+    runnable: bool,
+}
+
+// SAFETY: the source is the kernel itself.
+unsafe impl Generator for Cpu {
+    fn generate(
+        &self,
+        kernel: &Arc<Kernel>,
+        _: &GenerationContext,
+        _: &CompileOptions,
+    ) -> Result<Source> {
+        Ok(Source::generated(kernel, Language::Ir, "", String::new()))
+    }
+}
+
+// SAFETY: `Program` does what the kernel means.
+unsafe impl Compiler for Cpu {
+    fn is_slow(&self) -> bool {
+        false
+    }
+
+    fn compile(
+        &self,
+        context: &dyn Context,
+        source: &Source,
+        generation: &GenerationContext,
+        options: &CompileOptions,
+    ) -> Result<Arc<dyn Executable>> {
+        let (Language::Ir, Some(kernel)) = (source.language, &source.kernel) else {
+            let feature = format!("source code in {:?}", source.language).into();
+            return Err(Error::Unsupported { device: "cpu".into(), feature });
+        };
+        let refuse = |log: String| Error::Compile {
+            kernel: source.name.clone(),
+            code: None,
+            log: log.into(),
+        };
+        let isa = match &options.architecture {
+            Some(name) => name.parse().map_err(refuse)?,
+            None => downcast::<CpuContext>(context)?.isa,
+        };
+        let mut target = Target::new(isa);
+        target.registers = options.max_registers;
+        target.vector_access = generation.vector_access;
+        target.line_info = options.line_info;
+        let program = Program::compile(kernel, target).map_err(refuse)?;
+        Ok(Arc::new(CpuKernel { program, isa, runnable: isa.is_available() }))
+    }
+}
+
+impl Executable for CpuKernel {
+    fn listing(&self) -> String {
+        self.program.listing()
+    }
+
+    fn size(&self) -> usize {
+        self.program.size()
+    }
+
+    fn cost(&self) -> Option<u64> {
+        let threads = self.program.kernel().block().map_or(1, |block| block.iter().product());
+        self.program.cost().map(|cost| cost.div_ceil(threads.into()))
+    }
+}
+
+/// A line that cannot be printed does not fail the kernel.
+pub(crate) fn print(line: &str) {
+    _ = writeln!(std::io::stdout(), "{line}");
+}
+
+// SAFETY: the launch is done on return, and `Program` writes only to outputs.
+unsafe impl Executor for Cpu {
+    unsafe fn launch(
+        &self,
+        stream: &mut dyn RawStream,
+        executable: &dyn Executable,
+        launch: &Launch<'_>,
+    ) -> Result<Option<Box<dyn Receipt>>, LaunchError> {
+        let CpuStream { threads } = downcast(stream as &dyn Any)?;
+        let CpuKernel { program, isa, runnable } = downcast(executable)?;
+        if !runnable {
+            return Err(
+                Error::Unsupported { device: "cpu".into(), feature: isa.name().into() }.into()
+            );
+        }
+        let mut args = SmallVec::<[_; 8]>::with_capacity(launch.args.len());
+        for arg in launch.args {
+            args.push(match *arg {
+                RawArg::Scalar(value) => program::Arg { word: value.bits(), len: 0 },
+                RawArg::Buffer { span, len } => program::Arg { word: address(span)? as u64, len },
+            });
+        }
+        let Launch { threads: count, stop, .. } = *launch;
+        let launch = program::Launch { threads: count, args: &args, stop, print: &print };
+        // SAFETY: the caller's promise.
+        let result = unsafe { run(threads, program, &launch) };
+        if stop.load(Relaxed) {
+            return Err(Error::Cancelled.into());
+        }
+        Ok(result.map(|()| None)?)
+    }
+}
+
+/// Runs a whole launch. Of several faults it gives the one in the lowest piece, whichever came first.
+///
+/// # Safety
+/// As for [`Program::run`], in any floating-point mode.
+unsafe fn run(
+    threads: &Threads,
+    program: &Program,
+    launch: &program::Launch<'_>,
+) -> Result<(), Fault> {
+    thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
+    let run = |units: Range<u64>| {
+        // SAFETY: the caller's promise; both callers below set the mode.
+        let run = |scratch: &mut Scratch| unsafe { program.run(launch, units.clone(), scratch) };
+        let kept = SCRATCH.try_with(|scratch| run(&mut scratch.borrow_mut()));
+        kept.unwrap_or_else(|_| run(&mut Scratch::default()))
+    };
+
+    let kernel = program.kernel();
+    let total: u64 = kernel.grid(launch.threads).iter().product();
+    let step = if kernel.block().is_some() { 1 } else { 64 };
+    let cost = program.cost().map(|cost| cost.max(1));
+    if total <= step || cost.is_some_and(|cost| total.saturating_mul(cost) < PARALLEL_WORK) {
+        let _mode = FloatMode::standard();
+        return run(0..total);
+    }
+
+    let grain = cost.map_or(1, |cost| LEAST_WORK.div_ceil(cost)).next_multiple_of(step);
+    let most = MOST_WORK / cost.unwrap_or(kernel.value_count().max(1) as u64);
+    let (first_fault, fault) = (AtomicU64::new(u64::MAX), Mutex::new(None));
+    threads.run(Split { total, grain, most }, &|units| {
+        let start = units.start;
+        if start > first_fault.load(Relaxed) || launch.stop.load(Relaxed) {
+            return ControlFlow::Break(());
+        }
+        if let Err(new) = run(units) {
+            let mut fault = fault.lock();
+            if first_fault.fetch_min(start, Relaxed) > start {
+                *fault = Some(new);
+            }
+        }
+        ControlFlow::Continue(())
+    });
+    fault.into_inner().map_or(Ok(()), Err)
+}

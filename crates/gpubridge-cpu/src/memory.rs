@@ -1,0 +1,57 @@
+//! Memory, straight from the operating system.
+
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use gpubridge_abstractions::{
+    ALIGNMENT, Allocation, Allocator, Context, Error, NativeHandle, Placement, Result,
+};
+use memmap2::{MmapOptions, MmapRaw};
+
+use crate::provider::Cpu;
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// How much further into its pages each allocation starts than the one before: a page and a third.
+/// A kernel walks its buffers in step. If their addresses had the same low bits they would compete
+/// for the same cache sets, and each load would seem to depend on a store to another buffer.
+const STAGGER: usize = 85 * ALIGNMENT as usize;
+
+struct Pages {
+    map: MmapRaw,
+    start: usize,
+}
+
+// SAFETY: each allocation is a mapping of its own, and starts at a multiple of `ALIGNMENT` in it.
+unsafe impl Allocator for Cpu {
+    fn allocate(&self, _: &dyn Context, bytes: u64, _: Placement) -> Result<Box<dyn Allocation>> {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let exhausted = || Error::OutOfMemory { requested: bytes.into(), available: None };
+        let bytes = usize::try_from(bytes).map_err(|_| exhausted())?;
+        let huge = bytes >= HUGE_PAGE;
+        let stagger = COUNT.fetch_add(1, Relaxed) % 32 * STAGGER;
+        let (align, stagger) = if huge { (HUGE_PAGE, stagger) } else { (1, stagger % 4096) };
+
+        let len = bytes.checked_add(align - 1 + stagger).ok_or_else(exhausted)?;
+        let map = MmapRaw::from(MmapOptions::new().len(len).map_anon().map_err(|_| exhausted())?);
+        let base = map.as_ptr().align_offset(align);
+        // Only whole huge pages of data, so that the last one wastes nothing. It is just advice.
+        #[cfg(target_os = "linux")]
+        if huge {
+            let len = (stagger + bytes) / HUGE_PAGE * HUGE_PAGE;
+            _ = map.advise_range(memmap2::Advice::HugePage, base, len);
+        }
+        Ok(Box::new(Pages { map, start: base + stagger }))
+    }
+}
+
+// SAFETY: anonymous pages start as zeros, and stay mapped until the drop.
+unsafe impl Allocation for Pages {
+    fn host_address(&self) -> Option<NonNull<u8>> {
+        NonNull::new(self.map.as_mut_ptr().wrapping_add(self.start))
+    }
+
+    fn native_handle(&self) -> Option<NativeHandle> {
+        self.host_address().map(|address| NativeHandle(address.as_ptr() as usize))
+    }
+}

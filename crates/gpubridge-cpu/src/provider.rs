@@ -1,0 +1,174 @@
+//! The provider, and its device.
+
+use std::sync::{Arc, OnceLock};
+
+use gpubridge_abstractions::{
+    AcceleratorKind, Allocator, Capabilities, Compiler, Config, Context, Counters, DeviceClass,
+    DeviceInfo, DeviceManager, Error, Executor, Generator, Limits, Provider, RawStream, Result,
+};
+
+use crate::stream::CpuStream;
+use crate::threads::Threads;
+use crate::{Isa, machine};
+
+/// More threads than this are a mistake in a setting.
+const MAX_THREADS: usize = 4096;
+
+/// The back end for the host's own cores, whose device is `cpu`.
+///
+/// | Setting | Else | Else |
+/// |---|---|---|
+/// | [`isa`](Self::isa) | `GPUBRIDGE_CPU_ISA` | the best that the processor has |
+/// | [`threads`](Self::threads), or the runtime's `concurrency` | `GPUBRIDGE_THREADS` | one for each core that the process may use |
+#[derive(Debug, Default)]
+pub struct CpuProvider {
+    isa: Option<Isa>,
+    threads: OnceLock<usize>,
+    counters: Counters,
+}
+
+/// The generator, compiler, executor and allocator, none of which has any state.
+pub(crate) struct Cpu;
+
+pub(crate) struct CpuContext {
+    pub(crate) isa: Isa,
+    threads: Arc<Threads>,
+}
+
+/// The value of an environment variable, unless it is unset or empty.
+fn setting<T: std::str::FromStr<Err: ToString>>(name: &str) -> Result<Option<T>> {
+    let Some(text) = std::env::var_os(name).filter(|text| !text.is_empty()) else {
+        return Ok(None);
+    };
+    text.to_string_lossy().trim().parse().map(Some).map_err(|error: T::Err| {
+        Error::unavailable("cpu", format!("{name} is {text:?}: {}", error.to_string()))
+    })
+}
+
+impl CpuProvider {
+    /// A provider with no settings of its own.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the code path. If the processor lacks it, the provider is not available.
+    #[must_use]
+    pub fn isa(self, isa: Isa) -> Self {
+        Self { isa: Some(isa), ..self }
+    }
+
+    /// Sets how many threads share a kernel, counting the one that starts it.
+    #[must_use]
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: threads.into(), ..self }
+    }
+
+    fn chosen_isa(&self) -> Result<Isa> {
+        let isa = if self.isa.is_some() { self.isa } else { setting("GPUBRIDGE_CPU_ISA")? };
+        match isa.unwrap_or_else(Isa::detect) {
+            isa if isa.is_available() => Ok(isa),
+            isa => Err(Error::unavailable("cpu", format!("this processor does not have {isa}"))),
+        }
+    }
+
+    fn chosen_threads(&self) -> Result<usize> {
+        let own = self.threads.get().copied();
+        let threads = if own.is_some() { own } else { setting("GPUBRIDGE_THREADS")? };
+        match threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+        {
+            threads @ 1..=MAX_THREADS => Ok(threads),
+            threads => Err(Error::unavailable(
+                "cpu",
+                format!("it was given {threads} threads, and takes 1 to {MAX_THREADS}"),
+            )),
+        }
+    }
+}
+
+// SAFETY: all the parts are this crate's.
+unsafe impl Provider for CpuProvider {
+    fn id(&self) -> &str {
+        "cpu"
+    }
+
+    fn display_name(&self) -> &str {
+        "CPU"
+    }
+
+    fn version(&self) -> &str {
+        env!("CARGO_PKG_VERSION")
+    }
+
+    fn availability(&self) -> Result<()> {
+        self.chosen_isa().and(self.chosen_threads()).map(drop)
+    }
+
+    fn initialize(&self, config: &Config) -> Result<()> {
+        config.concurrency.inspect(|&threads| _ = self.threads.set(threads));
+        Ok(())
+    }
+
+    fn create_context(&self, index: usize) -> Result<Arc<dyn Context>> {
+        if index != 0 {
+            return Err(Error::invalid(format!("the CPU back end has no device number {index}")));
+        }
+        let threads = Arc::new(Threads::new(self.chosen_threads()?));
+        Ok(Arc::new(CpuContext { isa: self.chosen_isa()?, threads }))
+    }
+
+    fn device_manager(&self) -> &dyn DeviceManager {
+        self
+    }
+
+    fn generator(&self) -> Arc<dyn Generator> {
+        Arc::new(Cpu)
+    }
+
+    fn compiler(&self) -> Arc<dyn Compiler> {
+        Arc::new(Cpu)
+    }
+
+    fn executor(&self) -> Arc<dyn Executor> {
+        Arc::new(Cpu)
+    }
+
+    fn allocator(&self) -> Arc<dyn Allocator> {
+        Arc::new(Cpu)
+    }
+
+    fn counters(&self) -> &Counters {
+        &self.counters
+    }
+}
+
+impl DeviceManager for CpuProvider {
+    fn devices(&self) -> Result<Vec<DeviceInfo>> {
+        let mut limits = Limits::default();
+        // The rest is left for the program, since the kernel kills a process that takes it all.
+        limits.memory = machine::memory().map(|bytes| bytes / 10 * 9);
+        let (name, vendor) = machine::processor();
+        let mut info = DeviceInfo::default()
+            .id("cpu")
+            .kind(AcceleratorKind::Cpu)
+            .class(DeviceClass::Cpu)
+            .name(name)
+            .architecture(self.chosen_isa()?.to_string())
+            .compute_units(self.chosen_threads()? as u32)
+            .capabilities(Capabilities::ALL)
+            .limits(limits);
+        info.vendor = vendor;
+        Ok(vec![info])
+    }
+}
+
+// SAFETY: `stream::copy` copies.
+unsafe impl Context for CpuContext {
+    fn create_stream(&self) -> Result<Box<dyn RawStream>> {
+        Ok(Box::new(CpuStream { threads: self.threads.clone() }))
+    }
+
+    unsafe fn copy_host(&self, to: *mut u8, from: *const u8, bytes: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { crate::stream::copy(&self.threads, to, from, bytes) }
+    }
+}

@@ -1,0 +1,47 @@
+//! Write a kernel once. Test it on any CPU. Get the same bits on the GPU.
+//!
+//! ```
+//! let device = gpubridge::default_device()?; // the best GPU, else the CPU
+//! let stream = device.default_stream();
+//! let x = stream.upload(&[3.0f32, 5.0, 8.0])?;
+//! let y = stream.upload(&[4.0f32, 12.0, 15.0])?;
+//! let z = stream.eval((x.expr() * x.expr() + y.expr() * y.expr()).sqrt())?; // one fused kernel
+//! assert_eq!(stream.download(&z).wait()?, [5.0, 13.0, 17.0]); // or .await
+//! # Ok::<(), gpubridge::Error>(())
+//! ```
+//!
+//! This crate is [`gpubridge_core`] together with a back end for each of its features. A library
+//! can depend on that alone, and leave the choice of back ends to programs.
+
+#![forbid(unsafe_code)]
+
+use std::sync::LazyLock;
+
+pub use gpubridge_core::*;
+#[cfg(feature = "cpu")]
+pub use gpubridge_cpu as cpu;
+
+/// A new runtime with these settings, and a provider for each enabled feature.
+pub fn new_runtime(config: Config) -> Runtime {
+    let runtime = Runtime::with_config(config);
+    #[cfg(feature = "cpu")]
+    let runtime = runtime.with(cpu::CpuProvider::new());
+    runtime
+}
+
+/// The runtime that the whole process shares, with the default settings.
+pub fn runtime() -> &'static Runtime {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| new_runtime(Config::default()));
+    &RUNTIME
+}
+
+/// The device that `GPUBRIDGE_DEVICE` names; else the first healthy one of CUDA, an OpenCL GPU and
+/// the CPU. See [`Runtime::default_device`].
+pub fn default_device() -> Result<Device> {
+    runtime().default_device()
+}
+
+/// The device with this name, such as `cpu` or `cuda:0`. See [`Runtime::device`].
+pub fn device(name: &str) -> Result<Device> {
+    runtime().device(name)
+}
