@@ -24,6 +24,7 @@ pub enum Level {
 pub struct Uniformity {
     values: Vec<Level>,
     waits: Vec<Level>,
+    collectives: Level,
     /// The first barrier or warp operation that threads could skip, and why.
     skipped: Option<(bool, Site, Site)>,
 }
@@ -69,6 +70,7 @@ impl Uniformity {
             result: Self {
                 values: vec![Level::Uniform; kernel.value_count()],
                 waits: vec![Level::Uniform; kernel.label_count()],
+                collectives: Level::Uniform,
                 skipped: None,
             },
             jumps,
@@ -91,6 +93,11 @@ impl Uniformity {
     /// The level at which threads can reach `label` while others are still inside its construct.
     pub fn waits(&self, label: Label) -> Level {
         self.waits[label.index()]
+    }
+
+    /// The level at which some threads can be at a barrier or a warp operation while others are not.
+    pub fn collectives(&self) -> Level {
+        self.collectives
     }
 }
 
@@ -321,6 +328,8 @@ impl<F: Fn(&Inst, &Uniformity) -> Option<Level>> Walk<'_, F> {
     }
 
     fn require(&mut self, level: Level, site: Site) {
+        let apart = self.frames.iter().map(|frame| frame.waiting.0);
+        self.result.collectives = apart.fold(self.result.collectives, Level::max);
         if let Some(frame) = self.frames.iter().find(|frame| frame.waiting.0 > level) {
             self.result.skipped.get_or_insert((level == Level::Uniform, site, frame.waiting.1));
         }

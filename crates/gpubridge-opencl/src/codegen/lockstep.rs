@@ -1,0 +1,236 @@
+//! Barriers, and warps of 32 on devices that have none.
+//!
+//! Lanes exchange values through local memory, around a barrier of the whole work-group. OpenCL
+//! requires every work-item to reach every barrier, but the IR lets a whole warp skip a shuffle.
+//! A kernel in which that can happen is written in *lockstep*: all threads flow through every
+//! construct that holds a collective, and one that has jumped is *parked* at its label, skipping
+//! all but the barriers until the flow gets there. A loop goes round until a vote finds all parked.
+
+use gpubridge_abstractions::ir::uniformity::{Level, Uniformity};
+use gpubridge_abstractions::ir::{Inst, Kernel, Label, Pure, Region, Shuffle, Value, WARP};
+
+use super::expr::from_bits;
+use super::flow::{Function, emit};
+
+/// Whether an instruction is, or holds, a barrier or a warp operation.
+pub(super) fn is_collective(inst: &Inst) -> bool {
+    matches!(inst, Inst::Barrier { .. } | Inst::Shuffle { .. } | Inst::Ballot { .. })
+        || inst.regions().any(|region| region.insts.iter().any(is_collective))
+}
+
+/// The C type through which lanes exchange values, if they do.
+pub(super) fn lane_type(kernel: &Kernel) -> Option<&'static str> {
+    let wide =
+        |inst: &Inst| matches!(*inst, Inst::Shuffle { value, .. } if kernel.ty(value).size() == 8);
+    let exchanges = kernel.any(|inst| matches!(inst, Inst::Shuffle { .. } | Inst::Ballot { .. }));
+    exchanges.then(|| if kernel.any(wide) { "ulong" } else { "uint" })
+}
+
+/// How the threads of a block keep together.
+pub(super) struct Block {
+    pub(super) lockstep: bool,
+    /// Whether some loop needs the block to agree on going round again.
+    votes: bool,
+    threads: u32,
+    /// For each label, whether a jump to it parks the thread.
+    parks: Vec<bool>,
+    /// For each value, whether its variable is declared ahead of its definition.
+    declared: Vec<bool>,
+    /// The number of the stretch of code that parked threads are skipping.
+    stretch: usize,
+}
+
+impl Block {
+    pub(super) fn new(kernel: &Kernel, can_fault: bool) -> Self {
+        let lockstep = kernel.body().insts.iter().any(is_collective) && {
+            let levels = Uniformity::in_block(kernel);
+            levels.collectives() > Level::Uniform
+                || can_fault && kernel.any(|inst| fault_can_split(kernel, &levels, inst))
+        };
+        let loops = kernel.any(|inst| matches!(inst, Inst::Loop { .. }) && is_collective(inst));
+        let mut parks = vec![false; kernel.label_count()];
+        parks[Label::RETURN.index()] = lockstep;
+        Self {
+            lockstep,
+            votes: loops && (lockstep || can_fault),
+            threads: kernel.block().map_or(1, |block| block.iter().product()),
+            parks,
+            declared: vec![false; kernel.value_count()],
+            stretch: 0,
+        }
+    }
+
+    pub(super) fn parks_at(&self, label: Label) -> bool {
+        self.parks[label.index()]
+    }
+
+    pub(super) fn is_declared(&self, value: Value) -> bool {
+        self.declared[value.index()]
+    }
+}
+
+/// Whether this is a loop that a thread leaves by itself after a fault, and doing so can change
+/// something that is otherwise the same for the whole block: a result, or where control goes.
+fn fault_can_split(kernel: &Kernel, levels: &Uniformity, inst: &Inst) -> bool {
+    let Inst::Loop { head, body, end, .. } = inst else { return false };
+    let mut inner = vec![*head, *end];
+    body.walk(&mut |inst| {
+        inner.extend(inst.end());
+        if let Inst::Loop { head, .. } = inst {
+            inner.push(*head);
+        }
+    });
+    let mut escapes = false;
+    body.walk_regions(&mut |region| escapes |= !inner.contains(&region.target));
+    let shared = kernel.label(*end).iter().any(|&result| levels.value(result) < Level::Thread);
+    (escapes || shared) && !is_collective(inst)
+}
+
+/// What `parked` holds for a thread that waits at `label`. The next number is for the `else` arm
+/// that leads to it, and 0 for a running thread.
+fn spot(label: Label) -> usize {
+    2 * label.index() + 1
+}
+
+impl Function<'_> {
+    /// Declares what collectives use.
+    pub(super) fn declare_block(&mut self) {
+        let exchanges = lane_type(self.kernel).is_some();
+        if exchanges || self.block.votes {
+            let [x, y, _] = self.kernel.block().unwrap_or([1; 3]);
+            let row = format!("get_local_id(1) + {y} * get_local_id(2)");
+            emit!(self, "const uint self = get_local_id(0) + {x} * ({row});");
+        }
+        if exchanges {
+            let threads = self.block.threads;
+            emit!(self, "local Lane lanes[2][{threads}];");
+            emit!(self, "const uint lane = self % {WARP}u, warp = self - lane;");
+            match threads % WARP {
+                0 => emit!(self, "const uint present = {WARP}u;"),
+                _ => emit!(self, "const uint present = min({threads}u - warp, {WARP}u);"),
+            }
+            self.line("uint side = 0u;");
+        }
+        if self.block.lockstep {
+            self.line("uint parked = 0u;");
+        }
+        if self.block.votes {
+            self.line("local uint votes[3];");
+            self.line("uint turn = 0u;");
+            self.line("if (self == 0u) votes[0] = votes[1] = 0u;");
+            self.line("barrier(CLK_LOCAL_MEM_FENCE);");
+        }
+    }
+
+    /// Ends the loop for the whole block if any thread has faulted or, in lockstep, none is running.
+    /// Three counts take turns, so that one barrier parts each one's clearing, casting and reading.
+    pub(super) fn vote(&mut self) {
+        if self.block.lockstep {
+            emit!(self, "if (!parked && self % {WARP}u == 0u) atomic_or(&votes[turn], 1u);");
+        }
+        if self.can_fault {
+            self.line("if (failed) atomic_or(&votes[turn], 2u);");
+        }
+        self.line("barrier(CLK_LOCAL_MEM_FENCE);");
+        self.line("if (self == 0u) votes[(turn + 2u) % 3u] = 0u;");
+        self.line("const uint tally = votes[turn];");
+        self.line("turn = (turn + 1u) % 3u;");
+        emit!(self, "if (tally != {}u) break;", u8::from(self.block.lockstep));
+    }
+
+    pub(super) fn collective(&mut self, inst: &Inst) {
+        match *inst {
+            Inst::Shuffle { result, mode, value, lane, site } => {
+                self.note(site);
+                self.publish(&self.bits(value));
+                let operand = self.name(lane);
+                let other = match mode {
+                    Shuffle::Index => format!("{operand} % {WARP}u"),
+                    Shuffle::Xor => format!("lane ^ {operand}"),
+                    Shuffle::Up => format!("(ulong)lane - {operand}"),
+                    Shuffle::Down => format!("(ulong)lane + {operand}"),
+                };
+                let source = format!("lanes[side][({other}) < present ? warp + ({other}) : self]");
+                self.define(result, &from_bits(self.kernel.ty(result), &source));
+            }
+            Inst::Ballot { result, condition, site } => {
+                self.note(site);
+                self.publish(&self.name(condition));
+                self.define(result, "ballot(lanes[side] + warp, present)");
+            }
+            _ => self.line("BARRIER;"),
+        }
+    }
+
+    /// Shows a value to the other lanes. Exchanges alternate between two sides, so that the barrier
+    /// of the next one keeps this one's reads from the writes of the one after.
+    fn publish(&mut self, bits: &str) {
+        self.line("side ^= 1u;");
+        emit!(self, "lanes[side][self] = {bits};");
+        self.line("barrier(CLK_LOCAL_MEM_FENCE);");
+    }
+
+    /// Writes a region that every thread flows through. At its end, none is running.
+    pub(super) fn lockstep_region(&mut self, region: &Region) {
+        let mut rest = &region.insts[..];
+        while let Some(at) = rest.iter().position(is_collective) {
+            if at > 0 {
+                self.stretch(&rest[..at], None);
+            }
+            self.lockstep_inst(&rest[at]);
+            rest = &rest[at + 1..];
+        }
+        self.stretch(rest, Some(region));
+    }
+
+    /// Writes code without collectives, and then perhaps a region's jump, for running threads alone.
+    fn stretch(&mut self, insts: &[Inst], ends: Option<&Region>) {
+        for inst in insts.iter().filter(|_| ends.is_none()) {
+            let result = inst.result().filter(|_| !matches!(inst, Inst::Let(_, Pure::Const(_))));
+            let results = inst.end().map_or(result.as_slice(), |end| self.kernel.label(end));
+            self.declare(results);
+            results.iter().for_each(|result| self.block.declared[result.index()] = true);
+        }
+        self.line("if (!parked) {");
+        insts.iter().for_each(|inst| self.inst(inst));
+        ends.into_iter().for_each(|region| self.jump(region, None));
+        self.line("}");
+        emit!(self, "skip{}:;", self.block.stretch);
+        self.block.stretch += 1;
+    }
+
+    pub(super) fn park(&mut self, label: Label) {
+        emit!(self, "parked = {}; goto skip{};", spot(label), self.block.stretch);
+    }
+
+    fn resume(&mut self, spot: usize) {
+        emit!(self, "if (parked == {spot}) parked = 0u;");
+    }
+
+    fn lockstep_inst(&mut self, inst: &Inst) {
+        let Some(end) = inst.end() else { return self.collective(inst) };
+        self.block.parks[end.index()] = true;
+        self.declare(self.kernel.label(end));
+        match inst {
+            Inst::If { condition, then, otherwise, .. } => {
+                let condition = self.condition(*condition, end);
+                emit!(self, "if (!parked && !{condition}) parked = {};", spot(end) + 1);
+                self.lockstep_region(then);
+                self.resume(spot(end) + 1);
+                self.lockstep_region(otherwise);
+            }
+            Inst::Loop { head, init, body, .. } => {
+                self.block.parks[head.index()] = true;
+                self.declare(self.kernel.label(*head));
+                self.pass(*head, init);
+                self.line("for (;;) {");
+                self.vote();
+                self.lockstep_region(body);
+                self.resume(spot(*head));
+                self.line("}");
+            }
+            _ => inst.regions().for_each(|body| self.lockstep_region(body)),
+        }
+        self.resume(spot(end));
+    }
+}

@@ -1,0 +1,101 @@
+//! Commands that have been enqueued, and events made of them.
+
+use std::ptr;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use gpubridge_abstractions::{Error, NativeHandle, RawEvent, Result, downcast};
+use opencl3::command_queue::flush;
+use opencl3::event::{
+    CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_PROFILING_COMMAND_END, get_event_info,
+    get_event_profiling_info, wait_for_events,
+};
+
+use crate::driver::{self, Handle, blame_memory, call};
+
+/// One command in a queue.
+pub(crate) struct Command {
+    pub(crate) event: Handle,
+    /// The call that enqueued it.
+    pub(crate) call: &'static str,
+    /// The size of the largest memory object that it uses.
+    pub(crate) bytes: u64,
+    pub(crate) queue: Weak<Handle>,
+}
+
+impl Command {
+    pub(crate) fn is_on(&self, queue: &Arc<Handle>) -> bool {
+        ptr::eq(self.queue.as_ptr(), Arc::as_ptr(queue))
+    }
+
+    /// Makes sure that it will start, as another queue that waits for it needs. A queue that has been
+    /// released was flushed then.
+    pub(crate) fn flush(&self) -> Result<()> {
+        self.queue.upgrade().map_or(Ok(()), |queue| call("clFlush", || flush(queue.raw())))
+    }
+
+    /// Positive while it is pending, `CL_COMPLETE`, or the code with which it failed.
+    fn state(&self) -> Result<i32> {
+        let query = || get_event_info(self.event.raw(), CL_EVENT_COMMAND_EXECUTION_STATUS);
+        call("clGetEventInfo", query).map(Into::into)
+    }
+
+    /// Whether it has ended, well or not. Its state alone does not make its writes visible to other
+    /// queues; a wait, which then returns at once, does.
+    pub(crate) fn is_over(&self) -> bool {
+        let over = !self.state().is_ok_and(|state| state > CL_COMPLETE);
+        if over {
+            _ = self.wait();
+        }
+        over
+    }
+
+    /// Blocks until it is over. What a context can do after a command has failed is up to the
+    /// driver, so any failure but a lack of memory loses the device.
+    pub(crate) fn wait(&self) -> Result<()> {
+        let Err(error) = call("clWaitForEvents", || wait_for_events(&[self.event.raw()])) else {
+            return Ok(());
+        };
+        let code = self.state().ok().filter(|&state| state < CL_COMPLETE);
+        match blame_memory(code.map_or(error, |code| driver::error(self.call, code)), self.bytes) {
+            error @ Error::OutOfMemory { .. } => Err(error),
+            error => Err(error.fatal()),
+        }
+    }
+}
+
+/// A stream's commands since its previous event. OpenCL does not say that a command fails when an
+/// earlier one of its queue did, so each is asked.
+pub(crate) struct OpenClEvent {
+    pub(crate) earlier: Vec<Arc<Command>>,
+    pub(crate) last: Arc<Command>,
+}
+
+impl OpenClEvent {
+    fn nanoseconds(&self) -> Result<u64> {
+        let query = || get_event_profiling_info(self.last.event.raw(), CL_PROFILING_COMMAND_END);
+        call("clGetEventProfilingInfo", query).map(Into::into)
+    }
+}
+
+// SAFETY: `wait` waits for every command, whichever of them fails.
+unsafe impl RawEvent for OpenClEvent {
+    fn wait(&self) -> Result<()> {
+        // The last comes first, so that the thread sleeps once. The earliest failure is the cause.
+        let last = self.last.wait();
+        self.earlier.iter().rev().fold(last, |later, command| command.wait().and(later))
+    }
+
+    fn is_complete(&self) -> bool {
+        self.last.is_over()
+    }
+
+    fn elapsed_since(&self, earlier: &dyn RawEvent) -> Result<Duration> {
+        let start = downcast::<Self>(earlier)?.nanoseconds()?;
+        Ok(Duration::from_nanos(self.nanoseconds()?.saturating_sub(start)))
+    }
+
+    fn native_handle(&self) -> Option<NativeHandle> {
+        self.last.event.native()
+    }
+}

@@ -1,0 +1,136 @@
+//! Launching generated kernels.
+
+use std::array::from_fn;
+use std::ptr;
+use std::sync::Arc;
+
+use gpubridge_abstractions::ir::ParamKind;
+use gpubridge_abstractions::{
+    Error, Executable, Executor, Launch, LaunchError, RawArg, RawStream, Receipt, Result, downcast,
+};
+use opencl3::command_queue::enqueue_nd_range_kernel;
+
+use crate::codegen::{GRID_WORDS, Layout};
+use crate::compiler::{Entry, Program};
+use crate::memory::Use;
+use crate::native;
+use crate::schedule::{Request, Schedule};
+use crate::status::Status;
+use crate::stream::OpenClStream;
+
+pub(crate) struct OpenClExecutor;
+
+// SAFETY: a launch is commands of the stream, and a variant without checks runs only with a proof.
+unsafe impl Executor for OpenClExecutor {
+    unsafe fn launch(
+        &self,
+        stream: &mut dyn RawStream,
+        executable: &dyn Executable,
+        launch: &Launch<'_>,
+    ) -> Result<Option<Box<dyn Receipt>>, LaunchError> {
+        let program = downcast::<Program>(executable)?;
+        let stream = (stream as &mut dyn std::any::Any).downcast_mut::<OpenClStream>();
+        let stream = stream.ok_or_else(|| Error::invalid("the stream is not an OpenCL stream"))?;
+        // SAFETY: the caller's guarantees are the same.
+        Ok(stream.all_or_finished(|stream| unsafe {
+            match &program.layout {
+                Some(layout) => generated(stream, program, layout, launch),
+                None => native::launch(stream, program, launch).map(|()| None),
+            }
+        })?)
+    }
+}
+
+unsafe fn generated(
+    stream: &mut OpenClStream,
+    program: &Program,
+    layout: &Arc<Layout>,
+    launch: &Launch<'_>,
+) -> Result<Option<Box<dyn Receipt>>> {
+    let mut request = Request {
+        threads: launch.threads,
+        block: layout.kernel.block().or(launch.block).or(program.block),
+        limits: launch.limits.block_threads(launch.limits.block_threads.min(program.block_threads)),
+        args: Vec::with_capacity(launch.args.len()),
+    };
+    let mut words = Vec::with_capacity(layout.words);
+    words.extend([[0; 3], launch.threads].as_flattened());
+    let (mut uses, mut pointers) = (Vec::new(), Vec::new());
+    for (arg, param) in launch.args.iter().zip(layout.kernel.params()) {
+        match *arg {
+            RawArg::Scalar(value) => {
+                words.push(value.bits());
+                // No proof looks at a float, so a new one need not make a new schedule.
+                request.args.push(if param.ty.is_float() { 0 } else { value.bits() });
+            }
+            RawArg::Buffer { len: 0, .. } => {
+                words.extend([0, 0]);
+                request.args.push(0);
+                pointers.push(ptr::null_mut());
+            }
+            RawArg::Buffer { span, len } => {
+                let using = Use::new(span, param.kind == ParamKind::Output)?;
+                words.extend([span.offset / param.ty.size() as u64, len]);
+                request.args.push(len);
+                pointers.push(using.memory.handle.raw());
+                uses.push(using);
+            }
+        }
+    }
+
+    let mut schedule = program.launching.lock();
+    if schedule.request != request {
+        *schedule = Schedule::new(layout, request)?;
+    }
+    let reports = |entry: usize| layout.variants[entry].1;
+    let status = schedule.parts.iter().any(|part| reports(part.entry));
+    let status = status.then(|| Status::new(&stream.context, layout)).transpose()?;
+    for part in &schedule.parts {
+        let (entry, block) = (&program.entries[part.entry], part.plan.block);
+        let scale = |groups: [u64; 3]| from_fn(|axis| groups[axis] * u64::from(block[axis]));
+        // SAFETY: the lock is held, the arguments follow the layout, and the caller keeps the buffers
+        // alive. The driver keeps the two that are made here until their commands are over.
+        unsafe {
+            pointers.iter().enumerate().try_for_each(|(i, &pointer)| entry.set(i, &[pointer]))?;
+            if let Some(status) = status.as_ref().filter(|_| reports(part.entry)) {
+                entry.set(layout.buffers + 1, &[status.0.raw()])?;
+            }
+            for piece in part.plan.pieces() {
+                let first: [u64; 3] = scale(from_fn(|axis| part.first[axis] + piece.first[axis]));
+                words[..GRID_WORDS / 2].copy_from_slice(&first);
+                let spill = layout.spilled.then(|| stream.context.buffer_of(&words)).transpose()?;
+                match &spill {
+                    Some(spill) => entry.set(layout.buffers, &[spill.raw()])?,
+                    None => entry.set(layout.buffers, &words)?,
+                }
+                enqueue(stream, entry, &uses, scale(piece.blocks), Some(block))?;
+            }
+        }
+    }
+    let outcome = status.map(|status| status.collect(stream, layout)).transpose()?;
+    Ok(outcome.map(|outcome| Box::new(outcome) as _))
+}
+
+/// Enqueues so many `threads` of `entry`, in blocks of the driver's choosing if none is given.
+///
+/// # Safety
+/// The entry's arguments are set, and running it is sound.
+pub(crate) unsafe fn enqueue(
+    stream: &mut OpenClStream,
+    entry: &Entry,
+    uses: &[Use<'_>],
+    threads: [u64; 3],
+    block: Option<[u32; 3]>,
+) -> Result<()> {
+    let (kernel, global) = (entry.handle.raw(), threads.map(|extent| extent as usize));
+    let local = block.map(|block| block.map(|extent| extent as usize));
+    let (global, local) =
+        (global.as_ptr(), local.as_ref().map_or(ptr::null(), |local| local.as_ptr()));
+    // SAFETY: the caller's guarantee, and the sizes have three axes.
+    let command = unsafe {
+        stream.enqueue("clEnqueueNDRangeKernel", uses, |queue| {
+            enqueue_nd_range_kernel(queue, kernel, 3, ptr::null(), global, local, 0, ptr::null())
+        })
+    };
+    command.map(drop)
+}

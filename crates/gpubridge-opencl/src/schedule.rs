@@ -1,0 +1,106 @@
+//! Which variant of a kernel runs which part of a launch.
+
+use std::array::from_fn;
+
+use gpubridge_abstractions::{Limits, Plan, Result};
+
+use crate::codegen::{Layout, Variant};
+use crate::proof::{Facts, prove};
+
+/// The size of a work-group, when the kernel has no say in it.
+const GROUP: u32 = 256;
+
+/// From so many threads on, running the interior by itself is worth more calls of the driver.
+const SPLIT_THREADS: u64 = 1 << 18;
+
+/// All that a schedule depends on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Request {
+    pub(crate) threads: [u64; 3],
+    pub(crate) block: Option<[u32; 3]>,
+    pub(crate) limits: Limits,
+    /// For each parameter, an integer's bits or a buffer's length.
+    pub(crate) args: Vec<u64>,
+}
+
+/// A box of whole work-groups, and the variant that runs it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Part {
+    /// The variant's position in the layout.
+    pub(crate) entry: usize,
+    /// The place of its first work-group in the launch.
+    pub(crate) first: [u64; 3],
+    pub(crate) plan: Plan,
+}
+
+/// Parts that together run each thread of a launch once.
+#[derive(Debug, Default)]
+pub(crate) struct Schedule {
+    pub(crate) request: Request,
+    pub(crate) parts: Vec<Part>,
+}
+
+impl Schedule {
+    pub(crate) fn new(layout: &Layout, request: Request) -> Result<Self> {
+        let Request { threads, ref limits, ref args, .. } = request;
+        let block = request.block.unwrap_or_else(|| choose_block(threads, limits));
+        let groups = Plan::new(threads, Some(block), limits)?.blocks;
+        let scale = |groups: [u64; 3]| from_fn(|axis| groups[axis] * u64::from(block[axis]));
+        let proven = |from, to| {
+            prove(&layout.kernel, &layout.claims, &Facts { args, size: threads, from, to })
+        };
+        let mut parts = Vec::new();
+        let mut add = |variant, first: [u64; 3], end: [u64; 3]| -> Result<()> {
+            let size = from_fn(|axis| end[axis] - first[axis]);
+            // A variant that is not listed is the same as the one before it.
+            let entry =
+                layout.variants.iter().rposition(|&(known, _)| known <= variant).unwrap_or(0);
+            if !size.contains(&0) {
+                parts.push(Part {
+                    entry,
+                    first,
+                    plan: Plan::new(scale(size), Some(block), limits)?,
+                });
+            }
+            Ok(())
+        };
+
+        let whole = from_fn(|axis| threads[axis] / u64::from(block[axis]));
+        let best = if whole == groups { Variant::Interior } else { Variant::Proven };
+        let variant = proven([0; 3], threads).min(best);
+        let lean = layout.variants.last().is_some_and(|&(last, _)| last == Variant::Interior);
+        let (mut low, mut high) = ([0; 3], groups);
+        if variant < Variant::Interior && lean && Plan::count(threads)? >= SPLIT_THREADS {
+            // The whole groups; or those but the last along each axis; or but the first and the last.
+            let margin = whole.map(|count| u64::from(count > 2));
+            let inner = from_fn(|axis| whole[axis] - margin[axis]);
+            let interior = [([0; 3], whole), ([0; 3], inner), (margin, inner)].into_iter().find(
+                |&(from, to)| {
+                    !to.contains(&0) && proven(scale(from), scale(to)) == Variant::Interior
+                },
+            );
+            if let Some((from, to)) = interior {
+                for axis in (0..3).rev() {
+                    let with = |mut corner: [u64; 3], value| {
+                        corner[axis] = value;
+                        corner
+                    };
+                    add(variant, low, with(high, from[axis]))?;
+                    add(variant, with(low, to[axis]), high)?;
+                    (low[axis], high[axis]) = (from[axis], to[axis]);
+                }
+                add(Variant::Interior, low, high)?;
+                return Ok(Self { request, parts });
+            }
+        }
+        add(variant, low, high)?;
+        Ok(Self { request, parts })
+    }
+}
+
+/// A shape that does not follow the launch's exact size, since PoCL compiles once more for each.
+fn choose_block(threads: [u64; 3], limits: &Limits) -> [u32; 3] {
+    let coarse = threads.map(|extent| if extent == 1 { 1 } else { extent.max(8) });
+    let coarse = if threads[1..] == [1, 1] { [GROUP.into(), 1, 1] } else { coarse };
+    Plan::choose_block(coarse, GROUP, limits)
+}
