@@ -1,0 +1,87 @@
+//! A warp's registers, and which lanes of each hold a defined value.
+//!
+//! Compilers compute with undefined values and then discard them, so these only spread. It is a
+//! fault to branch on one, to use it as an address, or to store it where other threads can see it.
+
+use super::{Fault, Outcome};
+use crate::program::{Kernel, LANES, Mask, Reg, Row, lanes_of};
+use crate::status::ILLEGAL_INSTRUCTION;
+
+pub(super) struct Registers<'a> {
+    kernel: &'a Kernel,
+    rows: Vec<Row>,
+    defined: Vec<Mask>,
+}
+
+impl<'a> Registers<'a> {
+    pub(super) fn new(kernel: &'a Kernel) -> Self {
+        let mut rows = vec![[0; LANES]; kernel.registers.len()];
+        for &(register, value) in &kernel.constants {
+            rows[register.index()] = [value; LANES];
+        }
+        Self { kernel, defined: vec![0; rows.len()], rows }
+    }
+
+    pub(super) fn forget(&mut self) {
+        self.defined.fill(0);
+        for &(register, _) in &self.kernel.constants {
+            self.defined[register.index()] = !0;
+        }
+    }
+
+    #[inline]
+    pub(super) fn row(&self, register: Reg) -> &Row {
+        &self.rows[register.index()]
+    }
+
+    #[inline]
+    pub(super) fn defined(&self, register: Reg) -> Mask {
+        self.defined[register.index()]
+    }
+
+    /// The row, whose `active` lanes must be defined.
+    #[inline]
+    pub(super) fn checked(&self, register: Reg, active: Mask) -> Outcome<&Row> {
+        match lanes_of(active & !self.defined(register)).next() {
+            None => Ok(self.row(register)),
+            Some(lane) => {
+                let name = &self.kernel.registers[register.index()].name;
+                let message =
+                    format!("`{name}` is uninitialised, or comes from a register or lane that was");
+                Err(Fault::new(lane, ILLEGAL_INSTRUCTION, message))
+            }
+        }
+    }
+
+    /// The lanes in which a predicate holds, defined or not.
+    #[inline]
+    pub(super) fn bits(&self, predicate: Reg) -> Mask {
+        let lanes = self.row(predicate).iter().enumerate();
+        lanes.fold(0, |mask, (lane, &value)| mask | (value as u32 & 1) << lane)
+    }
+
+    /// The `active` lanes in which a predicate holds.
+    #[inline]
+    pub(super) fn truth(&self, predicate: Reg, active: Mask) -> Outcome<Mask> {
+        self.checked(predicate, active).map(|_| self.bits(predicate) & active)
+    }
+
+    /// `values` must already fit the register.
+    #[inline]
+    pub(super) fn write(&mut self, register: Reg, values: &Row, active: Mask, defined: Mask) {
+        let (row, known) = (&mut self.rows[register.index()], &mut self.defined[register.index()]);
+        if *known & !active == 0 {
+            *row = *values;
+        } else {
+            lanes_of(active).for_each(|lane| row[lane] = values[lane]);
+        }
+        *known = *known & !active | defined & active;
+    }
+
+    /// Writes defined values, cut to the register's width.
+    #[inline]
+    pub(super) fn assign(&mut self, register: Reg, values: &Row, active: Mask) {
+        let mask = self.kernel.registers[register.index()].ty.mask();
+        self.write(register, &values.map(|value| value & mask), active, !0);
+    }
+}

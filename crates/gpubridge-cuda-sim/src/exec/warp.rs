@@ -1,0 +1,243 @@
+//! Thirty-two threads, each with its own place in the code.
+//!
+//! Lanes at the same place form a path and execute together. The path that is furthest behind runs
+//! first, so that paths meet again where their branches join. After each time slice the others get
+//! a turn, as on Volta and later, so that a lane spinning on a lock cannot starve its holder.
+
+use std::sync::LazyLock;
+use std::time::Instant;
+
+use super::memory::Memory;
+use super::registers::Registers;
+use super::{Fault, Outcome};
+use crate::heap::POISON;
+use crate::program::{Collective, Kernel, LANES, Mask, Op, lanes_of};
+use crate::status::{self, ILLEGAL_INSTRUCTION};
+
+/// Backward branches that a warp takes before it lets others run.
+const TIME_SLICE: u32 = 1 << 12;
+
+static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+pub(super) enum Stop {
+    Done,
+    /// Every live lane waits at the barrier at `pc`.
+    Barrier,
+    Yield,
+}
+
+#[derive(Clone, Copy)]
+struct Path {
+    pc: usize,
+    lanes: Mask,
+}
+
+pub(super) struct Warp<'a> {
+    kernel: &'a Kernel,
+    pub(super) index: u64,
+    pub(super) registers: Registers<'a>,
+    /// Each lane's local variables, one after another.
+    pub(super) local: Vec<u8>,
+    /// Lanes that have not exited.
+    pub(super) live: Mask,
+    /// The instruction that ran last.
+    pub(super) pc: usize,
+    /// The next to run is last.
+    ready: Vec<Path>,
+    /// Paths that have had their time slice, and wait until no other can run.
+    resting: Vec<Path>,
+    /// Paths at a barrier or collective, waiting for other lanes.
+    parked: Vec<Path>,
+}
+
+impl<'a> Warp<'a> {
+    pub(super) fn new(kernel: &'a Kernel) -> Self {
+        let (registers, local) = (Registers::new(kernel), vec![0; kernel.local.bytes * LANES]);
+        let (ready, resting, parked) = Default::default();
+        Self { kernel, index: 0, registers, local, live: 0, pc: 0, ready, resting, parked }
+    }
+
+    pub(super) fn restart(&mut self, index: u64, lanes: Mask) {
+        (self.index, self.live) = (index, lanes);
+        self.registers.forget();
+        self.local.fill(POISON);
+        self.schedule(0, lanes);
+    }
+
+    pub(super) fn leave_barrier(&mut self) {
+        self.schedule(self.pc + 1, self.live);
+    }
+
+    fn schedule(&mut self, pc: usize, lanes: Mask) {
+        if lanes != 0 {
+            match self.ready.binary_search_by(|path| pc.cmp(&path.pc)) {
+                Ok(at) => self.ready[at].lanes |= lanes,
+                Err(at) => self.ready.insert(at, Path { pc, lanes }),
+            }
+        }
+    }
+
+    pub(super) fn run(&mut self, memory: &mut Memory<'_>) -> Outcome<Stop> {
+        let mut fuel = TIME_SLICE;
+        loop {
+            while let Some(path) = self.ready.pop() {
+                if let Some(stop) = self.follow(path, memory, &mut fuel)? {
+                    return Ok(stop);
+                }
+            }
+            if !self.resting.is_empty() {
+                let Path { pc, lanes } = self.resting.remove(0);
+                self.schedule(pc, lanes);
+            } else if self.live == 0 {
+                return Ok(Stop::Done);
+            } else if let Some(stop) = self.unpark()? {
+                return Ok(stop);
+            }
+        }
+    }
+
+    /// Runs a path until it branches, waits, or catches up with another.
+    fn follow(
+        &mut self,
+        path: Path,
+        memory: &mut Memory<'_>,
+        fuel: &mut u32,
+    ) -> Outcome<Option<Stop>> {
+        let Path { pc: start, lanes } = path;
+        let meeting = self.ready.last().map_or(usize::MAX, |next| next.pc);
+        let mut row = [0; LANES];
+        for pc in start..meeting {
+            self.pc = pc;
+            let instruction = &self.kernel.code[pc];
+            let registers = &mut self.registers;
+            let active = match instruction.guard {
+                None => lanes,
+                Some(guard) if guard.negated => lanes & !registers.truth(guard.predicate, lanes)?,
+                Some(guard) => registers.truth(guard.predicate, lanes)?,
+            };
+            if active == 0 {
+                continue;
+            }
+            let first = active.trailing_zeros() as usize;
+            match instruction.op {
+                Op::Compute { dst, src, ref run } => {
+                    run(&mut row, src.map(|source| registers.row(source)));
+                    let defined =
+                        src.iter().fold(!0, |all, &source| all & registers.defined(source));
+                    registers.write(dst, &row, active, defined);
+                }
+                Op::Select { dst, src: [a, b], condition } => {
+                    let [yes, no, chosen] = [a, b, condition].map(|source| registers.row(source));
+                    row = std::array::from_fn(
+                        |lane| if chosen[lane] != 0 { yes[lane] } else { no[lane] },
+                    );
+                    let chosen = registers.bits(condition);
+                    let defined = registers.defined(a) & chosen | registers.defined(b) & !chosen;
+                    registers.write(dst, &row, active, defined & registers.defined(condition));
+                }
+                Op::Load { ref access, ref dst } => memory.load(self, access, dst, active)?,
+                Op::Store { ref access, ref src } => memory.store(self, access, src, active)?,
+                Op::Atomic { ref access, dst, src, ref update } => {
+                    memory.atomic(self, access, (dst, src), update, active)?;
+                }
+                Op::ActiveMask(dst) => registers.assign(dst, &[active.into(); LANES], active),
+                Op::Clock(dst) => {
+                    registers.assign(dst, &[EPOCH.elapsed().as_nanos() as u64; LANES], active)
+                }
+                Op::Print { dst, format, arguments } => {
+                    for lane in lanes_of(active) {
+                        row[lane] = memory.printf(self, lane, format, arguments)?;
+                    }
+                    self.registers.assign(dst, &row, active);
+                }
+                Op::AssertFailed { message, file, line } => {
+                    memory.report_assertion(self, first, [message, file, line])?;
+                    return Err(Fault { lane: first, failure: status::ASSERT.into() });
+                }
+                Op::Trap => {
+                    return Err(Fault { lane: first, failure: status::LAUNCH_FAILED.into() });
+                }
+                Op::Collective { members, .. } if self.absent(members, active)? == 0 => {
+                    self.collect(pc, active)?
+                }
+                Op::Barrier { .. } if active == self.live => return Ok(Some(Stop::Barrier)),
+                Op::Branch { uniform: true, .. } if active != lanes => {
+                    return Err(Fault::new(first, ILLEGAL_INSTRUCTION, "a `.uni` branch diverged"));
+                }
+                Op::Branch { .. } | Op::Exit | Op::Barrier { .. } | Op::Collective { .. } => {
+                    self.schedule(pc + 1, lanes & !active);
+                    return Ok(self.divert(active, fuel));
+                }
+            }
+        }
+        self.schedule(meeting, lanes);
+        Ok(None)
+    }
+
+    /// Moves lanes that do not simply go on to the next instruction.
+    fn divert(&mut self, lanes: Mask, fuel: &mut u32) -> Option<Stop> {
+        let pc = self.pc;
+        match self.kernel.code[pc].op {
+            Op::Branch { target, .. } => {
+                *fuel -= u32::from(target <= pc);
+                if *fuel == 0 {
+                    self.resting.push(Path { pc: target, lanes });
+                    return Some(Stop::Yield);
+                }
+                self.schedule(target, lanes);
+            }
+            Op::Exit => self.live &= !lanes,
+            _ => match self.parked.iter_mut().find(|path| path.pc == pc) {
+                Some(path) => path.lanes |= lanes,
+                None => self.parked.push(Path { pc, lanes }),
+            },
+        }
+        None
+    }
+
+    /// With every live lane parked, releases those whose partners have all arrived or exited.
+    fn unpark(&mut self) -> Outcome<Option<Stop>> {
+        let code = &self.kernel.code;
+        // Unlike the other collectives, `bar.warp.sync` is commonly met at different places.
+        let is_sync =
+            |path: &Path| matches!(code[path.pc].op, Op::Collective { kind: Collective::Sync, .. });
+        let syncing =
+            self.parked.iter().filter(|path| is_sync(path)).fold(0, |all, path| all | path.lanes);
+        let mut stuck = None;
+        for path in std::mem::take(&mut self.parked) {
+            self.pc = path.pc;
+            let absent = match code[path.pc].op {
+                Op::Collective { members, .. } if is_sync(&path) => {
+                    self.absent(members, path.lanes)? & !syncing
+                }
+                Op::Collective { members, .. } => self.absent(members, path.lanes)?,
+                _ if path.lanes == self.live => return Ok(Some(Stop::Barrier)),
+                _ => self.live & !path.lanes,
+            };
+            if absent == 0 {
+                self.collect(path.pc, path.lanes)?;
+                self.schedule(path.pc + 1, path.lanes);
+            } else {
+                self.parked.push(path);
+                stuck = Some((path, absent));
+            }
+        }
+        let Some((path, absent)) = stuck.filter(|_| self.ready.is_empty()) else { return Ok(None) };
+        self.pc = path.pc;
+        let what = match code[path.pc].op {
+            Op::Barrier { .. } => "divergent barrier",
+            _ => "bad member mask",
+        };
+        let message = format!("{what}: lanes {absent:#010x} never arrive");
+        Err(Fault::new(path.lanes.trailing_zeros() as usize, ILLEGAL_INSTRUCTION, message))
+    }
+
+    fn collect(&mut self, pc: usize, active: Mask) -> Outcome {
+        match self.kernel.code[pc].op {
+            Op::Collective { ref kind, dst, flag, src, members } => {
+                self.collective(kind, [dst, flag, src, members], active)
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The simulator, driven through its C interface.
+
+mod arithmetic;
+mod driver;
+mod faults;
+mod harness;
+mod jit;
+mod kernels;
+mod streams;
+mod strictness;
