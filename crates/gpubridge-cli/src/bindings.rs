@@ -1,0 +1,136 @@
+//! The `NAME=VALUE` arguments.
+
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap_lex::OsStrExt;
+use gpubridge::ir::text::{Binding, Formula, Number, dtype_name, is_name};
+use gpubridge::ir::{Scalar, Type};
+
+use crate::array::{Array, Order, scalar};
+use crate::npy;
+
+pub(crate) enum Value {
+    Number(Number),
+    /// From a file with no axes.
+    Scalar(Scalar),
+    Array(Array),
+}
+
+/// Splits the arguments at their `=`. One that `formula` does not use gets a warning.
+pub(crate) fn split<'a>(
+    formula: &Formula,
+    args: &'a [OsString],
+) -> Result<Vec<(&'a str, &'a OsStr)>> {
+    let used: HashSet<_> = formula.names().collect();
+    let mut seen = HashSet::new();
+    let mut pairs = Vec::new();
+    for arg in args {
+        let Some((name, value)) = arg.split_once("=") else {
+            bail!(
+                "expected NAME=VALUE, but found {}\n\
+                 hint: put an expression or a list in quotes if it has spaces",
+                quote(arg)
+            );
+        };
+        let name = (name.to_str().map(str::trim).filter(|name| is_name(name)))
+            .with_context(|| format!("{} cannot be a name in an expression", quote(name)))?;
+        ensure!(seen.insert(name), "`{name}` is given twice");
+        ensure!(!value.is_empty(), "`{name}` has nothing after its `=`");
+        if !used.contains(name) {
+            tracing::warn!("the expression does not use `{name}`");
+        }
+        pairs.push((name, value));
+    }
+    Ok(pairs)
+}
+
+/// The text in quotes, cut short and safe for a terminal.
+pub(crate) fn quote(text: &OsStr) -> String {
+    let text = text.to_string_lossy().replace(char::is_control, "\u{fffd}");
+    match text.char_indices().nth(200) {
+        Some((end, _)) => format!("`{}...`", &text[..end]),
+        None => format!("`{text}`"),
+    }
+}
+
+impl Value {
+    pub(crate) fn binding(&self) -> Binding {
+        match self {
+            Self::Number(number) => Binding::Number(number.clone()),
+            Self::Scalar(scalar) => Binding::Scalar(*scalar),
+            Self::Array(array) => Binding::Array(array.layout.ty),
+        }
+    }
+
+    /// Reads a number, a list, or failing those the file of that name.
+    pub(crate) fn read(text: &OsStr) -> Result<Self> {
+        let path = Path::new(text);
+        let is_npy = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("npy"));
+        match text.to_str().filter(|_| !is_npy).map(Self::literal) {
+            Some(Ok(value)) => Ok(value),
+            Some(Err(error)) if !path.exists() => Err(error),
+            _ => Self::file(path).with_context(|| format!("cannot read {}", quote(text))),
+        }
+    }
+
+    fn file(path: &Path) -> Result<Self> {
+        let mut array = npy::open(path)?;
+        if !array.layout.shape.0.is_empty() {
+            return Ok(Self::Array(array));
+        }
+        let (ty, mut bytes) = (array.layout.ty, [0; 8]);
+        array.read(Order::C, 0, &mut bytes[..ty.size()])?;
+        Ok(Self::Scalar(scalar(ty, &bytes)))
+    }
+
+    fn literal(text: &str) -> Result<Self> {
+        let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        let inside = |open, close| text.strip_prefix(open)?.strip_suffix(close);
+        let bracketed = inside('[', ']').or(inside('(', ')').filter(|list| list.contains(',')));
+        let list = bracketed.unwrap_or(text).trim();
+        ensure!(!list.starts_with('['), "lists have one axis: use a .npy file for more");
+        ensure!(
+            !list.contains(';'),
+            "a list's values are separated by commas, not `;`, and the decimal point is `.`"
+        );
+        let lines = list.lines().map(str::trim).filter(|line| !line.is_empty());
+        let items: Vec<_> = if list.contains(',') {
+            lines.flat_map(|line| line.split_terminator(',')).collect()
+        } else if bracketed.is_some() {
+            // As NumPy prints it.
+            list.split_whitespace().collect()
+        } else if list.contains('\n') {
+            lines.collect()
+        } else {
+            return number(text).map(Self::Number).context("not a number, a list or a file");
+        };
+        let numbers = items
+            .iter()
+            .enumerate()
+            .map(|(i, item)| number(item).with_context(|| format!("item {} of the list", i + 1)));
+        Self::list(&numbers.collect::<Result<Vec<_>>>()?)
+    }
+
+    /// An array of the first of `bool`, `i64`, `u64` and `f64` that suits every number.
+    fn list(numbers: &[Number]) -> Result<Self> {
+        let ty = numbers.iter().map(Number::ty).max().unwrap_or(Type::F64);
+        let values = numbers.iter().enumerate().map(|(i, number)| {
+            let name = dtype_name(ty);
+            number
+                .to_scalar(ty)
+                .with_context(|| format!("item {} is out of range for {name}", i + 1))
+        });
+        Ok(Self::Array(Array::list(ty, &values.collect::<Result<Vec<_>>>()?)))
+    }
+}
+
+fn number(text: &str) -> Result<Number> {
+    ensure!(!text.trim().is_empty(), "it is empty; write `nan` for a missing value");
+    text.parse().map_err(|error: gpubridge::ir::text::Error| match error.hint() {
+        Some(hint) => anyhow!("{}\nhint: {hint}", error.message()),
+        None => anyhow!("{}", error.message()),
+    })
+}

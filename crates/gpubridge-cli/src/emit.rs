@@ -1,0 +1,54 @@
+//! `gpubridge emit`.
+
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use gpubridge::ir::text::{Binding, Formula, dtype};
+use gpubridge::ir::{Passes, Type};
+
+use crate::bindings::{self, Value};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  gpubridge emit 'a*x + y' a=2.5 x=f32 y=f32 --target asm")]
+pub(crate) struct Args {
+    /// The expression, as NumPy 2 reads it
+    #[arg(value_name = "EXPR", allow_hyphen_values = true)]
+    expression: String,
+    /// An array's type, such as f32 or float32, or any value that `run` takes, for each name
+    #[arg(value_name = "NAME=TYPE")]
+    types: Vec<OsString>,
+    /// What to show
+    #[arg(long)]
+    target: Target,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Target {
+    /// The optimised kernel that every back end is given
+    Ir,
+    /// The machine code that the CPU device runs
+    Asm,
+}
+
+pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
+    let formula = Formula::parse(&args.expression)?;
+    let bindings = bindings::split(&formula, &args.types)?
+        .into_iter()
+        .map(|(name, text)| Ok((name, binding(text).with_context(|| format!("`{name}`"))?)));
+    let kernel = formula.lower(bindings.collect::<Result<Vec<_>>>()?)?.kernel;
+    let code = match args.target {
+        Target::Ir => kernel.optimize(&Passes::default()).to_string(),
+        Target::Asm => gpubridge::device("cpu")?.compile(&kernel)?.listing(),
+    };
+    Ok(writeln!(out, "{}", code.trim_end())?)
+}
+
+fn binding(text: &OsStr) -> Result<Binding> {
+    if let Some(ty) = text.to_str().and_then(dtype) {
+        return Ok(Binding::Array(ty));
+    }
+    let types = || Type::ALL.map(Type::name).join(", ");
+    let value = Value::read(text).with_context(|| format!("not one of the types ({})", types()))?;
+    Ok(value.binding())
+}

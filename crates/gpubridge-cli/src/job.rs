@@ -1,0 +1,123 @@
+//! An expression with its values, evaluated a piece at a time.
+//!
+//! Pieces keep the memory small whatever the files' size, stay in the cache between reading,
+//! computing and writing, and measure the progress.
+
+use std::ffi::OsString;
+
+use anyhow::{Context, Result, ensure};
+use gpubridge::ir::text::{Argument, Formula, Lowered};
+use gpubridge::{AnyBuffer, Arg, CompiledKernel, Device, Stream};
+
+use crate::array::{Array, Layout, Order};
+use crate::bindings::{self, Value};
+
+/// Bytes of all the arrays together in a piece.
+const PIECE_BYTES: usize = 4 << 20;
+/// The fewest elements that are worth a launch.
+const LEAST_PIECE: usize = 1024;
+/// Further files are read whole and closed. Some systems let a process open only 256.
+const MAX_OPEN: usize = 128;
+
+pub(crate) struct Job<'a> {
+    lowered: Lowered,
+    /// In the order of the kernel's parameters.
+    arrays: Vec<(&'a str, Array)>,
+    /// That of the result.
+    pub(crate) layout: Layout,
+}
+
+impl<'a> Job<'a> {
+    pub(crate) fn new(text: &str, args: &'a [OsString]) -> Result<Self> {
+        let formula = Formula::parse(text)?;
+        let mut values = Vec::new();
+        for (name, text) in bindings::split(&formula, args)? {
+            let mut value = Value::read(text).with_context(|| format!("`{name}`"))?;
+            if let Value::Array(array) = &mut value
+                && values.len() >= MAX_OPEN
+            {
+                array.load().with_context(|| format!("`{name}`"))?;
+            }
+            values.push((name, value));
+        }
+        let lowered = formula.lower(values.iter().map(|(name, value)| (*name, value.binding())))?;
+
+        let mut values: Vec<_> = values.into_iter().map(Some).collect();
+        let array = |arg: &Argument| match *arg {
+            Argument::Array(at) => match values[at].take()? {
+                (name, Value::Array(array)) => Some((name, array)),
+                _ => None,
+            },
+            _ => None,
+        };
+        let arrays: Vec<_> = lowered.args.iter().filter_map(array).collect();
+
+        let mut layout = Layout { ty: lowered.ty, shape: Default::default(), order: Order::C };
+        if let Some((first, array)) = arrays.first() {
+            (layout.shape, layout.order) = (array.layout.shape.clone(), array.layout.order);
+            for (name, Array { layout: other, .. }) in &arrays {
+                let (shape, other_shape) = (&layout.shape, &other.shape);
+                ensure!(
+                    shape == other_shape,
+                    "`{first}` has the shape {shape}, but `{name}` has {other_shape}; \
+                     the arrays in an expression have one shape"
+                );
+                if other.order == Order::C {
+                    layout.order = Order::C;
+                }
+            }
+        }
+        Ok(Self { lowered, arrays, layout })
+    }
+
+    /// Gives the bytes of the result to `sink`, in order.
+    pub(crate) fn run(
+        &mut self,
+        device: &Device,
+        mut sink: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (stream, kernel) = (device.default_stream(), device.compile(&self.lowered.kernel)?);
+        let sizes = self.arrays.iter().map(|(_, array)| array.layout.ty.size());
+        let row_bytes = sizes.sum::<usize>() + self.layout.ty.size();
+        let (len, step) = (self.layout.len(), (PIECE_BYTES / row_bytes).max(LEAST_PIECE));
+
+        // The device computes each piece while the one before it is written and the next is read.
+        let (reader, mut previous) = (device.create_stream()?, None);
+        for first in (0..len).step_by(step).map(Some).chain([None]) {
+            let launch = |first| self.launch(&stream, &kernel, first, step.min(len - first));
+            let next = first.map(launch).transpose()?;
+            if let Some(piece) = std::mem::replace(&mut previous, next) {
+                reader.read_bytes_with(&piece, &mut sink)??;
+            }
+        }
+        Ok(())
+    }
+
+    fn launch(
+        &mut self,
+        stream: &Stream,
+        kernel: &CompiledKernel,
+        first: usize,
+        len: usize,
+    ) -> Result<AnyBuffer> {
+        let order = self.layout.order;
+        let upload = |(name, array): &mut (&str, Array)| {
+            let ty = array.layout.ty;
+            let piece = stream.upload_bytes_with(ty, len, |bytes| array.read(order, first, bytes));
+            piece.with_context(|| format!("`{name}`"))
+        };
+        let inputs = self.arrays.iter_mut().map(upload).collect::<Result<Vec<_>>>()?;
+        let mut output = stream.alloc_untyped(self.layout.ty, len)?;
+
+        let (mut call, mut next_input) = (kernel.call(), inputs.iter());
+        for arg in &self.lowered.args {
+            match *arg {
+                Argument::Array(_) => call.push(next_input.next().expect("one for each")),
+                Argument::Scalar(value) => call.push(Arg::scalar(value)),
+                Argument::Output => {}
+            }
+        }
+        stream.launch(len, call.arg(Arg::overwrite(&mut output)))?;
+        Ok(output)
+    }
+}

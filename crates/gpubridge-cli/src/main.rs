@@ -1,0 +1,59 @@
+//! The `gpubridge` command. Results go to standard output, and all else to standard error.
+
+#![forbid(unsafe_code)]
+
+mod array;
+mod bindings;
+mod devices;
+mod emit;
+mod job;
+mod npy;
+mod output;
+mod print;
+mod progress;
+mod run;
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing::level_filters::LevelFilter;
+
+/// Runs NumPy expressions as fused kernels, with the same bits on every device.
+#[derive(Parser)]
+#[command(name = "gpubridge", version)]
+enum Command {
+    /// Evaluates an expression, element by element
+    Run(run::Args),
+    /// Shows the code that an expression becomes
+    Emit(emit::Args),
+    /// Lists the devices
+    Devices(devices::Args),
+}
+
+fn main() -> ExitCode {
+    let level = std::env::var("GPUBRIDGE_LOG").ok().and_then(|level| level.parse().ok());
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_target(false);
+    log.with_max_level(level.unwrap_or(LevelFilter::WARN)).init();
+
+    let command = Command::parse();
+    let out = &mut BufWriter::new(io::stdout().lock());
+    let result = match command {
+        Command::Run(args) => run::run(args, out),
+        Command::Emit(args) => emit::run(args, out),
+        Command::Devices(args) => devices::run(args, out),
+    };
+    match result.and_then(|()| Ok(out.flush()?)) {
+        Err(error) if !reader_left(&error) => {
+            // With standard error closed too, the status is all that is left.
+            let _ = writeln!(io::stderr(), "error: {error:#}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+/// Whether the output's reader, such as `head`, has all that it wants.
+fn reader_left(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

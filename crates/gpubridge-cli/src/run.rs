@@ -1,0 +1,54 @@
+//! `gpubridge run`.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use crate::bindings::quote;
+use crate::devices::Choice;
+use crate::job::Job;
+use crate::output::Output;
+use crate::progress::with_progress;
+use crate::{array, npy, print};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  gpubridge run 'sqrt(x*x + y*y)' x=3,5,8 y=4,12,15")]
+pub(crate) struct Args {
+    /// The expression, as NumPy 2 reads it
+    #[arg(value_name = "EXPR", allow_hyphen_values = true)]
+    expression: String,
+    /// A .npy file, a number, or a list such as 1,2,3, for each name
+    #[arg(value_name = "NAME=VALUE")]
+    values: Vec<OsString>,
+    /// Saves the result instead of printing it
+    #[arg(short, long, value_name = "OUT.npy")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    device: Choice,
+}
+
+pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
+    let mut job = Job::new(&args.expression, &args.values)?;
+    let (device, layout) = (args.device.open()?, job.layout.clone());
+    let mut evaluate = |sink: &mut dyn FnMut(&[u8]) -> Result<()>| {
+        with_progress(layout.bytes(), |advance| {
+            job.run(&device, |piece| sink(piece).inspect(|()| advance(piece.len())))
+        })
+    };
+
+    let Some(path) = &args.output else {
+        let mut bytes =
+            array::reserve(layout.bytes()).context("save the result with -o instead")?;
+        evaluate(&mut |piece| Ok(bytes.write_all(piece)?))?;
+        return Ok(print::print(out, &layout, &bytes)?);
+    };
+    let cannot_write = || format!("cannot write {}", quote(path.as_os_str()));
+    let header = npy::header_for(&layout).with_context(cannot_write)?;
+    let mut output = Output::create(path).with_context(cannot_write)?;
+    let mut write = |bytes: &[u8]| output.writer().write_all(bytes).with_context(cannot_write);
+    write(&header)?;
+    evaluate(&mut write)?;
+    output.commit().with_context(cannot_write)
+}

@@ -1,0 +1,78 @@
+use crate::Folder;
+
+#[test]
+fn values_are_numbers_and_lists() {
+    let folder = Folder::new();
+    for (args, printed) in [
+        (&["sqrt(x*x + y*y)", "x=3,5,8", "y=4,12,15"][..], "[ 5. 13. 17.]"),
+        (&["-x", "x=-1,2.5"], "[ 1.  -2.5]"),
+        (&["-o*h", "o=2", "h=3"], "-6"),
+        (&["--x", "x=1e3"], "1000.0"),
+        (&["2**3**2"], "512"),
+        (&["uint8(x) + k", "x=[250, 1]", "k=10"], "[ 4 11]"),
+        (&["x", "x=[ 5. 13. nan]"], "[ 5. 13. nan]"),
+        (&["x", "x=7,"], "[7]"),
+        (&["x", "x=1\r\n2\r\n"], "[1 2]"),
+        (&["x + 1", "x=[]"], "[]"),
+        (&["~x", "x=True,false"], "[False  True]"),
+        (&["x", "x=18446744073709551615,"], "[18446744073709551615]"),
+        (&["x % y", "x=-1,-7,7,-7", "--device", "cpu", "y=3,3,-3,-3"], "[ 2  2 -2 -1]"),
+    ] {
+        assert_eq!(folder.ok(&[&["run"], args].concat()), format!("{printed}\n"), "{args:?}");
+    }
+}
+
+#[test]
+fn mistakes_are_named() {
+    let folder = Folder::new();
+    for (args, cause) in [
+        (&["5 < x < 10", "x=1"][..], "column 7"),
+        (&["x + y", "x=1"], "unknown name `y`"),
+        (&["x + y", "x=1,2", "y=1,2,3"], "`x` has the shape (2,), but `y` has (3,)"),
+        (&["x", "+", "1"], "expected NAME=VALUE"),
+        (&["x", "x=1", "x=2"], "`x` is given twice"),
+        (&["x", "2x=1"], "`2x` cannot be a name"),
+        (&["x", "x="], "nothing after"),
+        (&["x", "x=1,,2"], "item 2"),
+        (&["x", "x=1,1.2.3"], "`1.2.3` is not a number"),
+        (&["x", "x=1,5;2,5"], "decimal point"),
+        (&["x", "x=[[1],[2]]"], "one axis"),
+        (&["x", "x=1,99999999999999999999"], "item 2 is out of range"),
+        (&["x", "x=absent.npy"], "cannot read `absent.npy`"),
+        (&["x", "x=."], "directory"),
+        (&["2 ** x", "x=1,-1"], "negative integer power"),
+        (&["x", "x=1", "--device", "abacus"], "abacus"),
+        (&["x", "x=1", "-o", "absent/out.npy"], "cannot write `absent/out.npy`"),
+        (&["bf16(x)", "x=1", "-o", "out.npy"], "bfloat16"),
+    ] {
+        folder.refuses(&[&["run"], args].concat(), cause);
+    }
+    folder.refuses(&["emit", "x", "x=f33", "--target", "ir"], "`f33`");
+}
+
+#[test]
+fn an_unused_value_is_only_a_warning() {
+    let output = Folder::new().run(&["run", "x", "x=1,2", "y=1,2,3"]);
+    assert_eq!(output.stdout, b"[1 2]\n");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("does not use `y`"));
+}
+
+#[test]
+fn emit_takes_types_or_values() {
+    let folder = Folder::new();
+    let emit = |x| folder.ok(&["emit", "sqrt(x) * k", x, "k=2.5", "--target", "ir"]);
+    assert!(emit("x=f32").contains("sqrt"));
+    assert_eq!(emit("x=f32"), emit("x=float32"));
+    assert_eq!(emit("x=f64"), emit("x=1.0,2.0"));
+    assert_ne!(emit("x=f64"), emit("x=f32"));
+}
+
+#[test]
+fn devices_lists_the_cpu() {
+    let folder = Folder::new();
+    assert!(folder.ok(&["devices"]).lines().any(|line| line.starts_with("cpu ")));
+    let json: serde_json::Value = folder.ok(&["devices", "--json"]).parse().unwrap();
+    let cpu = json.as_array().unwrap().iter().find(|device| device["id"] == "cpu").unwrap();
+    assert_eq!(cpu["default"], true);
+    assert!(cpu["architecture"].is_string() && cpu["compute_units"].as_u64() > Some(0));
+}
