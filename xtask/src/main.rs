@@ -3,6 +3,7 @@
 //! Every contributor builds this crate, so it stays light: a task that needs the product or
 //! optimised code starts `cargo run` on another package.
 
+mod bench;
 mod ci;
 mod emulate;
 mod math;
@@ -18,6 +19,7 @@ type Task = fn(&Shell, &[String]) -> Result<()>;
 /// Each task's usage, which starts with its name, its purpose and its code.
 #[rustfmt::skip]
 const TASKS: &[(&str, &str, Task)] = &[
+    ("bench [--json] [--device D] [WORKLOAD...]", "time gpubridge beside plain Rust and intrinsics", bench::run),
     ("ci [STEP...]", "run fmt, clippy, test, doc, deny and advisories", ci::run),
     ("emulate [--package P] [--lib | --test NAME | --binary PATH] [--timeout SECONDS] [-- ARGS...]", "run tests on an emulated processor with AVX-512", emulate::run),
     ("ulp [--f32 | --f64] [--exhaustive] [--samples N] [FUNCTION...]", "measure the math functions' worst errors", math::ulp),

@@ -1,0 +1,49 @@
+//! The benchmarks, which `cargo xtask bench` runs.
+//!
+//! Each workload runs three ways: through gpubridge's public API with default options, as plain
+//! Rust with rayon, and as hand-written intrinsics, which show what the processor can do.
+
+mod data;
+mod measure;
+mod simd;
+mod workloads;
+
+use anyhow::Result;
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+
+use crate::measure::Bench;
+use crate::workloads::WORKLOADS;
+
+/// Times gpubridge beside plain Rust and hand-written intrinsics.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask bench")]
+struct Args {
+    /// Prints one JSON object a line
+    #[arg(long)]
+    json: bool,
+    /// The device for gpubridge's side [default: the default device]
+    #[arg(long, value_name = "D")]
+    device: Option<String>,
+    /// What to time [default: all]
+    #[arg(value_name = "WORKLOAD", value_parser = PossibleValuesParser::new(WORKLOADS.iter().map(|w| w.0)))]
+    workloads: Vec<String>,
+}
+
+fn main() -> Result<()> {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false).init();
+    let args = Args::parse();
+    let device = match &args.device {
+        Some(name) => gpubridge::device(name)?,
+        None => gpubridge::default_device()?,
+    };
+    let info = device.info();
+    let (code, intrinsics) = (info.architecture.as_deref().unwrap_or("unknown"), simd::Isa::best());
+    tracing::info!("{} ({}), {code} code; intrinsics: {intrinsics:?}", info.id, info.name);
+    for &(workload, run) in WORKLOADS {
+        if args.workloads.is_empty() || args.workloads.iter().any(|name| name == workload) {
+            run(&Bench { workload, json: args.json, device: device.clone() })?;
+        }
+    }
+    Ok(())
+}

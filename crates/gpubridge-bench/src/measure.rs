@@ -1,0 +1,136 @@
+//! The method: check a first call's result, pause, then take the median of later calls.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use gpubridge::ir::Element;
+use gpubridge::{Buffer, Device};
+
+use crate::data::Floats;
+use crate::simd::Isa;
+
+/// Lets the previous side's spinning threads go to sleep.
+const PAUSE: Duration = Duration::from_millis(300);
+const LEAST_TIME: Duration = Duration::from_millis(700);
+const LEAST_CALLS: usize = 5;
+
+pub(crate) struct Bench {
+    pub(crate) workload: &'static str,
+    pub(crate) json: bool,
+    pub(crate) device: Device,
+}
+
+/// A workload's result in `f64`, and the relative error, in the Euclidean norm, allowed against it.
+pub(crate) struct Reference {
+    pub(crate) values: Vec<f64>,
+    pub(crate) tolerance: f64,
+}
+
+impl Reference {
+    pub(crate) fn new(values: Vec<f64>) -> Self {
+        Self { values, tolerance: 1e-5 }
+    }
+
+    pub(crate) fn check<T: Copy + Into<f64>>(&self, side: &str, result: &[T]) -> Result<()> {
+        ensure!(result.len() == self.values.len(), "{side} gave {} values", result.len());
+        let (mut error, mut norm) = (0.0, 0.0);
+        for (&got, want) in result.iter().zip(&self.values) {
+            error += (got.into() - want).powi(2);
+            norm += want.powi(2);
+        }
+        let error = f64::sqrt(error / norm);
+        ensure!(error < self.tolerance, "{side} is wrong, with a relative error of {error:e}");
+        Ok(())
+    }
+}
+
+impl Bench {
+    /// Times gpubridge. `run` fills a buffer and waits for it.
+    pub(crate) fn gpubridge<T: Element + Into<f64>>(
+        &self,
+        reference: &Reference,
+        mut run: impl FnMut(&mut Buffer<T>) -> gpubridge::Result<()>,
+    ) -> Result<()> {
+        let stream = self.device.default_stream();
+        let mut out = stream.upload(&vec![T::default(); reference.values.len()])?;
+        stream.synchronize()?;
+        let first = time(|| run(&mut out))?;
+        reference.check("gpubridge", &stream.download(&out).wait()?)?;
+        self.report("gpubridge", first, || Ok(time(|| run(&mut out))?))
+    }
+
+    /// Times plain Rust.
+    pub(crate) fn rayon(&self, reference: &Reference, run: impl Fn(&mut [f32])) -> Result<()> {
+        self.host("rayon", reference, run)
+    }
+
+    /// Times intrinsics for the widest vectors that this processor has, if it has any of ours.
+    pub(crate) fn intrinsics(
+        &self,
+        reference: &Reference,
+        run: impl Fn(Isa, &mut [f32]),
+    ) -> Result<()> {
+        Isa::best().map_or(Ok(()), |isa| self.host("intrinsics", reference, |out| run(isa, out)))
+    }
+
+    fn host(&self, side: &str, reference: &Reference, run: impl Fn(&mut [f32])) -> Result<()> {
+        let mut out = Floats::zeros(reference.values.len())?;
+        let timed = |out: &mut [f32]| {
+            time(|| {
+                run(std::hint::black_box(out));
+                Ok(())
+            })
+        };
+        let first = timed(&mut out)?;
+        reference.check(side, &out)?;
+        self.report(side, first, || Ok(timed(&mut out)?))
+    }
+
+    /// Prints the median of what `sample` measures. Times are in milliseconds.
+    pub(crate) fn report(
+        &self,
+        side: &str,
+        first: f64,
+        mut sample: impl FnMut() -> Result<f64>,
+    ) -> Result<()> {
+        std::thread::sleep(PAUSE);
+        let (mut times, start) = (Vec::new(), Instant::now());
+        while times.len() < LEAST_CALLS || start.elapsed() < LEAST_TIME {
+            times.push(sample()?);
+        }
+        times.sort_unstable_by(f64::total_cmp);
+        let ms = times[times.len() / 2].midpoint(times[(times.len() - 1) / 2]);
+
+        let workload = self.workload;
+        let line = if self.json {
+            format!(
+                r#"{{"workload": "{workload}", "peer": "{side}", "ms": {ms}, "first_ms": {first}}}"#
+            )
+        } else {
+            format!("{workload:11}{side:11}{ms:12.5} ms   first {first:9.3} ms")
+        };
+        Ok(writeln!(std::io::stdout(), "{line}")?)
+    }
+}
+
+/// The milliseconds that a call takes.
+pub(crate) fn time(call: impl FnOnce() -> gpubridge::Result<()>) -> gpubridge::Result<f64> {
+    let start = Instant::now();
+    call()?;
+    Ok(start.elapsed().as_nanos() as f64 / 1e6)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrong_result_is_refused() {
+        let reference = Reference::new(vec![3.0, 4.0]);
+        assert!(reference.check("side", &[3.00001f32, 4.0]).is_ok());
+        for wrong in [&[3.001f32, 4.0][..], &[f32::NAN, 4.0], &[3.0]] {
+            assert!(reference.check("side", wrong).is_err());
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! One name for each intrinsic that the workloads use, so that each is written once for AVX2 and
+//! AVX-512. Nothing is left to the vectoriser.
+
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_variables))]
+
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::ops::{Add, BitAnd, BitXor, Div, Mul, Sub};
+
+/// Elements that one thread takes at a time in the large workloads.
+pub(crate) const CHUNK: usize = 1 << 16;
+
+/// A register of `f32` lanes.
+pub(crate) trait Vector:
+    Copy
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + BitAnd<Output = Self>
+    + BitXor<Output = Self>
+{
+    const LANES: usize;
+    /// How many registers there are.
+    const REGISTERS: usize;
+    type Mask: Copy;
+
+    fn splat(x: f32) -> Self;
+    /// Reads the slice's first elements.
+    fn load(from: &[f32]) -> Self;
+    fn store(self, to: &mut [f32]);
+    /// Stores past the caches, to an aligned place.
+    fn stream(self, to: &mut [f32]);
+    /// `self * b + c`.
+    fn mul_add(self, b: Self, c: Self) -> Self;
+    fn sqrt(self) -> Self;
+    /// Adds the lanes' bits, as integers.
+    fn add_bits(self, other: Self) -> Self;
+    fn shift_left(self, count: u32) -> Self;
+    /// The bits from the exponent's up, as a signed integer, converted to a float.
+    fn exponent(self) -> Self;
+    fn at_most(self, other: Self) -> Self::Mask;
+    fn add_where(self, mask: Self::Mask, other: Self) -> Self;
+    /// A bit for each lane.
+    fn lanes(mask: Self::Mask) -> u32;
+}
+
+/// Work that is written for any [`Vector`]. `run` and all that it calls must be `#[inline(always)]`,
+/// or they are compiled without the instructions.
+pub(crate) trait Work {
+    fn run<V: Vector>(self);
+}
+
+/// An instruction set that this processor has.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Isa {
+    vector_bits: u32,
+}
+
+impl Isa {
+    pub(crate) fn best() -> Option<Self> {
+        #[cfg(target_arch = "x86_64")]
+        return x86::detect().map(|vector_bits| Self { vector_bits });
+        #[cfg(not(target_arch = "x86_64"))]
+        None
+    }
+
+    pub(crate) fn run(self, work: impl Work) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: `best`, which alone makes an `Isa`, has detected the instructions.
+        unsafe {
+            if self.vector_bits == 512 { x86::avx512(work) } else { x86::avx2(work) }
+        }
+    }
+}
