@@ -12,6 +12,9 @@ use gpubridge::ir::{Scalar, Type};
 use crate::array::{Array, Order, scalar};
 use crate::npy;
 
+/// What separates the values of a list that has no commas.
+const BREAKS: [char; 4] = ['\n', '\r', '\t', ';'];
+
 pub(crate) enum Value {
     Number(Number),
     /// From a file with no axes.
@@ -92,18 +95,18 @@ impl Value {
         let bracketed = inside('[', ']').or(inside('(', ')').filter(|list| list.contains(',')));
         let list = bracketed.unwrap_or(text).trim();
         ensure!(!list.starts_with('['), "lists have one axis: use a .npy file for more");
-        ensure!(
-            !list.contains(';'),
-            "a list's values are separated by commas, not `;`, and the decimal point is `.`"
-        );
-        let lines = list.lines().map(str::trim).filter(|line| !line.is_empty());
         let items: Vec<_> = if list.contains(',') {
-            lines.flat_map(|line| line.split_terminator(',')).collect()
-        } else if bracketed.is_some() {
-            // As NumPy prints it.
-            list.split_whitespace().collect()
-        } else if list.contains('\n') {
-            lines.collect()
+            let rows = list.split(',').any(|item| item.trim().contains(BREAKS));
+            ensure!(!rows, "a list has one kind of separator, and the decimal point is `.`");
+            list.split_terminator(',').collect()
+        } else if bracketed.is_some() || list.contains(BREAKS) {
+            // Spaces need brackets, since `1 000` may be one number.
+            let separates = |c: char| BREAKS.contains(&c) || bracketed.is_some() && c == ' ';
+            let cells = list.split_terminator(['\t', ';']).flat_map(|cell| {
+                let words = cell.split(separates).filter(|word| !word.trim().is_empty());
+                words.chain(cell.trim().is_empty().then_some(""))
+            });
+            cells.collect()
         } else {
             return number(text).map(Self::Number).context("not a number, a list or a file");
         };
@@ -128,7 +131,13 @@ impl Value {
 }
 
 fn number(text: &str) -> Result<Number> {
-    ensure!(!text.trim().is_empty(), "it is empty; write `nan` for a missing value");
+    let text = text.trim().trim_matches('"');
+    ensure!(!text.is_empty(), "it is empty; write `nan` for a missing value");
+    ensure!(
+        !matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]),
+        "{} has a leading zero; commas separate values, not thousands or decimals",
+        quote(text.as_ref())
+    );
     text.parse().map_err(|error: gpubridge::ir::text::Error| match error.hint() {
         Some(hint) => anyhow!("{}\nhint: {hint}", error.message()),
         None => anyhow!("{}", error.message()),

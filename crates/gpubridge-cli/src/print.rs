@@ -162,11 +162,8 @@ impl Digits {
         let reads_back = |text: &String| {
             text.parse::<f64>().is_ok_and(|read| Scalar::from(read).cast(x.ty()) == x)
         };
-        let shortest = match x.ty() {
-            Type::F64 => format!("{value:e}"),
-            Type::F32 => format!("{:e}", value as f32),
-            _ => (0..5).map(|n| format!("{value:.n$e}")).find(reads_back).unwrap_or_default(),
-        };
+        let shortest =
+            (0..17).map(|n| format!("{value:.n$e}")).find(reads_back).unwrap_or_default();
         let digits = match scientific {
             true => Self::split(&shortest),
             false => Self::split(&shortest.parse().unwrap_or(value).to_string()),

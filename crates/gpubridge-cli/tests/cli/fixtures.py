@@ -36,6 +36,7 @@ record("native", "wrapped", np.arange(60, dtype="e").reshape(2, 30) / 8)
 for values in [[1 / 3, -20, 0], [1e-5, 0.1, -1.25], [1, 1001], [1e100, np.nan], [-np.inf, 1, -0.0]]:
     record("native", f"float64 {values}", np.array(values, "d"))
 record("native", "float32 digits", np.array([1e6, 0.3, 1 / 3], "f"))
+record("native", "float32 tie", np.array([47945.5625], "f"))
 
 for name, dtype in [("complex64", "F"), ("float128", "g"), ("datetime64", "M8[s]"), ("string", "U2")]:
     record("refused", name, np.zeros(1, dtype), name)

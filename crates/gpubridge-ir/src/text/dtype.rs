@@ -27,13 +27,7 @@ pub fn dtype(name: &str) -> Option<Type> {
 }
 
 /// The type that NumPy computes in when two arrays meet, with `f32` for the half-precision floats.
-///
-/// ```
-/// use gpubridge_ir::{Type, text::promote};
-/// assert_eq!(promote(Type::U8, Type::I8), Type::I16);
-/// assert_eq!(promote(Type::I32, Type::F32), Type::F64);
-/// ```
-pub fn promote(a: Type, b: Type) -> Type {
+pub(super) fn promote(a: Type, b: Type) -> Type {
     match (computed(a), computed(b)) {
         (Type::Bool, other) | (other, Type::Bool) => other,
         (a, b) if a.is_float() || b.is_float() => float_for(a).max(float_for(b)),

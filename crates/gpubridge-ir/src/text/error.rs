@@ -68,6 +68,15 @@ pub(super) fn shorten(text: &str) -> String {
     }
 }
 
+/// The user's text in backticks, with escapes for what a terminal would not show.
+pub(super) fn quote(text: &str) -> String {
+    let escape = |c: char| match c {
+        '\'' | '"' | '\\' => c.to_string(),
+        _ => c.escape_debug().to_string(),
+    };
+    format!("`{}`", shorten(text).chars().map(escape).collect::<String>())
+}
+
 /// The fewest insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`.
 fn edits(a: &[u8], b: &[u8]) -> usize {
     let mut d: Vec<Vec<usize>> = (0..=a.len()).map(|i| (i..=i + b.len()).collect()).collect();

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::dtype::dtype_name;
-use super::error::{Problem, shorten};
+use super::error::{Problem, quote};
 use crate::{BinaryOp, Comparison, MathFn, Type, UnaryOp};
 
 /// A function, grouped by the rule that gives its operands their type.
@@ -181,9 +181,8 @@ impl Function {
         if let Some((_, function)) = names().find(|&(known, _)| known == name) {
             return Ok(function);
         }
-        let unknown = Problem::new(format!("unknown function `{}`", shorten(name)));
-        let reduction =
-            Problem::new(format!("`{}` is a reduction, which text lacks", shorten(name)));
+        let unknown = Problem::new(format!("unknown function {}", quote(name)));
+        let reduction = Problem::new(format!("{} is a reduction, which text lacks", quote(name)));
         Err(match name {
             "min" | "max" => reduction.hint(format!("`{name}imum(a, b)` works element by element")),
             "sum" | "prod" | "mean" | "std" | "var" | "any" | "all" | "dot" => reduction,

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use super::arithmetic::{self, Exponent, NEGATIVE_POWER};
 use super::dtype::{computed, dtype_name, float_for, promote};
-use super::error::{Error, Problem, Span, shorten};
+use super::error::{Error, Problem, Span, quote};
 use super::function::{Common, Function};
 use super::number::holds;
 use super::parser::Step;
@@ -99,7 +99,7 @@ pub(super) fn lower(formula: &Formula, bindings: &[(&str, Binding)]) -> Result<L
 
 fn constant(name: &str, bindings: &[(&str, Binding)]) -> Result<Operand, Problem> {
     let unknown = || {
-        let problem = Problem::new(format!("unknown name `{}`", shorten(name)));
+        let problem = Problem::new(format!("unknown name {}", quote(name)));
         if Function::named(name).is_ok() {
             return problem.hint(format!("to call the function, write `{name}(...)`"));
         }

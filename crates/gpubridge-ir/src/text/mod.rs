@@ -35,7 +35,7 @@ mod tests;
 
 use std::collections::HashSet;
 
-pub use self::dtype::{dtype, dtype_name, promote};
+pub use self::dtype::{dtype, dtype_name};
 pub use self::error::Error;
 use self::error::Problem;
 pub use self::lexer::is_name;

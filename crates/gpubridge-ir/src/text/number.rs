@@ -9,7 +9,7 @@ use num_traits::{FromPrimitive, Signed, ToPrimitive, Zero};
 
 use super::MAX_INT_BITS;
 use super::dtype::{dtype_name, range};
-use super::error::{Error, Problem, shorten};
+use super::error::{Error, Problem, quote, shorten};
 use super::function::{Common, Function};
 use crate::{BinaryOp, Comparison, Scalar, Type};
 
@@ -52,15 +52,17 @@ impl FromStr for Number {
 
     /// Reads a literal with an optional sign, `inf`, `nan`, `true` or `false`, in any case.
     fn from_str(text: &str) -> Result<Self, Error> {
-        let lower = text.trim().to_ascii_lowercase();
-        let digits = lower.strip_prefix(['+', '-']).unwrap_or(&lower);
-        let number = match digits {
-            "true" | "false" => Ok((digits == "true").into()),
+        const MINUS: [char; 2] = ['-', '−'];
+        let number = text.trim();
+        let negative = number.starts_with(MINUS);
+        let digits = number.strip_prefix(MINUS).or(number.strip_prefix('+')).unwrap_or(number);
+        let number = match &*digits.to_ascii_lowercase() {
+            word @ ("true" | "false") => Ok((word == "true").into()),
             "inf" | "infinity" => Ok(f64::INFINITY.into()),
             "nan" => Ok(f64::NAN.into()),
             _ => Self::literal(digits),
         };
-        let signed = |number: Self| match lower.starts_with('-') {
+        let signed = |number: Self| match negative {
             true => number.unary(Common::Negative),
             false => Ok(number),
         };
@@ -146,8 +148,7 @@ impl Number {
         };
         let is_digit = |c: char| c.is_digit(radix);
         let invalid = || {
-            let problem =
-                Problem::new(format!("`{}` is not a number", shorten(text).escape_debug()));
+            let problem = Problem::new(format!("{} is not a number", quote(text)));
             problem.clone().hint(match body.trim_start_matches(|c| is_digit(c) || c == '.') {
                 _ if !text.starts_with(|c: char| c.is_ascii_digit() || c == '.') => return problem,
                 "e" | "e+" | "e-" => "an exponent needs digits, as in `1e3`",

@@ -2,7 +2,7 @@
 //!
 //! Neither this nor what reads its output recurses, so no text can overflow the stack.
 
-use super::error::{Error, Problem, Span, shorten};
+use super::error::{Error, Problem, Span, quote};
 use super::function::{Function, Precedence, infix, prefix};
 use super::lexer::{Kind, Lexer, Token, is_keyword};
 use super::{MAX_DEPTH, MAX_LENGTH, MAX_OPERATIONS, Number};
@@ -87,7 +87,7 @@ impl Parser<'_> {
                 } else if bare == name {
                     Step::Name
                 } else {
-                    let unknown = || Problem::new(format!("unknown constant `{}`", shorten(name)));
+                    let unknown = || Problem::new(format!("unknown constant {}", quote(name)));
                     Step::Number(Number::constant(bare).ok_or_else(|| fail(unknown()))?)
                 }
             }
@@ -196,7 +196,7 @@ fn unqualified(name: &str) -> Result<&str, Problem> {
         Some(("np" | "numpy", bare)) => Ok(bare),
         Some((module, _)) => {
             let hint = if module == "math" { "leave out `math.`" } else { METHOD_HINT };
-            Err(Problem::new(format!("unknown name `{}`", shorten(name))).hint(hint))
+            Err(Problem::new(format!("unknown name {}", quote(name))).hint(hint))
         }
     }
 }
@@ -205,11 +205,7 @@ fn unexpected(token: &Token<'_>, wanted: &str) -> Problem {
     if token.kind == Kind::End {
         return Problem::new(format!("expected {wanted}, but the expression ends"));
     }
-    let found = match token.text {
-        "'" | "\"" | "\\" => token.text.to_owned(),
-        text => shorten(text).escape_debug().to_string(),
-    };
-    let problem = Problem::new(format!("expected {wanted}, but found `{found}`"));
+    let problem = Problem::new(format!("expected {wanted}, but found {}", quote(token.text)));
     problem.clone().hint(match token.text {
         "and" | "&&" => "write `(a) & (b)`, or `logical_and(a, b)`",
         "or" | "||" => "write `(a) | (b)`, or `logical_or(a, b)`",
