@@ -47,6 +47,13 @@ pub enum Error {
     },
 }
 
+impl Error {
+    /// A front end's refusal of `kernel`.
+    pub fn invalid(kernel: &str, problem: impl Into<String>) -> Self {
+        Self::Invalid { kernel: kernel.into(), problem: problem.into() }
+    }
+}
+
 /// What stopped a running kernel. The [`Kernel`](crate::Kernel) has the names and the lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {

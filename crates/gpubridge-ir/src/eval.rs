@@ -68,7 +68,7 @@ impl Scalar {
 
     /// `self * b + c` on floats of one type, rounded once.
     #[inline]
-    pub(crate) fn mul_add(self, b: Self, c: Self) -> Self {
+    pub fn mul_add(self, b: Self, c: Self) -> Self {
         let a = self;
         on_floats!(|a, b, c| a.mul_add(b, c))
     }
@@ -85,7 +85,7 @@ fn narrow_to_odd(x: f64) -> f32 {
 impl UnaryOp {
     /// The result for an operand of a type that it [accepts](Self::accepts).
     #[inline(always)]
-    pub(crate) fn apply(self, a: Scalar) -> Scalar {
+    pub fn apply(self, a: Scalar) -> Scalar {
         let ty = a.ty();
         let sign = 1 << (ty.bits() - 1);
         let bits = match self {
@@ -109,7 +109,7 @@ impl UnaryOp {
 impl BinaryOp {
     /// The result for operands of one type that it [accepts](Self::accepts).
     #[inline(always)]
-    pub(crate) fn apply(self, a: Scalar, b: Scalar) -> Scalar {
+    pub fn apply(self, a: Scalar, b: Scalar) -> Scalar {
         let ty = a.ty();
         if ty.is_float() {
             let lower = matches!(self, Self::Min | Self::Minimum);

@@ -200,6 +200,29 @@ impl Builder {
         }
     }
 
+    /// [`jump`](Self::jump), carrying `results` out of a construct. Every jump to `target` must
+    /// carry the same types, which [`result`](Self::result) then receives.
+    pub fn jump_with(&mut self, target: Label, results: &[Value]) {
+        if self.innermost().jump.is_some() {
+            return;
+        }
+        if self.innermost().fall_through() == target {
+            self.terminate(target);
+        } else {
+            self.jump(target);
+        }
+        if let Some((_, args)) = &mut self.innermost().jump {
+            args.extend_from_slice(results);
+        }
+    }
+
+    /// Receives the next result carried to `label`, whose construct has just ended.
+    pub fn result(&mut self, label: Label, ty: Type) -> Value {
+        let value = self.new_value(ty);
+        self.kernel.labels[label.index()].push(value);
+        value
+    }
+
     /// Builds `if condition { jump target }`.
     pub fn jump_if(&mut self, condition: Value, target: Label) {
         self.if_(condition, |b| b.jump(target));

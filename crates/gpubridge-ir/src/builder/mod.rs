@@ -51,6 +51,12 @@ impl Builder {
         })
     }
 
+    /// [`new`](Self::new), but operations are folded and shared as they arrive, so that a front
+    /// end can ask what is [`known`](Self::known). An ill-typed operation may panic.
+    pub fn folding(name: &str) -> Self {
+        Self { numbering: Some(Numbering::default()), ..Self::new(name) }
+    }
+
     /// Starts a new body for `kernel`, whose memories and sites keep their numbers.
     pub(crate) fn rebuild(kernel: &Kernel, simplify: bool) -> Self {
         let mut b = Self::new(&kernel.name);
@@ -79,8 +85,7 @@ impl Builder {
     pub fn finish(self) -> Result<Kernel, Error> {
         let misuse = self.misuse.or((self.open.len() > 1).then_some("a construct is not ended"));
         if let Some(problem) = misuse {
-            let kernel = self.kernel.name.to_string();
-            return Err(Error::Invalid { kernel, problem: problem.into() });
+            return Err(Error::invalid(&self.kernel.name, problem));
         }
         let mut kernel = self.finish_unverified();
         verify::verify(&kernel)?;
@@ -184,9 +189,14 @@ impl Builder {
 
     /// Adds a constant array, or finds an equal one.
     pub fn table<T: Element>(&mut self, name: &str, elements: &[T]) -> Memory {
-        let space = Space::Table(elements.iter().map(|element| element.to_raw()).collect());
-        let known = self.kernel.memories().find(|(_, m)| m.ty == T::TYPE && m.space == space);
-        known.map(|(memory, _)| memory).unwrap_or_else(|| self.new_memory(name, T::TYPE, space))
+        self.table_of(name, T::TYPE, elements.iter().map(|element| element.to_raw()).collect())
+    }
+
+    /// [`table`](Self::table), from the bits of elements of type `ty`.
+    pub fn table_of(&mut self, name: &str, ty: Type, bits: Arc<[u64]>) -> Memory {
+        let space = Space::Table(bits);
+        let known = self.kernel.memories().find(|(_, m)| m.ty == ty && m.space == space);
+        known.map(|(memory, _)| memory).unwrap_or_else(|| self.new_memory(name, ty, space))
     }
 
     /// Appends any pure operation. One without operands is in scope everywhere.

@@ -26,7 +26,8 @@ impl Builder {
         self.numbering.as_ref()?.values[value.index()].1.as_ref()
     }
 
-    /// The constant that `value` is known to be. Only a builder that a pass hands out knows any.
+    /// The constant that `value` is known to be. Only a [folding](Self::folding) builder, or one
+    /// that a pass hands out, knows any.
     pub fn known(&self, value: Value) -> Option<Scalar> {
         match self.definition(value)? {
             Pure::Const(constant) => Some(*constant),
