@@ -1,0 +1,15 @@
+//! The kernel language. Each test is a function of a device, so that any back end can run it.
+
+mod arithmetic;
+mod collectives;
+mod control;
+mod data;
+mod failures;
+mod functions;
+mod harness;
+mod memory;
+mod methods;
+
+fn device() -> gpubridge_core::Device {
+    gpubridge_core::Device
+}

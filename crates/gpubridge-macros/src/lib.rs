@@ -1,0 +1,82 @@
+//! The `#[kernel]` attribute of gpubridge. Use it through `gpubridge` or `gpubridge-core`, which
+//! document it and hold the code that it calls.
+//!
+//! A macro sees no types, and a kernel must be typed exactly as Rust is. So the attribute keeps
+//! each body as ordinary Rust, for rustc to check, and adds a constant syntax tree of it. The few
+//! facts that the tree lacks, such as a literal's type or what a call resolves to, are read back
+//! from rustc's inference. At the first launch, core walks the tree and calls the IR's builder.
+
+#![forbid(unsafe_code)]
+
+mod body;
+mod function;
+mod launch;
+mod methods;
+mod operators;
+mod options;
+mod structs;
+
+use proc_macro::TokenStream;
+use quote::quote;
+use syn::{Error, Item, Result, parse_quote};
+
+use crate::function::Function;
+use crate::options::Options;
+
+/// The attribute, for crates that depend on `gpubridge-core`.
+#[proc_macro_attribute]
+pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    run(Options::new(parse_quote!(::gpubridge_core), false), arguments, item)
+}
+
+/// The attribute, for crates that depend on `gpubridge`.
+#[proc_macro_attribute]
+pub fn facade_kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    run(Options::new(parse_quote!(::gpubridge), false), arguments, item)
+}
+
+/// The attribute, for the language's own library. Its functions are all helpers, are reported at
+/// their callers' lines, and may be marked `#[native(..)]` to stand for an operation of the IR.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn library(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    run(Options::new(parse_quote!(crate), true), arguments, item)
+}
+
+fn run(options: Options, arguments: TokenStream, item: TokenStream) -> TokenStream {
+    expand(options, arguments, item).unwrap_or_else(Error::into_compile_error).into()
+}
+
+fn expand(
+    mut options: Options,
+    arguments: TokenStream,
+    item: TokenStream,
+) -> Result<proc_macro2::TokenStream> {
+    options.parse(arguments)?;
+    let item: Item = syn::parse(item)?;
+    let launched = matches!(&item, Item::Fn(f) if matches!(f.sig.output, syn::ReturnType::Default));
+    let launched = launched && !options.helper;
+    if let Some(block) = options.block.as_ref().filter(|_| !launched) {
+        return Err(Error::new_spanned(block, "only a kernel that is launched states its block"));
+    }
+    match item {
+        Item::Fn(item) if launched => launch::expand(&options, item),
+        Item::Fn(mut item) => {
+            let marker = item.sig.ident.clone();
+            let function =
+                Function::new(&options, marker, &mut item.attrs, &item.sig, &item.block)?;
+            Ok(function.helper(&item))
+        }
+        Item::Impl(item) => methods::of_impl(&options, item),
+        Item::Trait(item) => methods::of_trait(&options, item),
+        Item::Struct(item) => {
+            let plain = structs::plain(&options, &item);
+            Ok(quote!(#item #plain))
+        }
+        Item::Enum(item) => body::refuse(item.enum_token, "enums", "use integer constants"),
+        item => Err(Error::new_spanned(
+            item,
+            "`#[kernel]` goes on a function, a struct, an `impl` or a trait",
+        )),
+    }
+}
