@@ -23,6 +23,7 @@ mod device;
 mod event;
 pub mod expr;
 mod kernel;
+pub mod lang;
 mod memory;
 mod queue;
 mod runtime;
@@ -49,8 +50,10 @@ pub use stream::Stream;
 
 /// What most programs need.
 pub mod prelude {
+    pub use crate::lang::{Float, Integer, Number, atomic, block, kernel, thread, warp};
     pub use crate::{
         Buffer, CancelToken, CompileOptions, Device, Event, Expr, Grid, KernelManager, Signal,
         Slice, SliceMut, Stream,
     };
+    pub use crate::{Element, bf16, f16};
 }

@@ -43,7 +43,8 @@ impl<'a> Function<'a> {
             FnArg::Receiver(this) => refuse(this, "`self` here", "put `#[kernel]` on the `impl`"),
         });
         let params: Vec<_> = params.collect::<Result<_>>()?;
-        let (pats, output) = (Vec::from_iter(params.iter().map(|p| p.0.clone())), output(signature));
+        let (pats, output) =
+            (Vec::from_iter(params.iter().map(|p| p.0.clone())), output(signature));
         params.iter().try_for_each(|(_, ty)| nameable(ty).map(drop))?;
         if let Type::ImplTrait(_) = output {
             return refuse(output, "`impl Trait` as a result", "name the type");
@@ -74,7 +75,8 @@ impl<'a> Function<'a> {
             }
         });
 
-        let is_lint = |a: &Attribute| ["allow", "warn", "deny"].iter().any(|l| a.path().is_ident(l));
+        let is_lint =
+            |a: &Attribute| ["allow", "warn", "deny"].iter().any(|l| a.path().is_ident(l));
         let mut lints: Vec<_> = attributes.iter().filter(|a| is_lint(a)).cloned().collect();
         lints.extend(attributes.extract_if(.., |a| a.path().is_ident("expect")));
         let generics = signature.generics.clone();
@@ -98,7 +100,9 @@ impl<'a> Function<'a> {
         let declared = self.generics.params.iter().filter_map(|param| match param {
             GenericParam::Lifetime(_) => None,
             GenericParam::Type(syn::TypeParam { ident, .. }) => Some(quote!(#ident: ?Sized)),
-            GenericParam::Const(syn::ConstParam { ident, ty, .. }) => Some(quote!(const #ident: #ty)),
+            GenericParam::Const(syn::ConstParam { ident, ty, .. }) => {
+                Some(quote!(const #ident: #ty))
+            }
         });
         quote! {
             #[doc(hidden)]

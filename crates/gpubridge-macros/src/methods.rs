@@ -34,7 +34,8 @@ pub(crate) fn of_impl(options: &Options, mut item: ItemImpl) -> Result<TokenStre
     for (position, member) in item.items.iter_mut().enumerate() {
         let ImplItem::Fn(method) = member else { continue };
         let marker = format_ident!("__Method{position}");
-        let function = owner.free(options, marker, &mut method.attrs, &method.sig, &method.block)?;
+        let function =
+            owner.free(options, marker, &mut method.attrs, &method.sig, &method.block)?;
         method.block = function.on_host(&mut method.sig);
         outside.extend(function.items(&parse_quote!(pub)));
         let marker = function.marker();
@@ -61,7 +62,8 @@ pub(crate) fn of_impl(options: &Options, mut item: ItemImpl) -> Result<TokenStre
 
 pub(crate) fn of_trait(options: &Options, mut item: ItemTrait) -> Result<TokenStream> {
     let (name, support) = (&item.ident, options.support());
-    let (mut generics, (_, trait_arguments, _)) = (item.generics.clone(), item.generics.split_for_impl());
+    let (mut generics, (_, trait_arguments, _)) =
+        (item.generics.clone(), item.generics.split_for_impl());
     generics.params.push(parse_quote!(Implementor: #name #trait_arguments));
     let owner = Owner { generics, ty: parse_quote!(Implementor), associated: Vec::new() };
 
@@ -72,7 +74,8 @@ pub(crate) fn of_trait(options: &Options, mut item: ItemTrait) -> Result<TokenSt
         let marker = if let Some(block) = &mut method.default {
             // A provided method has one definition, which is generic over `Self`.
             let marker = format_ident!("__{name}_{}", method.sig.ident.unraw());
-            let function = owner.free(options, marker.clone(), &mut method.attrs, &method.sig, block)?;
+            let function =
+                owner.free(options, marker.clone(), &mut method.attrs, &method.sig, block)?;
             outside.extend(function.items(&item.vis));
             let host = function.on_host(&mut method.sig);
             *block = syn::parse2(rename(host.into_token_stream(), "Implementor", "Self"))?;
@@ -165,7 +168,8 @@ impl Owner {
             };
             match token {
                 TokenTree::Ident(name) if name == "Self" => {
-                    match self.associated.iter().find(|(name, _)| member == Some(name.to_string())) {
+                    match self.associated.iter().find(|(name, _)| member == Some(name.to_string()))
+                    {
                         Some((_, ty)) => {
                             result.extend(self.spell_out(ty.to_token_stream()));
                             rest = &after[3..];

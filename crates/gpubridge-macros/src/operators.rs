@@ -19,7 +19,8 @@ const ARITHMETIC: [(&str, &str, &str); 10] = [
 
 /// The number that stands for the trait `name` in `Operator`, if kernels can overload it.
 pub(crate) fn id(name: &str) -> Option<usize> {
-    let traits = ARITHMETIC.iter().flat_map(|(_, base, _)| [(*base).into(), format!("{base}Assign")]);
+    let traits =
+        ARITHMETIC.iter().flat_map(|(_, base, _)| [(*base).into(), format!("{base}Assign")]);
     traits.chain(["Neg".into()]).position(|known| known == name)
 }
 

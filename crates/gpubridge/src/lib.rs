@@ -21,6 +21,21 @@ pub use gpubridge_core::*;
 #[cfg(feature = "cpu")]
 pub use gpubridge_cpu as cpu;
 
+/// The kernel language.
+pub mod lang {
+    /// Makes a function a kernel. This is [`gpubridge_core::lang::kernel`], for crates that depend
+    /// on this one.
+    pub use gpubridge_core::lang::support::facade_kernel as kernel;
+    pub use gpubridge_core::lang::*;
+}
+
+/// What most programs need.
+pub mod prelude {
+    pub use gpubridge_core::prelude::*;
+
+    pub use crate::lang::kernel;
+}
+
 /// A new runtime with these settings, and a provider for each enabled feature.
 pub fn new_runtime(config: Config) -> Runtime {
     let runtime = Runtime::with_config(config);

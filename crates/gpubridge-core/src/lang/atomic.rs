@@ -11,7 +11,7 @@
 //! }
 //! ```
 
-use gpubridge_ir::AtomicOp;
+use crate::ir::AtomicOp;
 use gpubridge_macros::library;
 
 use super::support::Native;

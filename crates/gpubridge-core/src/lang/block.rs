@@ -17,16 +17,21 @@
 
 use std::marker::PhantomData;
 
-use gpubridge_ir::{Axis, Index};
+use crate::ir::{Axis, Index};
 use gpubridge_macros::library;
 
 use super::support::{Called, Callee, Function, Native, Plain};
 use super::thread::along_axes;
 use super::{Number, only_in_a_kernel, thread, warp};
 
-along_axes!("The block's position in the grid", [id_x, id_y, id_z], |axis| Native::Index(Index::Block, axis));
+along_axes!("The block's position in the grid", [id_x, id_y, id_z], |axis| Native::Index(
+    Index::Block,
+    axis
+));
 
-along_axes!("The block's size, a constant", [size_x, size_y, size_z], |axis| Native::BlockSize(axis));
+along_axes!("The block's size, a constant", [size_x, size_y, size_z], |axis| Native::BlockSize(
+    axis
+));
 
 /// The number of threads in a block, a constant.
 #[library]

@@ -2,7 +2,7 @@
 
 use std::ops::*;
 
-use gpubridge_ir::{Element, math};
+use crate::ir::{Element, math};
 
 use super::support::Operand;
 

@@ -1,6 +1,6 @@
 //! Where the running thread is, in its launch and in its block.
 
-use gpubridge_ir::{Axis, Index};
+use crate::ir::{Axis, Index};
 use gpubridge_macros::library;
 
 use super::only_in_a_kernel;
@@ -24,23 +24,17 @@ macro_rules! along_axes {
 }
 pub(super) use along_axes;
 
-along_axes!(
-    "The thread's position in the whole launch",
-    [global_x, global_y, global_z],
-    |axis| Native::Index(Index::Global, axis)
-);
+along_axes!("The thread's position in the whole launch", [global_x, global_y, global_z], |axis| {
+    Native::Index(Index::Global, axis)
+});
 
-along_axes!(
-    "The number of threads in the whole launch",
-    [count_x, count_y, count_z],
-    |axis| Native::Index(Index::GlobalSize, axis)
-);
+along_axes!("The number of threads in the whole launch", [count_x, count_y, count_z], |axis| {
+    Native::Index(Index::GlobalSize, axis)
+});
 
-along_axes!(
-    "The thread's position in its block",
-    [local_x, local_y, local_z],
-    |axis| Native::Index(Index::Local, axis)
-);
+along_axes!("The thread's position in its block", [local_x, local_y, local_z], |axis| {
+    Native::Index(Index::Local, axis)
+});
 
 /// The thread's number in its block, counting along x first. Warps, reductions and scans follow
 /// this order.

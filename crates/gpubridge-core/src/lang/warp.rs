@@ -7,14 +7,14 @@
 //! Reductions pair neighbours, then pairs of pairs, and so on. Scans reach 1, 2, 4, 8 and 16 lanes
 //! back. Both keep operands in order, so an operation must be associative but need not commute.
 
-use gpubridge_ir::Shuffle;
+use crate::ir::Shuffle;
 use gpubridge_macros::library;
 
 use super::support::Native;
 use super::{Number, block, only_in_a_kernel, thread};
 
 /// The threads in a full warp.
-pub const SIZE: usize = gpubridge_ir::WARP as usize;
+pub const SIZE: usize = crate::ir::WARP as usize;
 
 /// The thread's number in its warp.
 #[library]

@@ -32,7 +32,8 @@ fn in_order(y: &mut [u32]) {
 fn check_order(device: &Device, [width, height]: [usize; 2]) {
     let size = width * height;
     let grid = Grid::threads([2 * width, height]).block([width, height]);
-    let fold = |start, end| (start as u32..end as u32).map(|i| (2 * i + 3, i)).fold((1, 0), compose).1;
+    let fold =
+        |start, end| (start as u32..end as u32).map(|i| (2 * i + 3, i)).fold((1, 0), compose).1;
     for (i, got) in generate(device, grid, 14 * size, |y| in_order(y)).chunks(7).enumerate() {
         let block = i / size * size;
         let warp = block + i % size / 32 * 32;

@@ -22,7 +22,7 @@ macro_rules! fails {
 
 on_device! {
     fn an_overrun_names_its_place(device) {
-        fails!(device, 64, ["`x`", "index 64", 3],
+        fails!(device, 64, ["`x`", "at 64", "length is 64", 3],
             #[kernel]
             fn faulty(x: &[u32], y: &mut [u32]) {
                 y[thread::global_x()] = x[thread::global_x() + 1];

@@ -11,5 +11,6 @@ mod memory;
 mod methods;
 
 fn device() -> gpubridge_core::Device {
-    gpubridge_core::Device
+    let runtime = gpubridge_core::Runtime::new().with(gpubridge_cpu::CpuProvider::new());
+    runtime.default_device().unwrap()
 }

@@ -32,8 +32,12 @@ macro_rules! like_std {
 }
 
 macro_rules! last {
-    ($only:expr) => { $only };
-    ($first:expr, $second:expr) => { $second };
+    ($only:expr) => {
+        $only
+    };
+    ($first:expr, $second:expr) => {
+        $second
+    };
 }
 
 fn widen<W: Element>(x: impl Element) -> W {

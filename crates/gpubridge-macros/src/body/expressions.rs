@@ -51,7 +51,8 @@ impl Body {
                 quote!(__k::Expr::Cast(#operand, #hole))
             }
             Expr::Assign(assign) => {
-                let (place, value) = (self.boxed(&mut assign.left)?, self.boxed(&mut assign.right)?);
+                let (place, value) =
+                    (self.boxed(&mut assign.left)?, self.boxed(&mut assign.right)?);
                 quote!(__k::Expr::Assign(#place, #value))
             }
             Expr::Reference(borrow) => {
@@ -123,7 +124,8 @@ impl Body {
                 // The value comes first, as it does for Rust's own numbers.
                 let (place, value) = (&binary.left, &binary.right);
                 let (first, temporary) = (place.span(), format_ident!("__v", span = value.span()));
-                let place = call_at(place, quote!(#slot.place), quote_spanned!(first=> &mut #place));
+                let place =
+                    call_at(place, quote!(#slot.place), quote_spanned!(first=> &mut #place));
                 let typed = quote_spanned!(first=> {
                     let #temporary = #value;
                     *#place #token #temporary;
@@ -177,7 +179,8 @@ impl Body {
         fields: impl Iterator<Item = (String, &'a mut Expr)>,
         rest: Option<&mut Expr>,
     ) -> Result<TokenStream> {
-        let fields = fields.map(|(name, field)| self.expr(field).map(|tree| quote!((#name, #tree))));
+        let fields =
+            fields.map(|(name, field)| self.expr(field).map(|tree| quote!((#name, #tree))));
         let fields = fields.collect::<Result<Vec<_>>>()?;
         let rest = optional(rest.map(|rest| self.boxed(rest)).transpose()?);
         Ok(quote!(__k::Expr::Record(&[#(#fields),*], #rest)))

@@ -36,9 +36,8 @@ impl Body {
     pub(super) fn flow(&mut self, expr: &mut Expr) -> Result<TokenStream> {
         Ok(match expr {
             Expr::Block(block) if block.label.is_none() => self.block(&mut block.block)?,
-            Expr::Block(block) => {
-                self.labelled(Kind::Block, block.label.as_ref(), |body| body.block(&mut block.block))?
-            }
+            Expr::Block(block) => self
+                .labelled(Kind::Block, block.label.as_ref(), |body| body.block(&mut block.block))?,
             Expr::If(branch) => {
                 let condition = self.boxed(&mut branch.cond)?;
                 let then = self.block(&mut branch.then_branch)?;
@@ -74,7 +73,8 @@ impl Body {
             }
             Expr::Return(jump) => {
                 let value = self.or_unit(jump.expr.as_deref_mut())?;
-                let is_body = |target: &&mut Target| matches!(target.kind, Kind::Function | Kind::Closure);
+                let is_body =
+                    |target: &&mut Target| matches!(target.kind, Kind::Function | Kind::Closure);
                 let Some(target) = self.targets.iter_mut().rfind(is_body) else {
                     return Self::unsupported(expr);
                 };
@@ -174,7 +174,9 @@ impl Body {
                     }
                     ("into_iter", None) => return self.iterator(inner),
                     ("rev", None) => self.iterator(inner).map(|it| quote!(Rev(&#it)))?,
-                    ("enumerate", None) => self.iterator(inner).map(|it| quote!(Enumerate(&#it)))?,
+                    ("enumerate", None) => {
+                        self.iterator(inner).map(|it| quote!(Enumerate(&#it)))?
+                    }
                     ("step_by", Some(step)) => {
                         let (inner, step) = (self.iterator(inner)?, self.boxed(step)?);
                         quote!(StepBy(&#inner, #step))
@@ -184,7 +186,8 @@ impl Body {
                         quote!(Zip(&#inner, &#other))
                     }
                     ("map" | "filter" | "skip" | "take" | "chain" | "copied" | "cloned", _) => {
-                        let instead = "do it in the loop; `rev`, `step_by`, `zip` and `enumerate` work";
+                        let instead =
+                            "do it in the loop; `rev`, `step_by`, `zip` and `enumerate` work";
                         return refuse(&call.method, "this adapter", instead);
                     }
                     _ => self.boxed(expr).map(|array| quote!(Elements(#array)))?,
@@ -206,7 +209,8 @@ impl Body {
                     syn::Pat::Guard(guarded) => Some(body.boxed(&mut guarded.guard)?),
                     _ => None,
                 };
-                let (guard, tree) = (optional(guard), at(ends(&arm.body).0, body.expr(&mut arm.body)?));
+                let (guard, tree) =
+                    (optional(guard), at(ends(&arm.body).0, body.expr(&mut arm.body)?));
                 Ok(quote!(__k::Arm { pattern: #pattern, guard: #guard, body: #tree }))
             })
         });

@@ -16,7 +16,8 @@ impl Body {
     pub(super) fn macro_call(&mut self, call: &Macro) -> Expansion {
         let name = call.path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
         let arguments = || {
-            call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated).map(Vec::from_iter)
+            call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)
+                .map(Vec::from_iter)
         };
         match name.strip_prefix("debug_").unwrap_or(&name) {
             "assert" | "assert_eq" | "assert_ne" => self.assertion(call, &name, arguments()?),
@@ -76,17 +77,24 @@ impl Body {
         let mut values = Vec::new();
         for placeholder in &placeholders {
             let named = |argument: &Expr| match argument {
-                Expr::Assign(assign) if assign.left.to_token_stream().to_string() == *placeholder => {
+                Expr::Assign(assign)
+                    if assign.left.to_token_stream().to_string() == *placeholder =>
+                {
                     Some((*assign.right).clone())
                 }
                 _ => None,
             };
-            let position = if placeholder.is_empty() { positions.next() } else { placeholder.parse().ok() };
+            let position =
+                if placeholder.is_empty() { positions.next() } else { placeholder.parse().ok() };
             let value = match position {
                 Some(position) => given.get::<usize>(position).cloned(),
-                None => given.iter().find_map(named).or(LitStr::new(placeholder, format.span()).parse().ok()),
+                None => given
+                    .iter()
+                    .find_map(named)
+                    .or(LitStr::new(placeholder, format.span()).parse().ok()),
             };
-            let missing = || Error::new(format.span(), format!("nothing to print for `{{{placeholder}}}`"));
+            let missing =
+                || Error::new(format.span(), format!("nothing to print for `{{{placeholder}}}`"));
             values.push(value.ok_or_else(missing)?);
         }
         if let Some(unused) = given.get(values.len()) {

@@ -71,7 +71,10 @@ impl Body {
         self.fields(pats.into_iter().enumerate().map(|(i, pat)| (i.to_string(), pat)))
     }
 
-    fn fields<'a>(&mut self, fields: impl Iterator<Item = (String, &'a Pat)>) -> Result<TokenStream> {
+    fn fields<'a>(
+        &mut self,
+        fields: impl Iterator<Item = (String, &'a Pat)>,
+    ) -> Result<TokenStream> {
         let fields = fields.map(|(name, pat)| self.pattern(pat).map(|tree| quote!((#name, #tree))));
         let fields = fields.collect::<Result<Vec<_>>>()?;
         Ok(quote!(Fields(&[#(#fields),*])))

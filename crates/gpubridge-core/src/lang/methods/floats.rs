@@ -1,6 +1,6 @@
 //! The methods of `f32` and `f64`.
 
-use gpubridge_ir::{MathFn, UnaryOp, math};
+use crate::ir::{MathFn, UnaryOp, math};
 
 use super::{power, scalar, unary, with_operators};
 use crate::lang::support::Native;

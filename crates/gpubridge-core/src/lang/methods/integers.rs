@@ -1,6 +1,6 @@
 //! The methods of integers. Where Rust's would panic, these follow the IR's arithmetic.
 
-use gpubridge_ir::{BinaryOp, UnaryOp};
+use crate::ir::{BinaryOp, UnaryOp};
 
 use super::{binary, power, unary, with_operators};
 use crate::lang::support::Native;

@@ -4,10 +4,15 @@
 //! library's methods in host code. A helper that the host calls runs them too, and so gets the bits
 //! that a device does.
 
+#![allow(
+    missing_docs,
+    reason = "they mean what the standard library's do, and the guide lists them"
+)]
+
 mod floats;
 mod integers;
 
-use gpubridge_ir::{BinaryOp, Element, Scalar, Type, UnaryOp, bf16, f16};
+use crate::ir::{BinaryOp, Element, Scalar, Type, UnaryOp, bf16, f16};
 use gpubridge_macros::library;
 
 pub use self::floats::FloatMethods;

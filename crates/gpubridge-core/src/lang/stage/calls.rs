@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use gpubridge_ir::{Axis, Index, MAX_BLOCK, Memory, Space, Value, WARP};
+use crate::ir::{Axis, Index, MAX_BLOCK, Memory, Space, Value, WARP};
 
 use super::items::Item;
 use super::memory::Home;
@@ -33,7 +33,9 @@ impl Stage {
         let (callee, receiver) = (self.callee(hole), self.place(&args[0])?.referent());
         let borrows = match &callee {
             Callee::Defined(definition) => definition.source.borrows,
-            Callee::Native(native) => matches!(native, Native::Len | Native::SplitAt).then_some(false),
+            Callee::Native(native) => {
+                matches!(native, Native::Len | Native::SplitAt).then_some(false)
+            }
         };
         let mut items = vec![match borrows {
             Some(mutable) => self.settle(self.naming, receiver, mutable)?.borrowed(),
@@ -119,7 +121,9 @@ impl Stage {
             (Native::Shuffle(_), _) if subject.numbers().is_none() => {
                 return self.refuse("a reference cannot pass between threads; pass an index");
             }
-            (Native::Shuffle(mode), &[lane]) => subject.map_numbers(|v| self.b.shuffle(mode, v, lane)),
+            (Native::Shuffle(mode), &[lane]) => {
+                subject.map_numbers(|v| self.b.shuffle(mode, v, lane))
+            }
             (Native::Atomic(op), &[value]) => {
                 let (memory, index) = self.contended(subject)?;
                 Item::Value(self.b.atomic(op, memory, index, value))
@@ -160,7 +164,9 @@ impl Stage {
     /// The element that an atomic operation updates.
     fn contended(&mut self, reference: Item) -> Staged<(Memory, Value)> {
         match reference.referent() {
-            Item::Element(memory, index) if !matches!(self.b.memory(memory).space, Space::Local(_)) => {
+            Item::Element(memory, index)
+                if !matches!(self.b.memory(memory).space, Space::Local(_)) =>
+            {
                 Ok((memory, index))
             }
             _ => self.refuse("an atomic needs an element of a buffer or of shared memory"),

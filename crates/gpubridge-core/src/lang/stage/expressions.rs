@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use gpubridge_ir::{BinaryOp, Comparison, MathFn, Type, UnaryOp, Value};
+use crate::ir::{BinaryOp, Comparison, MathFn, Type, UnaryOp, Value};
 
 use super::items::Item;
 use super::{Stage, Staged, Stop};
@@ -41,10 +41,14 @@ impl Stage {
             }),
             Expr::Let(pat, value) => self.declare(pat, value),
             Expr::If(condition, then, otherwise) => self.conditional(condition, then, otherwise),
-            Expr::Match(value, arms) => self.place(value).and_then(|value| self.choose(&value, arms)),
+            Expr::Match(value, arms) => {
+                self.place(value).and_then(|value| self.choose(&value, arms))
+            }
             Expr::Loop(repetition) => self.repeat(repetition),
             Expr::Labelled(label, body) => self.labelled(Some(label), |stage| stage.value(body)),
-            Expr::Break(label, value) => self.value(value).and_then(|v| self.leave(Some(label), &v)),
+            Expr::Break(label, value) => {
+                self.value(value).and_then(|v| self.leave(Some(label), &v))
+            }
             Expr::And(left, right) => self.logical(BinaryOp::And, left, right),
             Expr::Or(left, right) => self.logical(BinaryOp::Or, left, right),
             _ => self.operation(expr),
@@ -244,7 +248,8 @@ impl Stage {
             unreachable!("the macro pairs holes with expressions")
         };
         if element.numbers().map_or(1, |n| n.len().max(1)).saturating_mul(len) > LARGEST_ARRAY {
-            return self.refuse(&format!("a local array has over {LARGEST_ARRAY} numbers; use a buffer"));
+            return self
+                .refuse(&format!("a local array has over {LARGEST_ARRAY} numbers; use a buffer"));
         }
         Ok(Item::List(vec![element; len]))
     }

@@ -1,6 +1,6 @@
 //! Branches, and the labels at which their values meet.
 
-use gpubridge_ir::{BinaryOp, Label, Scalar, Value};
+use crate::ir::{BinaryOp, Label, Scalar, Value};
 
 use super::items::Item;
 use super::{Stage, Staged, Stop};
@@ -56,7 +56,11 @@ impl Stage {
         self.arrive(join, &value)
     }
 
-    pub(super) fn labelled(&mut self, id: Option<usize>, body: impl FnOnce(&mut Self) -> Staged) -> Staged {
+    pub(super) fn labelled(
+        &mut self,
+        id: Option<usize>,
+        body: impl FnOnce(&mut Self) -> Staged,
+    ) -> Staged {
         let end = self.b.begin_block();
         self.joining(id, end, |stage| {
             let outcome = body(stage);
@@ -124,7 +128,12 @@ impl Stage {
     }
 
     /// `&&` or `||`.
-    pub(super) fn logical(&mut self, op: BinaryOp, left: &'static Expr, right: &'static Expr) -> Staged {
+    pub(super) fn logical(
+        &mut self,
+        op: BinaryOp,
+        left: &'static Expr,
+        right: &'static Expr,
+    ) -> Staged {
         let left = self.scalar(left)?;
         if self.is_harmless(right) {
             let right = self.scalar(right)?;
@@ -146,9 +155,10 @@ impl Stage {
                 !matches!(self.frame.locals.borrow()[local], Item::Ref(_))
             }
             Expr::Binary(.., hole) if self.is_call(hole) => false,
-            Expr::Binary(_, a, b, _) | Expr::Compare(_, a, b) | Expr::And(a, b) | Expr::Or(a, b) => {
-                self.is_harmless(a) && self.is_harmless(b)
-            }
+            Expr::Binary(_, a, b, _)
+            | Expr::Compare(_, a, b)
+            | Expr::And(a, b)
+            | Expr::Or(a, b) => self.is_harmless(a) && self.is_harmless(b),
             Expr::Method(hole, [Expr::Local(_)]) => {
                 matches!(self.callee(hole), Callee::Native(Native::Len))
             }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use gpubridge_ir::{Memory, Value, Var};
+use crate::ir::{Memory, Value, Var};
 
 use super::Frame;
 use crate::lang::support::{Expr, Pat};

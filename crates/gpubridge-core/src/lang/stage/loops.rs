@@ -1,6 +1,6 @@
 //! Loops. No counter ever overflows, whatever the range and the step.
 
-use gpubridge_ir::{BinaryOp, Comparison, Type, UnaryOp, Value};
+use crate::ir::{BinaryOp, Comparison, Type, UnaryOp, Value};
 
 use super::items::Item;
 use super::{Stage, Staged};
@@ -9,13 +9,15 @@ use crate::lang::support::{Expr, Head, Iter, Loop, Pat, Range};
 /// The most trips that one kernel may unroll.
 const MOST_UNROLLED: u64 = 1 << 16;
 
+type Nth = Box<dyn Fn(&mut Stage, Value) -> Item>;
+
 /// An iterator, as a function of the trip's number.
 struct Sequence {
     /// How many items there are, as a `u64`. It saturates for a range of all 2⁶⁴ values.
     count: Value,
     /// The number of the last item, if there are any.
     last: Value,
-    item: Box<dyn Fn(&mut Stage, Value) -> Item>,
+    item: Nth,
 }
 
 impl Stage {
@@ -175,14 +177,19 @@ impl Stage {
                 Sequence { count, last, item: Box::new(item) }
             }
             Iter::StepBy(inner, step) => {
-                let (Sequence { count, last, item }, step) = (self.sequence(inner)?, self.step(step)?);
+                let (Sequence { count, last, item }, step) =
+                    (self.sequence(inner)?, self.step(step)?);
                 let last = self.b.binary(BinaryOp::Div, last, step);
                 let steps = self.successor(last);
                 let item = move |stage: &mut Self, n| {
                     let n = stage.b.binary(BinaryOp::Mul, n, step);
                     item(stage, n)
                 };
-                Sequence { count: self.b.binary(BinaryOp::Min, count, steps), last, item: Box::new(item) }
+                Sequence {
+                    count: self.b.binary(BinaryOp::Min, count, steps),
+                    last,
+                    item: Box::new(item),
+                }
             }
             Iter::Zip(first, second) => {
                 let (first, second) = (self.sequence(first)?, self.sequence(second)?);
@@ -195,7 +202,7 @@ impl Stage {
         })
     }
 
-    fn counted(&mut self, count: Value, item: Box<dyn Fn(&mut Self, Value) -> Item>) -> Sequence {
+    fn counted(&mut self, count: Value, item: Nth) -> Sequence {
         Sequence { count, last: self.b.binary_with(BinaryOp::Sub, count, 1), item }
     }
 

@@ -1,6 +1,6 @@
 //! Places: making them, finding their parts, reading and writing them.
 
-use gpubridge_ir::{BinaryOp, Builder, Comparison, Memory, Type, Value};
+use crate::ir::{BinaryOp, Builder, Comparison, Memory, Type, Value};
 
 use super::items::{Array, Item};
 use super::{Stage, Staged, Stop};
@@ -150,7 +150,9 @@ impl Stage {
     /// The place `steps` elements after `element`.
     pub(super) fn advance(&mut self, element: &Item, steps: Value) -> Item {
         element.map(&mut |leaf| match *leaf {
-            Item::Element(memory, at) => Item::Element(memory, self.b.binary(BinaryOp::Add, at, steps)),
+            Item::Element(memory, at) => {
+                Item::Element(memory, self.b.binary(BinaryOp::Add, at, steps))
+            }
             Item::Array(ref row) => {
                 let steps = self.b.binary(BinaryOp::Mul, steps, row.len);
                 Item::Array(Array { first: Box::new(self.advance(&row.first, steps)), ..*row })

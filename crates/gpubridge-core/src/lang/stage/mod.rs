@@ -15,7 +15,7 @@ mod patterns;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use gpubridge_ir::{Builder, Error, Kernel, Scalar, Value};
+use crate::ir::{Builder, Error, Kernel, Scalar, Value};
 
 use self::flow::Join;
 use self::items::Item;
@@ -74,7 +74,8 @@ fn build_callee(
     let mut b = Builder::folding(name);
     match (stated, given) {
         (Some(stated), Some(given)) if stated != given => {
-            let problem = format!("it states a block of {stated:?}, but is launched with {given:?}");
+            let problem =
+                format!("it states a block of {stated:?}, but is launched with {given:?}");
             return Err(Error::invalid(name, problem));
         }
         (Some(shape), _) | (_, Some(shape)) => b.set_block(shape),
@@ -105,7 +106,9 @@ impl Stage {
         match data {
             Data::Scalar(zero) => Item::Value(self.b.scalar(name, zero.ty())),
             Data::Record(fields) => Item::record(
-                fields.iter().map(|(key, data)| (*key, self.arguments(&format!("{name}.{key}"), data))),
+                fields
+                    .iter()
+                    .map(|(key, data)| (*key, self.arguments(&format!("{name}.{key}"), data))),
             ),
             Data::Array(elements) => {
                 let element = |(i, data)| self.arguments(&format!("{name}[{i}]"), data);
@@ -117,8 +120,12 @@ impl Stage {
     fn constant(&mut self, data: &Data) -> Item {
         match data {
             Data::Scalar(scalar) => Item::Value(self.b.constant(*scalar)),
-            Data::Record(fields) => Item::record(fields.iter().map(|(k, v)| (*k, self.constant(v)))),
-            Data::Array(elements) => Item::List(elements.iter().map(|e| self.constant(e)).collect()),
+            Data::Record(fields) => {
+                Item::record(fields.iter().map(|(k, v)| (*k, self.constant(v))))
+            }
+            Data::Array(elements) => {
+                Item::List(elements.iter().map(|e| self.constant(e)).collect())
+            }
         }
     }
 

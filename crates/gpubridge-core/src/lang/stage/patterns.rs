@@ -1,6 +1,6 @@
 //! Patterns, and `match`.
 
-use gpubridge_ir::{BinaryOp, Comparison, Value};
+use crate::ir::{BinaryOp, Comparison, Value};
 
 use super::items::Item;
 use super::{Stage, Staged, Stop};
@@ -55,7 +55,8 @@ impl Stage {
             Pat::Fields(fields) => {
                 let mut all = self.b.constant(true);
                 for (name, pat) in fields {
-                    let matches = self.field(item.clone(), name).and_then(|f| self.test(pat, &f))?;
+                    let matches =
+                        self.field(item.clone(), name).and_then(|f| self.test(pat, &f))?;
                     all = self.b.binary(BinaryOp::And, all, matches);
                 }
                 all
@@ -72,7 +73,11 @@ impl Stage {
             [last] => self.bind(&last.pattern, item.clone()).and_then(|()| self.value(&last.body)),
             [arm, rest @ ..] if arms.len() <= LONGEST_CHAIN => {
                 let matches = self.enter(arm, item)?;
-                self.branch(matches, |stage| stage.value(&arm.body), |stage| stage.choose(item, rest))
+                self.branch(
+                    matches,
+                    |stage| stage.value(&arm.body),
+                    |stage| stage.choose(item, rest),
+                )
             }
             _ => self.labelled(None, |stage| {
                 let (first, rest) = arms.split_at(arms.len() - LONGEST_CHAIN);

@@ -9,8 +9,8 @@ mod syntax;
 pub use std::convert::identity;
 pub use std::result::Result::{Err, Ok};
 
-pub use gpubridge_ir::{BinaryOp, Comparison, Element};
-use gpubridge_ir::{MAX_BLOCK, Type};
+pub use crate::ir::{BinaryOp, Comparison, Element};
+use crate::ir::{MAX_BLOCK, Type};
 pub use gpubridge_macros::facade_kernel;
 
 pub use self::plain::*;

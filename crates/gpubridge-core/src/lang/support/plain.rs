@@ -1,6 +1,6 @@
 //! Values that pass from the host into a kernel.
 
-use gpubridge_ir::{Element, Scalar};
+use crate::ir::{Element, Scalar};
 
 /// A value, taken apart into its numbers.
 pub enum Data {

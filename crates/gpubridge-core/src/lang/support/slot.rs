@@ -5,7 +5,7 @@
 
 use std::marker::PhantomData;
 
-use gpubridge_ir::Element;
+use crate::ir::Element;
 
 use super::{Callee, Hole, Plain};
 use crate::lang::Number;

@@ -1,7 +1,7 @@
 //! The tree that `#[kernel]` makes of a function. It is a constant, and has no types: rustc has
 //! checked the function, and what only rustc knows comes in [`Hole`]s.
 
-use gpubridge_ir::{AtomicOp, Axis, BinaryOp, Comparison, Index, MathFn, Shuffle, Type, UnaryOp};
+use crate::ir::{AtomicOp, Axis, BinaryOp, Comparison, Index, MathFn, Shuffle, Type, UnaryOp};
 
 use super::{Data, Overload};
 
@@ -66,7 +66,12 @@ pub struct Range {
 
 pub enum Pat {
     Any,
-    Bind { local: usize, name: &'static str, mutable: bool, inner: &'static Pat },
+    Bind {
+        local: usize,
+        name: &'static str,
+        mutable: bool,
+        inner: &'static Pat,
+    },
     Deref(&'static Pat),
     /// Parts of a struct, a tuple or an array.
     Fields(Fields<Pat>),
