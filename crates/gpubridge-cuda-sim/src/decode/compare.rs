@@ -35,7 +35,8 @@ impl<'a> Decoder<'a> {
             "set" => line.ty(&[&[Type::U32, Type::S32, Type::F32]])?,
             _ => Type::PRED,
         };
-        let ty = line.ty(&[BITS, INTEGERS, FLOATS, &[Type::F16, Type::BF16]])?;
+        let halves: &[Type] = if result == Type::PRED { &[Type::F16, Type::BF16] } else { &[] };
+        let ty = line.ty(&[BITS, INTEGERS, FLOATS, halves])?;
         let outcomes = match ty.kind {
             Kind::Bits => line.choice(&ORDERED[..2]),
             Kind::Unsigned => line.choice(&ORDERED).or_else(|| line.choice(&UNSIGNED)),

@@ -3,8 +3,9 @@
 use super::float::{Mode, ROUNDINGS};
 use super::line::{BITS, BYTES, FLOATS, HALVES, INTEGERS};
 use super::{Decoder, Line, Result};
+use crate::program::Reg;
 use crate::ptx::{Operand, Space, Type};
-use crate::softfloat::{BF16, Exact, F32, Format, Rounding};
+use crate::softfloat::{Exact, F32, Format, Rounding};
 
 type Integral = fn(f64) -> f64;
 
@@ -28,17 +29,20 @@ impl<'a> Decoder<'a> {
         match line.exactly()? {
             [Operand::Vector(parts), whole] => {
                 let (part, whole) = (part_type(ty, parts.len())?, self.source(whole, ty)?);
-                for (shift, operand) in (0..).step_by(part.bits as usize).zip(parts) {
-                    let dst = self.target(operand, part, false)?;
+                let parts = self.vector(parts, part, false, Self::target_or_sink)?;
+                for (shift, dst) in (0..).step_by(part.bits as usize).zip(parts) {
                     self.compute(dst, [whole], move |[whole]| whole >> shift);
                 }
             }
             [whole, Operand::Vector(parts)] => {
                 let part = part_type(ty, parts.len())?;
-                let mut src = [self.constant(0); 4];
-                for (register, operand) in src.iter_mut().zip(parts) {
-                    *register = self.source(operand, part)?;
-                }
+                let mut src = [Reg::ZERO; 4];
+                src[..parts.len()].copy_from_slice(&self.vector(
+                    parts,
+                    part,
+                    false,
+                    Self::value,
+                )?);
                 let dst = self.target(whole, ty, false)?;
                 self.compute(dst, src, move |parts| {
                     parts.iter().rfold(0, |high, low| high << part.bits | low)
@@ -75,7 +79,7 @@ impl<'a> Decoder<'a> {
             _ => {}
         }
         let flush = (to == Type::F32 || from == Type::F32) && !to.is_packed() && line.flag("ftz");
-        let saturate = to.format() != Some(BF16) && !to.is_packed() && line.flag("sat");
+        let saturate = ![to, from].contains(&Type::BF16) && !to.is_packed() && line.flag("sat");
         let mode = |format: Format| Mode { format, flush: flush && format == F32, saturate };
         let (input, output) = (from.format().map(mode), to.format().map(mode));
         let needs_rounding = || "needs a rounding mode".to_string();

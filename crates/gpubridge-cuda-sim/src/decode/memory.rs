@@ -42,30 +42,26 @@ impl<'a> Decoder<'a> {
     pub(super) fn load_or_store(&mut self, line: &mut Line<'a>) -> Result {
         let store = line.name == "st";
         let space = line.choice(&Space::NAMED).unwrap_or(Space::Generic);
-        let visible = matches!(space, Space::Generic | Space::Global | Space::Shared);
-        let order =
-            line.word(&["weak", "volatile", "relaxed", if store { "release" } else { "acquire" }]);
-        if order.is_some_and(|order| order != "volatile") {
-            self.require(60, 70)?;
-        }
-        let strong = order.is_some_and(|order| order != "weak");
-        if !strong {
+
+        let touch = if line.name == "ldu" && matches!(space, Space::Generic | Space::Global) {
+            Touch::ReadOnly
+        } else if line.name == "ldu" {
+            return Err("reads global memory only".into());
+        } else if !store && space == Space::Global && line.flag("nc") {
+            line.word(&["ca", "cg", "cs"]);
+            Touch::ReadOnly
+        } else if self.is_ordered(line, store)? {
+            if !matches!(space, Space::Generic | Space::Global | Space::Shared) {
+                return Err("only global and shared accesses can be ordered".into());
+            }
+            if store { Touch::SharedWrite } else { Touch::SharedRead }
+        } else {
             line.word(if store {
                 &["wb", "cg", "cs", "wt"]
             } else {
                 &["ca", "cg", "cs", "lu", "cv"]
             });
-        } else if !visible {
-            return Err("only global and shared accesses can be ordered".into());
-        } else if order != Some("volatile") {
-            line.one_of(SCOPES)?;
-        }
-        let touch = match (store, strong) {
-            (true, true) => Touch::SharedWrite,
-            (true, false) => Touch::Write,
-            (false, true) => Touch::SharedRead,
-            _ if line.name == "ldu" || space == Space::Global && line.flag("nc") => Touch::ReadOnly,
-            _ => Touch::Read,
+            if store { Touch::Write } else { Touch::Read }
         };
         let count = line.choice(&[("v2", 2), ("v4", 4)]);
         let ty = line.ty(&[BYTES, &[Type::B8], BITS, INTEGERS, FLOATS])?;
@@ -80,16 +76,26 @@ impl<'a> Decoder<'a> {
             return Err("a vector holds at most 128 bits".into());
         }
         let access = self.access(address, space, ty, touch)?;
-        let registers = values.iter().map(|value| match store {
-            true => self.value(value, ty, true),
-            false => self.target(value, ty, true),
-        });
-        let registers = registers.collect::<Result<_>>()?;
-        self.emit(match store {
-            true => Op::Store { access, src: registers },
-            false => Op::Load { access, dst: registers },
-        });
+        let op = match (store, count) {
+            (true, _) => Op::Store { access, src: self.vector(values, ty, true, Self::value)? },
+            (false, None) => Op::Load { access, dst: vec![self.target(&values[0], ty, true)?] },
+            (false, _) => {
+                Op::Load { access, dst: self.vector(values, ty, true, Self::target_or_sink)? }
+            }
+        };
+        self.emit(op);
         Ok(())
+    }
+
+    /// Takes the memory order of a load or store.
+    fn is_ordered(&self, line: &mut Line<'a>, store: bool) -> Result<bool> {
+        match line.word(&["weak", "volatile", "relaxed", if store { "release" } else { "acquire" }])
+        {
+            None => Ok(false),
+            Some("volatile") => Ok(true),
+            Some("weak") => self.require(60, 70).map(|()| false),
+            Some(_) => self.require(60, 70).and(line.one_of(SCOPES)).map(|_| true),
+        }
     }
 
     fn access(
@@ -165,7 +171,7 @@ impl<'a> Decoder<'a> {
         let access =
             self.access(address, space.unwrap_or(Space::Generic), ty, Touch::SharedWrite)?;
         let src = [self.source(b, ty)?, self.source(c, ty)?];
-        let dst = dst.map_or(Ok(Reg::SINK), |dst| self.target(dst, ty, false))?;
+        let dst = dst.map_or(Ok(Reg::SINK), |dst| self.target_or_sink(dst, ty, false))?;
         self.emit(Op::Atomic { access, dst, src, update: update(operation, ty) });
         Ok(())
     }

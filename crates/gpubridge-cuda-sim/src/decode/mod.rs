@@ -209,6 +209,9 @@ impl<'a> Decoder<'a> {
         match *statement {
             Statement::Registers { name, count, ty, line } => {
                 self.line = line;
+                if ty == Type::F16X2 {
+                    self.require(42, 53)?;
+                }
                 let Some(count) = count else {
                     let register = self.register(name, ty);
                     return self.declare(name, Symbol::Register(register));

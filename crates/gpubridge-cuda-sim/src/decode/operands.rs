@@ -126,10 +126,41 @@ impl<'a> Decoder<'a> {
 
     pub(super) fn target(&mut self, operand: &Operand<'a>, ty: Type, wider: bool) -> Result<Reg> {
         match *operand {
-            Operand::Name("_") => Ok(Reg::SINK),
             Operand::Name(name) => self.named(name, ty, wider),
             _ => Err("the destination must be a register".into()),
         }
+    }
+
+    pub(super) fn target_or_sink(
+        &mut self,
+        operand: &Operand<'a>,
+        ty: Type,
+        wider: bool,
+    ) -> Result<Reg> {
+        if matches!(operand, Operand::Name("_")) {
+            Ok(Reg::SINK)
+        } else {
+            self.target(operand, ty, wider)
+        }
+    }
+
+    /// The elements of a vector, whose registers must agree in type.
+    pub(super) fn vector(
+        &mut self,
+        elements: &[Operand<'a>],
+        ty: Type,
+        wider: bool,
+        element: fn(&mut Self, &Operand<'a>, Type, bool) -> Result<Reg>,
+    ) -> Result<Vec<Reg>> {
+        let registers: Vec<_> = elements
+            .iter()
+            .map(|operand| element(self, operand, ty, wider))
+            .collect::<Result<_>>()?;
+        let declared = registers.iter().map(|register| &self.kernel.registers[register.index()]);
+        let types =
+            declared.filter(|register| !register.name.is_empty()).map(|register| register.ty);
+        let agree = types.clone().all(|a| types.clone().all(|b| a.accepts(b, false)));
+        if agree { Ok(registers) } else { Err("the vector's elements differ in type".into()) }
     }
 
     /// A destination of the form `d` or `d|p`.
@@ -137,7 +168,10 @@ impl<'a> Decoder<'a> {
         let Operand::Pair(pair) = operand else {
             return Ok((self.target(operand, ty, false)?, Reg::SINK));
         };
-        Ok((self.target(&pair[0], ty, false)?, self.target(&pair[1], Type::PRED, false)?))
+        Ok((
+            self.target_or_sink(&pair[0], ty, false)?,
+            self.target_or_sink(&pair[1], Type::PRED, false)?,
+        ))
     }
 
     pub(super) fn value(&mut self, operand: &Operand<'a>, ty: Type, wider: bool) -> Result<Reg> {

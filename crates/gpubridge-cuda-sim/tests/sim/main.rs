@@ -1,6 +1,7 @@
 //! The simulator, driven through its C interface.
 
 mod arithmetic;
+mod assembler;
 mod driver;
 mod faults;
 mod harness;
