@@ -4,6 +4,8 @@ use std::any::{Any, type_name};
 use std::sync::Arc;
 use std::time::Duration;
 
+use gpubridge_ir::{Fault, Kernel, Space};
+
 /// A result whose error is, by default, gpubridge's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -96,6 +98,23 @@ impl Error {
     /// An [`Error::Unavailable`].
     pub fn unavailable(what: impl Into<Arc<str>>, reason: impl ToString) -> Self {
         Self::Unavailable { what: what.into(), reason: reason.to_string().into() }
+    }
+
+    /// A fault, with the names and the line that `kernel` has for it. `len` gives the length of the
+    /// buffer that was passed for the parameter at a position.
+    pub fn from_fault(kernel: &Kernel, fault: Fault, len: impl FnOnce(usize) -> u64) -> Self {
+        let (Fault::Assert { site } | Fault::OutOfBounds { site, .. }) = fault;
+        let (name, site) = (kernel.name().into(), kernel.site(site));
+        let place = (!site.file.is_empty()).then(|| site.to_string().into());
+        let Fault::OutOfBounds { memory, index, .. } = fault else {
+            return Self::Assertion { kernel: name, message: site.text.clone(), place };
+        };
+        let memory = kernel.memory(memory);
+        let len = match memory.space {
+            Space::Buffer(param) => len(param as usize),
+            _ => memory.fixed_len().unwrap_or_default(),
+        };
+        Self::OutOfBounds { kernel: name, argument: memory.name.clone(), index, len, place }
     }
 
     /// This error, as the cause of a lost device.

@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::Isa;
+use crate::checked::{CheckedContext, CheckedKernel};
 use crate::program::{self, Program, Scratch, Target};
 use crate::provider::{Cpu, CpuContext};
 use crate::stream::{CpuStream, address};
@@ -64,6 +65,9 @@ unsafe impl Compiler for Cpu {
             let feature = format!("source code in {:?}", source.language).into();
             return Err(Error::Unsupported { device: "cpu".into(), feature });
         };
+        if (context as &dyn Any).is::<CheckedContext>() {
+            return Ok(Arc::new(CheckedKernel(kernel.clone())));
+        }
         let refuse = |log: String| Error::Compile {
             kernel: source.name.clone(),
             code: None,
@@ -110,6 +114,10 @@ unsafe impl Executor for Cpu {
         executable: &dyn Executable,
         launch: &Launch<'_>,
     ) -> Result<Option<Box<dyn Receipt>>, LaunchError> {
+        if let Some(kernel) = (executable as &dyn Any).downcast_ref::<CheckedKernel>() {
+            // SAFETY: the caller's promise.
+            return Ok(unsafe { kernel.launch(launch) }.map(|()| None)?);
+        }
         let CpuStream { threads } = downcast(stream as &dyn Any)?;
         let CpuKernel { program, isa, runnable } = downcast(executable)?;
         if !runnable {

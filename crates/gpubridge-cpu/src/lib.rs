@@ -1,7 +1,9 @@
 //! The CPU back end of gpubridge: a JIT that maps a kernel's threads to SIMD lanes, on all cores.
 //!
-//! Register a [`CpuProvider`] with a runtime to get the device `cpu`.
+//! Register a [`CpuProvider`] with a runtime to get the device `cpu`, and `cpu:checked`, which
+//! finds data races and reads of unwritten memory.
 
+mod checked;
 mod kernel;
 mod machine;
 mod memory;

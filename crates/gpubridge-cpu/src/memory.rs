@@ -1,5 +1,6 @@
 //! Memory, straight from the operating system.
 
+use std::any::Any;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -8,6 +9,7 @@ use gpubridge_abstractions::{
 };
 use memmap2::{MmapOptions, MmapRaw};
 
+use crate::checked::{CheckedContext, Shadowed};
 use crate::provider::Cpu;
 
 const HUGE_PAGE: usize = 2 << 20;
@@ -24,7 +26,12 @@ struct Pages {
 
 // SAFETY: each allocation is a mapping of its own, and starts at a multiple of `ALIGNMENT` in it.
 unsafe impl Allocator for Cpu {
-    fn allocate(&self, _: &dyn Context, bytes: u64, _: Placement) -> Result<Box<dyn Allocation>> {
+    fn allocate(
+        &self,
+        context: &dyn Context,
+        bytes: u64,
+        _: Placement,
+    ) -> Result<Box<dyn Allocation>> {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let exhausted = || Error::OutOfMemory { requested: bytes.into(), available: None };
         let bytes = usize::try_from(bytes).map_err(|_| exhausted())?;
@@ -41,7 +48,9 @@ unsafe impl Allocator for Cpu {
             let len = (stagger + bytes) / HUGE_PAGE * HUGE_PAGE;
             _ = map.advise_range(memmap2::Advice::HugePage, base, len);
         }
-        Ok(Box::new(Pages { map, start: base + stagger }))
+        let pages = Box::new(Pages { map, start: base + stagger });
+        let checked = (context as &dyn Any).is::<CheckedContext>();
+        Ok(if checked { Box::new(Shadowed::new(pages, bytes as u64)) } else { pages })
     }
 }
 

@@ -1,4 +1,4 @@
-//! The provider, and its device.
+//! The provider, and its devices.
 
 use std::sync::{Arc, OnceLock};
 
@@ -9,12 +9,12 @@ use gpubridge_abstractions::{
 
 use crate::stream::CpuStream;
 use crate::threads::Threads;
-use crate::{Isa, machine};
+use crate::{Isa, checked, machine};
 
 /// More threads than this are a mistake in a setting.
 const MAX_THREADS: usize = 4096;
 
-/// The back end for the host's own cores, whose device is `cpu`.
+/// The back end for the host's own cores, whose devices are `cpu` and `cpu:checked`.
 ///
 /// | Setting | Else | Else |
 /// |---|---|---|
@@ -109,11 +109,14 @@ unsafe impl Provider for CpuProvider {
     }
 
     fn create_context(&self, index: usize) -> Result<Arc<dyn Context>> {
-        if index != 0 {
-            return Err(Error::invalid(format!("the CPU back end has no device number {index}")));
+        match index {
+            0 => {
+                let threads = Arc::new(Threads::new(self.chosen_threads()?));
+                Ok(Arc::new(CpuContext { isa: self.chosen_isa()?, threads }))
+            }
+            1 => Ok(Arc::new(checked::CheckedContext)),
+            _ => Err(Error::invalid(format!("the CPU back end has no device number {index}"))),
         }
-        let threads = Arc::new(Threads::new(self.chosen_threads()?));
-        Ok(Arc::new(CpuContext { isa: self.chosen_isa()?, threads }))
     }
 
     fn device_manager(&self) -> &dyn DeviceManager {
@@ -157,7 +160,8 @@ impl DeviceManager for CpuProvider {
             .capabilities(Capabilities::ALL)
             .limits(limits);
         info.vendor = vendor;
-        Ok(vec![info])
+        let checked = checked::info(&info);
+        Ok(vec![info, checked])
     }
 }
 

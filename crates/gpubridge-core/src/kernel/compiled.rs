@@ -11,7 +11,7 @@ use gpubridge_abstractions::task::Promise;
 use gpubridge_abstractions::{Executable, Executor};
 
 use super::Callee;
-use crate::ir::{Fault, Inst, Kernel, Param, ParamKind, Site, Space};
+use crate::ir::{Fault, Inst, Kernel, Param, ParamKind, Space};
 use crate::memory::Mode;
 use crate::queue::Bound;
 use crate::{Call, Device, Error, NativeHandle, Result};
@@ -145,28 +145,10 @@ impl Compiled {
     /// Puts a fault of a launch with these arguments in the user's terms.
     #[cold]
     pub(crate) fn explain(&self, fault: Fault, args: &[Bound]) -> Error {
-        let kernel = self.name.clone();
-        let Some(ir) = self.code().ok().and_then(|code| code.kernel.as_ref()) else {
-            return Error::Check { kernel, report: fault.to_string().into() };
-        };
-        let place = |site: Site| {
-            Some(ir.site(site)).filter(|site| !site.file.is_empty()).map(|s| s.to_string().into())
-        };
-        match fault {
-            Fault::Assert { site } => {
-                Error::Assertion { kernel, message: ir.site(site).text.clone(), place: place(site) }
-            }
-            Fault::OutOfBounds { memory, index, site } => {
-                let memory = ir.memory(memory);
-                let len = match memory.space {
-                    Space::Buffer(param) => {
-                        args[param as usize].buffer().map(|(v, _)| v.len as u64)
-                    }
-                    _ => memory.fixed_len(),
-                };
-                let (argument, len) = (memory.name.clone(), len.unwrap_or_default());
-                Error::OutOfBounds { kernel, argument, index, len, place: place(site) }
-            }
+        let len = |param: usize| args[param].buffer().map_or(0, |(view, _)| view.len as u64);
+        match self.code().ok().and_then(|code| code.kernel.as_ref()) {
+            Some(kernel) => Error::from_fault(kernel, fault, len),
+            None => Error::Check { kernel: self.name.clone(), report: fault.to_string().into() },
         }
     }
 }

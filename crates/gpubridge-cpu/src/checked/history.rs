@@ -1,0 +1,172 @@
+//! Who has touched each element of a memory, as far as it takes to find every race.
+//!
+//! Atomics are relaxed and warps do not order memory, so two accesses are ordered only if one
+//! thread makes both, or a barrier of their block lies between them. Groups of threads run one
+//! after another, and a clock ticks at each start and each barrier. Three past accesses to an
+//! element then stand for all: if any races with a new one, so does one of the three.
+
+use gpubridge_ir::interpret::Touch;
+
+/// An access, packed into a word that is never 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Stamp(u64);
+
+impl Stamp {
+    /// The last tick that fits.
+    pub(super) const MAX_TICK: u64 = (1 << 36) - 1;
+
+    /// `tick` counts from 1. A `site` that does not fit becomes 0, the unknown one.
+    #[inline]
+    pub(super) fn new(tick: u64, lane: u32, touch: Touch, site: usize) -> Self {
+        let site = u16::try_from(site).unwrap_or(0);
+        Self(tick << 28 | (lane as u64) << 18 | (touch as u64) << 16 | site as u64)
+    }
+
+    #[inline]
+    pub(super) fn tick(self) -> u64 {
+        self.0 >> 28
+    }
+
+    #[inline]
+    pub(super) fn lane(self) -> u32 {
+        (self.0 >> 18) as u32 & 0x3ff
+    }
+
+    #[inline]
+    pub(super) fn touch(self) -> Touch {
+        [Touch::Read, Touch::Write, Touch::Atomic][(self.0 >> 16) as usize & 3]
+    }
+
+    pub(super) fn site(self) -> usize {
+        usize::from(self.0 as u16)
+    }
+}
+
+const PAGE: usize = 512;
+
+/// A stamp for each element, in pages that exist once they hold one.
+#[derive(Debug, Default)]
+struct Plane(Vec<Option<Box<[u64; PAGE]>>>);
+
+impl Plane {
+    /// The stamp, unless it is from before the tick `since`.
+    #[inline]
+    fn get(&self, index: usize, since: u64) -> Option<Stamp> {
+        match self.0.get(index / PAGE) {
+            Some(Some(page)) if page[index % PAGE] >> 28 >= since => {
+                Some(Stamp(page[index % PAGE]))
+            }
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn set(&mut self, index: usize, stamp: Stamp) {
+        if self.0.len() <= index / PAGE {
+            self.0.resize(index / PAGE + 1, None);
+        }
+        self.0[index / PAGE].get_or_insert_with(|| Box::new([0; PAGE]))[index % PAGE] = stamp.0;
+    }
+}
+
+/// What an access finds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Verdict {
+    /// Nobody has touched the element before.
+    First,
+    /// Nothing races with it.
+    Ordered,
+    /// It races with this one.
+    Race(Stamp),
+}
+
+/// The past of one memory.
+///
+/// Reads can share an element without order, and so can atomics. A *run* is the latest series of
+/// one of those two.
+#[derive(Debug, Default)]
+pub(super) struct History {
+    /// The access before the run: a write, or one from the run before.
+    before: Plane,
+    /// The run's first access of the latest tick, within the first group that took part in it.
+    run: Plane,
+    /// Another thread's access in that tick.
+    company: Plane,
+}
+
+impl History {
+    /// Notes an access by the group that started at the tick `group`. What happened before the tick
+    /// `since` is forgotten.
+    #[inline]
+    pub(super) fn record(&mut self, index: usize, new: Stamp, group: u64, since: u64) -> Verdict {
+        let before = self.before.get(index, since);
+        let run = self.run.get(index, since);
+        let company = if run.is_some() { self.company.get(index, since) } else { None };
+
+        let touch = new.touch();
+        for past in [before, run, company] {
+            let Some(past) = past else { continue };
+            let ordered =
+                past.tick() >= group && (past.tick() < new.tick() || past.lane() == new.lane());
+            if !ordered && (touch == Touch::Write || touch != past.touch()) {
+                return Verdict::Race(past);
+            }
+        }
+
+        // Stamps that this access supersedes can stay: they are still true.
+        match run {
+            _ if touch == Touch::Write => self.before.set(index, new),
+            None => self.run.set(index, new),
+            Some(run) if run.touch() != touch => {
+                if before.is_none_or(|before| before.touch() != Touch::Write) {
+                    self.before.set(index, run);
+                }
+                self.run.set(index, new);
+            }
+            Some(run) if run.tick() < group => {}
+            Some(run) if run.tick() < new.tick() => self.run.set(index, new),
+            Some(run) if run.lane() != new.lane() => self.company.set(index, new),
+            Some(_) => {}
+        }
+        if before.is_none() && run.is_none() { Verdict::First } else { Verdict::Ordered }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every short series of accesses, barriers and new groups, against a list of all accesses.
+    #[test]
+    fn three_stamps_find_what_all_accesses_would() {
+        const STEPS: u32 = 6;
+        for series in 0..8u32.pow(STEPS) {
+            let (mut history, mut all) = (History::default(), Vec::<Stamp>::new());
+            let (mut tick, mut group) = (1, 1);
+            for step in (0..STEPS).map(|i| series >> (3 * i) & 7) {
+                if step >= 6 {
+                    tick += 1;
+                    group = if step == 7 { tick } else { group };
+                    continue;
+                }
+                let touch = [Touch::Read, Touch::Write, Touch::Atomic][step as usize / 2];
+                let new = Stamp::new(tick, step % 2, touch, 0);
+                let races = |past: &Stamp| {
+                    (past.tick() < group || (past.tick() == tick && past.lane() != new.lane()))
+                        && (touch == Touch::Write || touch != past.touch())
+                };
+                match history.record(0, new, group, 1) {
+                    Verdict::Race(past) => {
+                        assert!(all.contains(&past) && races(&past), "{series:o}");
+                        break;
+                    }
+                    verdict => {
+                        assert!(!all.iter().any(races), "{series:o}");
+                        assert_eq!(verdict == Verdict::First, all.is_empty(), "{series:o}");
+                    }
+                }
+                all.push(new);
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Puts a bug into words.
+
+use gpubridge_abstractions::Error;
+use gpubridge_ir::interpret::{Host, Touch};
+use gpubridge_ir::{Memory, Space};
+
+use super::history::Stamp;
+use super::watch::{Bug, Watch};
+
+/// The coordinates of `position` in a box of this `shape`, as `5` or `(5, 2)`.
+fn coordinates(position: u64, [width, height, depth]: [u64; 3]) -> String {
+    let (x, y, z) = (position % width, position / width % height, position / width / height);
+    match (height, depth) {
+        (1, 1) => x.to_string(),
+        (_, 1) => format!("({x}, {y})"),
+        _ => format!("({x}, {y}, {z})"),
+    }
+}
+
+impl Watch<'_> {
+    pub(super) fn report(&self, bug: Bug) -> Error {
+        let report = match bug {
+            Bug::Fault(fault) => {
+                let mut error = Error::from_fault(self.kernel, fault, |param| self.arg(param));
+                if let Error::OutOfBounds { place, .. } | Error::Assertion { place, .. } =
+                    &mut error
+                {
+                    let thread = self.thread(self.unit(u64::MAX), self.faulted);
+                    let text =
+                        place.take().map_or(thread.clone(), |line| format!("{line}, in {thread}"));
+                    *place = Some(text.into());
+                }
+                return error;
+            }
+            Bug::Race { memory, index, new, past } => {
+                let reason = match self.kernel.block() {
+                    None => "nothing orders the threads of a launch",
+                    Some(_) if self.unit(past.tick()) != self.unit(new.tick()) => {
+                        "nothing orders the blocks of a launch"
+                    }
+                    Some(_) => "no barrier lies between the two",
+                };
+                let (element, past, new) =
+                    (self.element(memory, index), self.deed(past), self.deed(new));
+                format!("data race on {element}\n  {past}\n  {new}\n  {reason}")
+            }
+            Bug::Unwritten { memory, index, new } => {
+                let reason = match self.kernel.memory(memory).space {
+                    Space::Buffer(_) => {
+                        "nothing has written it since `alloc`; `zeros` gives a buffer contents"
+                    }
+                    Space::Shared(_) => "no thread of the block has written it yet",
+                    _ => "the thread has not written it yet",
+                };
+                let (element, new) = (self.element(memory, index), self.deed(new));
+                format!("read of unwritten {element}\n  {new}\n  {reason}")
+            }
+            Bug::TooLong => {
+                let (what, allowed) = ("blocks and barriers in a checked launch", Stamp::MAX_TICK);
+                return Error::Limit { what, requested: allowed + 1, allowed };
+            }
+        };
+        Error::Check { kernel: self.kernel.name().into(), report: report.into() }
+    }
+
+    fn element(&self, memory: Memory, index: u64) -> String {
+        let info = self.kernel.memory(memory);
+        let kind = match info.space {
+            Space::Buffer(_) => "argument",
+            Space::Shared(_) => "shared array",
+            _ => "local array",
+        };
+        format!("{kind} `{}` at index {index}", info.name)
+    }
+
+    /// The first unit of the group that was running at `tick`.
+    fn unit(&self, tick: u64) -> u64 {
+        self.groups[self.groups.partition_point(|&(start, _)| start <= tick) - 1].1
+    }
+
+    fn thread(&self, unit: u64, lane: u32) -> String {
+        let grid = self.kernel.grid(self.threads);
+        match self.kernel.block() {
+            None => format!("thread {}", coordinates(unit + u64::from(lane), grid)),
+            Some(shape) => {
+                let thread = coordinates(lane.into(), shape.map(u64::from));
+                format!("thread {thread} of block {}", coordinates(unit, grid))
+            }
+        }
+    }
+
+    fn deed(&self, stamp: Stamp) -> String {
+        let thread = self.thread(self.unit(stamp.tick()), stamp.lane());
+        let verb = match stamp.touch() {
+            Touch::Read => "reads it",
+            Touch::Write => "writes it",
+            Touch::Atomic => "updates it atomically",
+        };
+        match self.kernel.site_at(stamp.site()).map(|site| self.kernel.site(site)) {
+            Some(site) if !site.file.is_empty() => format!("{thread} {verb} at {site}"),
+            _ => format!("{thread} {verb}"),
+        }
+    }
+}

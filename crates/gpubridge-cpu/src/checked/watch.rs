@@ -1,0 +1,171 @@
+//! The interpreter's host, which sees each access before it happens.
+
+use gpubridge_ir::interpret::{Event, Host, Touch};
+use gpubridge_ir::{Fault, Kernel, Memory, MemoryInfo, ParamKind, Space};
+
+use super::history::{History, Stamp, Verdict};
+use super::memory::Tracked;
+use crate::program::RawHost;
+
+/// What ends a launch.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Bug {
+    /// What every device finds.
+    Fault(Fault),
+    /// An access races with an earlier one.
+    Race { memory: Memory, index: u64, new: Stamp, past: Stamp },
+    /// An access needs the value of an element that nothing has written.
+    Unwritten { memory: Memory, index: u64, new: Stamp },
+    /// The clock has run out.
+    TooLong,
+}
+
+impl From<Fault> for Bug {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+/// What is kept about one of the kernel's memories.
+enum Shadow<'a> {
+    Buffer {
+        /// Present if any of it was unwritten when the launch began.
+        holes: Option<Tracked<'a>>,
+        /// Present if the kernel can write it. An output overlaps no other argument.
+        history: Option<History>,
+        element: u64,
+    },
+    Shared(History),
+    /// The arrays of a group's threads, each so long, one after another.
+    Local(History, usize),
+    Table,
+}
+
+impl<'a> Shadow<'a> {
+    fn new(kernel: &Kernel, info: &MemoryInfo, buffers: &[Option<Tracked<'a>>]) -> Self {
+        match info.space {
+            Space::Buffer(param) => Self::Buffer {
+                holes: buffers[param as usize]
+                    .filter(|it| it.unwritten.any(it.span.offset, it.span.bytes)),
+                history: (kernel.params()[param as usize].kind == ParamKind::Output)
+                    .then(History::default),
+                element: info.ty.size() as u64,
+            },
+            Space::Shared(_) => Self::Shared(History::default()),
+            Space::Local(len) => Self::Local(History::default(), len as usize),
+            Space::Table(_) => Self::Table,
+        }
+    }
+}
+
+pub(super) struct Watch<'a> {
+    pub(super) kernel: &'a Kernel,
+    pub(super) threads: [u64; 3],
+    host: RawHost<'a>,
+    shadows: Vec<Shadow<'a>>,
+    /// Counts the starts of groups and the barriers.
+    tick: u64,
+    /// The tick at which each group started, and its first unit.
+    pub(super) groups: Vec<(u64, u64)>,
+    /// The first tick of the running group.
+    group: u64,
+    /// The thread of that group that faulted.
+    pub(super) faulted: u32,
+}
+
+impl<'a> Watch<'a> {
+    pub(super) fn new(
+        kernel: &'a Kernel,
+        threads: [u64; 3],
+        host: RawHost<'a>,
+        buffers: &[Option<Tracked<'a>>],
+    ) -> Self {
+        let shadows =
+            kernel.memories().map(|(_, info)| Shadow::new(kernel, info, buffers)).collect();
+        Self { kernel, threads, host, shadows, tick: 0, groups: Vec::new(), group: 0, faulted: 0 }
+    }
+
+    fn advance(&mut self) -> Result<(), Bug> {
+        self.tick += 1;
+        if self.tick > Stamp::MAX_TICK { Err(Bug::TooLong) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn access(&mut self, memory: Memory, index: u64, new: Stamp) -> Result<(), Bug> {
+        let (slot, group) = (index as usize, self.group);
+        let verdict = match &mut self.shadows[memory.index()] {
+            Shadow::Buffer { holes, history, element } => {
+                let verdict = match history {
+                    Some(history) => history.record(slot, new, group, 1),
+                    None => Verdict::First,
+                };
+                match (verdict, holes) {
+                    (Verdict::First, None) => Verdict::Ordered,
+                    (Verdict::First, Some(Tracked { span, unwritten })) => {
+                        let offset = span.offset + index * *element;
+                        let was_unwritten = unwritten.any(offset, *element);
+                        if was_unwritten && new.touch() == Touch::Write {
+                            unwritten.write(offset, *element);
+                        }
+                        if was_unwritten { Verdict::First } else { Verdict::Ordered }
+                    }
+                    _ => verdict,
+                }
+            }
+            Shadow::Shared(history) => history.record(slot, new, group, group),
+            Shadow::Local(history, len) => {
+                history.record(new.lane() as usize * *len + slot, new, group, group)
+            }
+            Shadow::Table => Verdict::Ordered,
+        };
+        match verdict {
+            Verdict::Race(past) => Err(Bug::Race { memory, index, new, past }),
+            Verdict::First if new.touch() != Touch::Write => {
+                Err(Bug::Unwritten { memory, index, new })
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Host for Watch<'_> {
+    type Error = Bug;
+
+    fn arg(&self, param: usize) -> u64 {
+        self.host.arg(param)
+    }
+
+    fn read(&mut self, param: usize, index: u64) -> u64 {
+        self.host.read(param, index)
+    }
+
+    fn write(&mut self, param: usize, index: u64, bits: u64) {
+        self.host.write(param, index, bits);
+    }
+
+    fn print(&mut self, line: &str) {
+        self.host.print(line);
+    }
+
+    fn stopped(&self) -> bool {
+        self.host.stopped()
+    }
+
+    #[inline]
+    fn observe(&mut self, event: Event<'_>) -> Result<(), Bug> {
+        match event {
+            Event::Access { lane, at, index, touch } => {
+                self.access(at.memory, index, Stamp::new(self.tick, lane, touch, at.site.index()))?;
+            }
+            Event::Start { unit } => {
+                self.advance()?;
+                self.group = self.tick;
+                self.groups.push((self.tick, unit));
+            }
+            Event::Barrier => self.advance()?,
+            Event::Fault { lane, .. } => self.faulted = lane,
+            _ => {}
+        }
+        Ok(())
+    }
+}
