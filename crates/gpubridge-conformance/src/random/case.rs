@@ -101,7 +101,7 @@ impl Case {
         }
     }
 
-    fn summary(&self, outcome: &Outcome) -> String {
+    pub(crate) fn summary(&self, outcome: &Outcome) -> String {
         match *outcome {
             Ok(ref args) => format!("success with {} arguments", args.len()),
             Err(Fault::Assert { site }) => {

@@ -19,7 +19,7 @@ mod collectives;
 mod draft;
 mod operations;
 mod program;
-mod rng;
+pub(crate) mod rng;
 mod values;
 
 use std::fmt;
@@ -92,6 +92,12 @@ impl Family {
     /// A case for a device that lacks `f64`, which it uses only if the family names it.
     pub fn case_without_f64(self, seed: u64, size: u32) -> Case {
         self.generate(seed, size, false)
+    }
+
+    /// The seeds and sizes of the cases that every back end runs, at any scale. Their results are
+    /// fixed within a version of gpubridge.
+    pub fn golden(self) -> &'static [(u64, u32)] {
+        if Self::PROGRAMS.contains(&self) { &[(0, 6), (1, 12), (2, 24)] } else { &[(0, 1)] }
     }
 
     fn generate(self, seed: u64, size: u32, f64: bool) -> Case {

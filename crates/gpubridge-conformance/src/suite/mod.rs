@@ -1,0 +1,59 @@
+//! The tests. Each module ends with the list of its own.
+
+/// Lists functions by their names.
+macro_rules! tests {
+    ($($test:ident),* $(,)?) => { &[$((stringify!($test), $test)),*] };
+}
+
+mod random;
+mod semantics;
+mod sizes;
+
+use gpubridge_core::Result;
+
+use crate::Fixture;
+
+/// A module's tests.
+type Tests = &'static [(&'static str, fn(&Fixture) -> Result<()>)];
+
+type Body = dyn Fn(&Fixture) -> Result<()> + Send + Sync;
+
+/// What a test is about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// Generated code.
+    Kernel,
+    /// Streams, events and memory.
+    Runtime,
+    /// Sizes of gigabytes. It runs only when ignored tests are asked for.
+    Huge,
+}
+
+pub(crate) struct Test {
+    pub(crate) name: String,
+    pub(crate) kind: Kind,
+    pub(crate) body: Box<Body>,
+}
+
+impl Test {
+    pub(crate) fn new(
+        name: String,
+        kind: Kind,
+        body: impl Fn(&Fixture) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { name, kind, body: Box::new(body) }
+    }
+}
+
+const MODULES: &[(&str, Kind, Tests)] = &[
+    ("semantics", Kind::Kernel, semantics::TESTS),
+    ("sizes", Kind::Kernel, sizes::TESTS),
+    ("huge", Kind::Huge, sizes::HUGE),
+];
+
+pub(crate) fn all() -> Vec<Test> {
+    let listed = MODULES.iter().flat_map(|&(module, kind, tests)| {
+        tests.iter().map(move |&(name, body)| Test::new(format!("{module}::{name}"), kind, body))
+    });
+    listed.chain(random::tests()).collect()
+}

@@ -1,0 +1,134 @@
+//! Random kernels against the interpreter. Each family begins with its golden cases, whose results
+//! this crate's own tests hold to recorded hashes.
+
+use gpubridge_core::{AnyBuffer, Error, Result, Stream, Type};
+use gpubridge_ir::{Fault, ParamKind, Space, interpret::Arg};
+
+use super::{Kind, Test};
+use crate::Fixture;
+use crate::random::{Case, Family};
+
+pub(super) fn tests() -> impl Iterator<Item = Test> {
+    let operations = Family::operations().into_iter().map(|family| ("operations", family));
+    operations.chain(Family::PROGRAMS.map(|family| ("programs", family))).map(|(module, family)| {
+        Test::new(format!("{module}::{family}"), Kind::Kernel, move |t| test(t, family))
+    })
+}
+
+fn test(t: &Fixture, family: Family) -> Result<()> {
+    t.require_exact_floats()?;
+    let (stream, has_f64) = (t.stream()?, t.device().info().capabilities.f64);
+    let make = |seed, size| match has_f64 {
+        true => family.case(seed, size),
+        false => family.case_without_f64(seed, size),
+    };
+    let program = Family::PROGRAMS.contains(&family);
+    let extra = t.scaled(if program { 32 } else { 2 }) as u64 - 1;
+    let sizes = if program { [4, 8, 12, 16, 24, 32, 48] } else { [16, 64, 8, 8, 8, 8, 8] };
+    let (mut ran, mut excuse) = (false, None);
+
+    let more = (0..extra).map(|i| (100 + i, sizes[i as usize % sizes.len()]));
+    for (seed, size) in family.golden().iter().copied().chain(more) {
+        let case = make(seed, size);
+        match difference(&stream, &case) {
+            Ok(None) => ran = true,
+            Ok(Some(found)) => {
+                let smaller =
+                    (0..size).find_map(|size| difference(&stream, &make(seed, size)).ok()?);
+                panic!("{}", smaller.unwrap_or(found));
+            }
+            Err(error) if t.excuses(&error) => excuse = Some(error),
+            Err(error) => panic!("{}: {error}", case.kernel.name()),
+        }
+    }
+    excuse.filter(|_| !ran).map_or(Ok(()), Err)
+}
+
+/// Runs a case, and says how its outcome is wrong, if it is.
+fn difference(stream: &Stream, case: &Case) -> Result<Option<String>> {
+    let expected = case.expected();
+    let outcome = match (launch(stream, case), &expected) {
+        (Ok(args), _) => Ok(args),
+        (Err(error), &Err(fault)) if describes(&error, case, fault) => Err(fault),
+        (
+            Err(
+                error @ (Error::OutOfBounds { .. } | Error::Assertion { .. } | Error::Check { .. }),
+            ),
+            _,
+        ) => {
+            return Ok(Some(format!("{error}\n  expected {}", case.summary(&expected))));
+        }
+        (Err(error), _) => return Err(error),
+    };
+    Ok(case.compare(&expected, &outcome).err().map(|difference| difference.to_string()))
+}
+
+/// Whether `error` names everything about `fault`.
+fn describes(error: &Error, case: &Case, fault: Fault) -> bool {
+    let (Fault::Assert { site } | Fault::OutOfBounds { site, .. }) = fault;
+    let site = case.kernel.site(site);
+    let (kernel, place, agrees) = match (error, fault) {
+        (Error::Assertion { kernel, message, place }, Fault::Assert { .. }) => {
+            (kernel, place, *message == site.text)
+        }
+        (
+            Error::OutOfBounds { kernel, argument, index, len, place },
+            Fault::OutOfBounds { memory, index: wanted, .. },
+        ) => {
+            let info = case.kernel.memory(memory);
+            let length = match info.space {
+                Space::Buffer(param) => {
+                    Some(case.args[param as usize].to_vec::<u64>().len() as u64)
+                }
+                _ => info.fixed_len(),
+            };
+            (kernel, place, (argument, *index, Some(*len)) == (&info.name, wanted, length))
+        }
+        _ => return false,
+    };
+    let placed = place.as_ref().is_some_and(|place| place.starts_with(&site.to_string()));
+    agrees && placed && **kernel == *case.kernel.name()
+}
+
+fn launch(stream: &Stream, case: &Case) -> Result<Vec<Arg>> {
+    let (kernel, params) = (stream.compile(&case.kernel)?, case.kernel.params());
+    let mut buffers = Vec::new();
+    for (param, arg) in params.iter().zip(&case.args) {
+        let Arg::Buffer(bits) = arg else { continue };
+        buffers.push(upload(stream, param.ty, bits)?);
+    }
+
+    let (mut call, mut next) = (kernel.call(), buffers.iter_mut());
+    for (param, arg) in params.iter().zip(&case.args) {
+        match (arg, param.kind) {
+            (&Arg::Scalar(value), _) => call.push(gpubridge_core::Arg::scalar(value)),
+            (_, ParamKind::Input) => call = call.args(next.next().map(|buffer| &*buffer)),
+            _ => call = call.args(next.next()),
+        }
+    }
+    stream.launch(case.threads.map(|count| count as usize), call)?.wait()?;
+
+    let mut args = case.args.clone();
+    for (arg, buffer) in args.iter_mut().filter(|arg| matches!(arg, Arg::Buffer(_))).zip(&buffers) {
+        *arg = Arg::Buffer(download(stream, buffer)?);
+    }
+    Ok(args)
+}
+
+fn upload(stream: &Stream, ty: Type, bits: &[u64]) -> Result<AnyBuffer> {
+    stream.upload_bytes_with(ty, bits.len(), |bytes| {
+        for (element, bits) in bytes.chunks_mut(ty.size()).zip(bits) {
+            element.copy_from_slice(&bits.to_le_bytes()[..ty.size()]);
+        }
+        Ok(())
+    })
+}
+
+fn download(stream: &Stream, buffer: &AnyBuffer) -> Result<Vec<u64>> {
+    let bits = |element: &[u8]| {
+        let mut word = [0; 8];
+        word[..element.len()].copy_from_slice(element);
+        u64::from_le_bytes(word)
+    };
+    stream.read_bytes_with(buffer, |bytes| bytes.chunks(buffer.ty().size()).map(bits).collect())
+}

@@ -1,0 +1,148 @@
+//! A device to test, and the harness that runs the suite on it.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use gpubridge_core::{CompileOptions, Config, Device, Error, Provider, Result, Runtime};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
+
+use crate::Fixture;
+use crate::suite::{self, Kind, Test};
+
+/// A device, and how to run the suite on it.
+///
+/// ```
+/// use gpubridge_conformance::Target;
+/// use gpubridge_core::CompileOptions;
+/// use gpubridge_cpu::CpuProvider;
+///
+/// let cramped = Target::new("cramped", "cpu", CpuProvider::new)
+///     .options(CompileOptions::default().max_registers(3))
+///     .kernels_only()
+///     .test("is_healthy", |t| t.device().health_check());
+/// ```
+pub struct Target {
+    name: String,
+    device: String,
+    provider: Box<dyn Fn() -> Arc<dyn Provider> + Send + Sync>,
+    pub(crate) options: CompileOptions,
+    pub(crate) scale: f64,
+    tests: Vec<Test>,
+    /// The device that its tests share.
+    open: OnceLock<Result<Device>>,
+}
+
+impl Target {
+    /// The `device`, such as `opencl:0`, of the providers that `provider` makes. Its tests' names
+    /// begin with `name`.
+    pub fn new<P: Provider>(
+        name: &str,
+        device: &str,
+        provider: impl Fn() -> P + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            device: device.into(),
+            provider: Box::new(move || Arc::new(provider())),
+            options: CompileOptions::default(),
+            scale: 1.0,
+            tests: suite::all(),
+            open: OnceLock::new(),
+        }
+    }
+
+    /// Compiles every kernel with these options, which must not change results.
+    #[must_use]
+    pub fn options(self, options: CompileOptions) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Multiplies the number of random kernels, and the sizes and rounds of the larger tests. Below
+    /// 1 suits a slow compiler or a simulator; every test still runs.
+    #[must_use]
+    pub fn scale(self, scale: f64) -> Self {
+        Self { scale, ..self }
+    }
+
+    /// Leaves out the tests of streams, events and memory, for a target that differs from another
+    /// only in the code that it generates.
+    #[must_use]
+    pub fn kernels_only(mut self) -> Self {
+        self.tests.retain(|test| test.kind == Kind::Kernel);
+        self
+    }
+
+    /// Adds a test of the back end's own, which is likewise ignored if the device is missing.
+    #[must_use]
+    pub fn test(
+        mut self,
+        name: &str,
+        test: impl Fn(&Fixture) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.tests.push(Test::new(name.into(), Kind::Kernel, test));
+        self
+    }
+
+    /// Opens the device in a runtime of its own.
+    pub(crate) fn open(&self, config: Config) -> Result<Device> {
+        let mut runtime = Runtime::with_config(config);
+        runtime.register((self.provider)());
+        runtime.device(&self.device)
+    }
+
+    fn is_required(&self) -> bool {
+        let (names, provider) =
+            (std::env::var("GPUBRIDGE_REQUIRE").unwrap_or_default(), (self.provider)());
+        names.split(',').any(|name| [&self.name, provider.id()].contains(&name.trim()))
+    }
+
+    fn run(self: Arc<Self>, test: &Test) -> Result<Completion, Failed> {
+        let device = match self.open.get_or_init(|| self.open(Config::default())) {
+            Ok(device) => device.clone(),
+            Err(missing @ (Error::Unavailable { .. } | Error::UnknownDevice { .. })) => {
+                if self.is_required() {
+                    return Err(format!("GPUBRIDGE_REQUIRE demands this device: {missing}").into());
+                }
+                return Ok(Completion::ignored_with(missing));
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let fixture = Fixture::new(self, device);
+        match (test.body)(&fixture) {
+            Ok(()) => Ok(Completion::Completed),
+            Err(error) if fixture.excuses(&error) => Ok(Completion::ignored_with(error)),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Target({} on {})", self.name, self.device)
+    }
+}
+
+/// Runs the suite on each target, and exits. It takes the arguments that Rust's own harness does.
+pub fn main(targets: impl IntoIterator<Item = Target>) -> ! {
+    let scale = match std::env::var("GPUBRIDGE_TEST_SCALE").map(|text| text.parse()) {
+        Err(_) => 1.0,
+        Ok(Ok(scale @ 0.0..=1e6)) => scale,
+        Ok(_) => {
+            eprintln!("error: GPUBRIDGE_TEST_SCALE must be a number from 0 to 1000000");
+            std::process::exit(2)
+        }
+    };
+    let mut trials = Vec::new();
+    for mut target in targets {
+        target.scale *= scale;
+        let (tests, target) = (std::mem::take(&mut target.tests), Arc::new(target));
+        for test in tests {
+            let (name, huge) = (format!("{}::{}", target.name, test.name), test.kind == Kind::Huge);
+            let target = target.clone();
+            trials.push(
+                Trial::ignorable_test(name, move || target.run(&test)).with_ignored_flag(huge),
+            );
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit()
+}

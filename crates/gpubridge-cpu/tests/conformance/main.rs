@@ -1,0 +1,22 @@
+//! The conformance suite, on each code path and on the checking device.
+
+use gpubridge_conformance::Target;
+use gpubridge_core::CompileOptions;
+use gpubridge_cpu::{CpuProvider, Isa};
+
+fn main() {
+    let mut targets = vec![Target::new("checked", "cpu:checked", CpuProvider::new).scale(0.5)];
+    for &isa in Isa::ALL {
+        let target = |name: &str| Target::new(name, "cpu", move || CpuProvider::new().isa(isa));
+        if isa == Isa::Interpreter {
+            targets.push(target(isa.name()).scale(0.25));
+        } else {
+            let cramped = CompileOptions::default().max_registers(1);
+            targets.push(target(isa.name()));
+            targets.push(
+                target(&format!("{isa}_few_registers")).options(cramped).kernels_only().scale(0.5),
+            );
+        }
+    }
+    gpubridge_conformance::main(targets)
+}
