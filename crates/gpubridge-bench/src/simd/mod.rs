@@ -74,3 +74,39 @@ impl Isa {
         }
     }
 }
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+
+    /// Compares each operation with the scalar one, lane by lane.
+    struct Check;
+
+    impl Work for Check {
+        fn run<V: Vector>(self) {
+            let input: [f32; 16] = std::array::from_fn(|lane| 0.3 + lane as f32);
+            let check = |vector: V, scalar: fn(f32) -> f32| {
+                let mut out = [0.0; 16];
+                vector.store(&mut out);
+                assert_eq!(out[..V::LANES], input.map(scalar)[..V::LANES]);
+            };
+            let (x, three) = (V::load(&input), V::splat(3.0));
+            check((x + three) * x / (x - three), |x| (x + 3.0) * x / (x - 3.0));
+            check(x.mul_add(x, three).sqrt(), |x| x.mul_add(x, 3.0).sqrt());
+            check((x & three) ^ V::splat(-0.0), |x| -f32::from_bits(x.to_bits() & 3f32.to_bits()));
+            check(x.add_bits(V::splat(f32::from_bits(1))), f32::next_up);
+            check(x.shift_left(1), |x| f32::from_bits(x.to_bits() << 1));
+            check(x.exponent(), |x| x.log2().floor() + 127.0);
+            check(x.add_where(x.at_most(three), x), |x| if x <= 3.0 { x + x } else { x });
+            assert_eq!(V::lanes(x.at_most(three)), 0b111);
+        }
+    }
+
+    #[test]
+    #[ignore = "needs AVX2; `cargo xtask emulate` runs it with AVX-512"]
+    fn vectors_compute_as_scalars_do() {
+        let isa = Isa::best().expect("the benchmarks' limit needs AVX2");
+        println!("{isa:?}");
+        isa.run(Check);
+    }
+}

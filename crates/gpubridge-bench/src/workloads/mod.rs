@@ -3,7 +3,10 @@
 mod compile;
 mod fused;
 mod launch;
+mod mandelbrot;
+mod nbody;
 mod saxpy;
+mod stencil;
 
 use crate::measure::Bench;
 
@@ -12,6 +15,9 @@ type Workload = fn(&Bench) -> anyhow::Result<()>;
 pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
     ("saxpy", saxpy::run),
     ("fused", fused::run),
+    ("mandelbrot", mandelbrot::run),
+    ("nbody", nbody::run),
+    ("stencil", stencil::run),
     ("launch", launch::run),
     ("compile", compile::run),
 ];

@@ -1,0 +1,80 @@
+//! One component of the force among 8192 bodies, over all pairs, with exact `sqrt` and `/`.
+
+use anyhow::Result;
+use gpubridge::prelude::*;
+use rayon::prelude::*;
+
+use crate::data::Floats;
+use crate::measure::{Bench, Reference};
+use crate::simd::{Vector, Work};
+
+const BODIES: usize = 8192;
+const SOFTENING: f32 = 0.01;
+
+#[kernel]
+fn nbody(x: &[f32], y: &[f32], z: &[f32], out: &mut [f32]) {
+    let i = thread::global_x();
+    let mut total = 0.0f32;
+    for j in 0..x.len() {
+        let (dx, dy, dz) = (x[j] - x[i], y[j] - y[i], z[j] - z[i]);
+        let d = dx * dx + dy * dy + dz * dz + SOFTENING;
+        total += dx / (d * d.sqrt());
+    }
+    out[i] = total;
+}
+
+/// The same loop on the host, in the given float type.
+macro_rules! force {
+    ($float:ty, $axes:expr, $i:expr) => {{
+        let pull = |j: usize| {
+            let [dx, dy, dz] = $axes.map(|axis| axis[j] as $float - axis[$i] as $float);
+            let d = dx * dx + dy * dy + dz * dz + SOFTENING as $float;
+            dx / (d * d.sqrt())
+        };
+        (0..BODIES).map(pull).sum::<$float>()
+    }};
+}
+
+pub(super) fn run(bench: &Bench) -> Result<()> {
+    let all = Floats::uniform(3 * BODIES, -1.0..1.0, 1)?;
+    let axes = [0, 1, 2].map(|axis| &all[axis * BODIES..][..BODIES]);
+    let exact = (0..BODIES).into_par_iter().map(|i| force!(f64, axes, i));
+    let reference = Reference::new(exact.collect());
+
+    let stream = bench.device.default_stream();
+    let (x, y, z) = (stream.upload(axes[0])?, stream.upload(axes[1])?, stream.upload(axes[2])?);
+    bench.gpubridge(&reference, |out| stream.launch(BODIES, nbody(&x, &y, &z, out))?.wait())?;
+
+    bench.rayon(&reference, |out| {
+        out.par_iter_mut().enumerate().for_each(|(i, out)| *out = force!(f32, axes, i));
+    })?;
+
+    bench.intrinsics(&reference, |isa, out| {
+        let groups = out.par_chunks_mut(64).enumerate();
+        groups.for_each(|(group, out)| isa.run(Group { out, first: 64 * group, axes }));
+    })
+}
+
+struct Group<'a> {
+    out: &'a mut [f32],
+    first: usize,
+    axes: [&'a [f32]; 3],
+}
+
+impl Work for Group<'_> {
+    /// A body in each lane. The divider is the limit, so interleaving would gain nothing.
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        let [x, y, z] = self.axes;
+        for (out, i) in self.out.chunks_exact_mut(V::LANES).zip((self.first..).step_by(V::LANES)) {
+            let (xi, yi, zi) = (V::load(&x[i..]), V::load(&y[i..]), V::load(&z[i..]));
+            let mut total = V::splat(0.0);
+            for ((&x, &y), &z) in x.iter().zip(y).zip(z) {
+                let (dx, dy, dz) = (V::splat(x) - xi, V::splat(y) - yi, V::splat(z) - zi);
+                let d = dx.mul_add(dx, dy.mul_add(dy, dz.mul_add(dz, V::splat(SOFTENING))));
+                total = total + dx / (d * d.sqrt());
+            }
+            total.store(out);
+        }
+    }
+}
