@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use gpubridge_abstractions::{
-    CompileOptions, Compiler, Context, Error, Executable, GenerationContext, Language,
+    CompileOptions, Compiler, Context, DeviceClass, Error, Executable, GenerationContext, Language,
     NativeHandle, OptLevel, Result, Source, downcast,
 };
 use opencl3::error_codes::CL_INVALID_KERNEL_NAME;
@@ -89,6 +89,8 @@ fn check_arguments(layout: &Layout, device: &Device) -> Result<()> {
 
 fn flags(device: &Device, options: &CompileOptions, generated: bool) -> String {
     let exact = !options.fast_math;
+    // Oclgrind lacks some of the operations that its own optimiser brings in.
+    let plain = options.optimization == OptLevel::None || device.info.class == DeviceClass::Debug;
     let registers = options.max_registers.filter(|_| device.caps_registers);
     let registers = registers.map(|cap| format!("-cl-nv-maxrregcount={cap}"));
     let flags = [
@@ -97,7 +99,7 @@ fn flags(device: &Device, options: &CompileOptions, generated: bool) -> String {
         (exact && device.rounds_division, "-cl-fp32-correctly-rounded-divide-sqrt"),
         (exact && !device.rounds_division && device.info.capabilities.f64, "-D DIVIDE_AS_DOUBLE"),
         (options.fast_math, "-cl-mad-enable -cl-no-signed-zeros"),
-        (options.optimization == OptLevel::None, "-cl-opt-disable"),
+        (plain, "-cl-opt-disable"),
     ];
     let flags = flags.into_iter().filter_map(|(wanted, flag)| wanted.then_some(flag));
     flags.chain(registers.as_deref()).collect::<Vec<_>>().join(" ")
