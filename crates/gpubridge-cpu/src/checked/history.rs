@@ -118,7 +118,7 @@ impl History {
             _ if touch == Touch::Write => self.before.set(index, new),
             None => self.run.set(index, new),
             Some(run) if run.touch() != touch => {
-                if before.is_none_or(|before| before.touch() != Touch::Write) {
+                if before.is_none_or(|it| it.touch() != Touch::Write || it.tick() < run.tick()) {
                     self.before.set(index, run);
                 }
                 self.run.set(index, new);
