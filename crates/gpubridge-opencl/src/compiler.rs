@@ -94,10 +94,10 @@ fn flags(device: &Device, options: &CompileOptions, generated: bool) -> String {
     let registers = options.max_registers.filter(|_| device.caps_registers);
     let registers = registers.map(|cap| format!("-cl-nv-maxrregcount={cap}"));
     let flags = [
-        // Some drivers write warnings to the process's standard error.
-        (generated, "-cl-std=CL1.2 -w"),
+        (generated, "-cl-std=CL1.2"),
         (exact && device.rounds_division, "-cl-fp32-correctly-rounded-divide-sqrt"),
         (exact && !device.rounds_division && device.info.capabilities.f64, "-D DIVIDE_AS_DOUBLE"),
+        (device.info.class == DeviceClass::Cpu, "-D BARRIER_ENDS_TRIP"),
         (options.fast_math, "-cl-mad-enable -cl-no-signed-zeros"),
         (plain, "-cl-opt-disable"),
     ];

@@ -80,7 +80,7 @@ unsafe fn generated(
 
     let mut schedule = program.launching.lock();
     if schedule.request != request {
-        *schedule = Schedule::new(layout, request)?;
+        *schedule = Schedule::new(layout, request, stream.context.device.info.class)?;
     }
     let reports = |entry: usize| layout.variants[entry].1;
     let status = schedule.parts.iter().any(|part| reports(part.entry));

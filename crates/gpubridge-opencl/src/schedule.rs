@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use gpubridge_abstractions::{Limits, Plan, Result};
+use gpubridge_abstractions::{DeviceClass, Limits, Plan, Result};
 
 use crate::codegen::{Layout, Variant};
 use crate::proof::{Facts, prove};
@@ -10,8 +10,9 @@ use crate::proof::{Facts, prove};
 /// The size of a work-group, when the kernel has no say in it.
 const GROUP: u32 = 256;
 
-/// From so many threads on, running the interior by itself is worth more calls of the driver.
-const SPLIT_THREADS: u64 = 1 << 18;
+/// From so many threads on, running the interior by itself is worth more calls of a driver that
+/// vectorises only code without guards.
+const SPLIT_THREADS: u64 = 1 << 13;
 
 /// All that a schedule depends on.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,7 +42,7 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    pub(crate) fn new(layout: &Layout, request: Request) -> Result<Self> {
+    pub(crate) fn new(layout: &Layout, request: Request, class: DeviceClass) -> Result<Self> {
         let Request { threads, ref limits, ref args, .. } = request;
         let block = request.block.unwrap_or_else(|| choose_block(threads, limits));
         let groups = Plan::new(threads, Some(block), limits)?.blocks;
@@ -70,7 +71,8 @@ impl Schedule {
         let variant = proven([0; 3], threads).min(best);
         let lean = layout.variants.last().is_some_and(|&(last, _)| last == Variant::Interior);
         let (mut low, mut high) = ([0; 3], groups);
-        if variant < Variant::Interior && lean && Plan::count(threads)? >= SPLIT_THREADS {
+        let pays = class != DeviceClass::Gpu && Plan::count(threads)? >= SPLIT_THREADS;
+        if variant < Variant::Interior && lean && pays {
             // The whole groups; or those but the last along each axis; or but the first and the last.
             let margin = whole.map(|count| u64::from(count > 2));
             let inner = from_fn(|axis| whole[axis] - margin[axis]);

@@ -162,7 +162,7 @@ impl Function<'_> {
         // `fmin` and `fmax` may give either zero. Equal operands differ at most in their signs.
         let tie = format!("as_{}({} {merge} {})", c_type(ty), self.bits(x), self.bits(y));
         let nan = if matches!(op, BinaryOp::Min | BinaryOp::Max) { &b } else { &a };
-        format!("{a} == {b} ? {tie} : ({a} {beats} {b}) | ({nan} != {nan}) ? {a} : {b}")
+        format!("{a} == {b} ? {tie} : {a} {beats} {b} || {nan} != {nan} ? {a} : {b}")
     }
 
     fn integer_binary(&self, op: BinaryOp, x: Value, y: Value) -> String {

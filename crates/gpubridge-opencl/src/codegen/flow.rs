@@ -35,8 +35,8 @@ pub(super) struct Function<'a> {
     definitions: Vec<Option<&'a Pure>>,
     /// For each label, whether a `goto` names it.
     named: Vec<bool>,
-    /// The head and the end of the C loop that `continue` and `break` refer to.
-    innermost: Option<(Label, Label)>,
+    /// The labels that `continue` and `break` go to.
+    innermost: [Option<Label>; 2],
     text: String,
     depth: usize,
 }
@@ -60,7 +60,7 @@ impl<'a> Function<'a> {
             prints: 0,
             definitions: kernel.definitions(),
             named: vec![false; kernel.label_count()],
-            innermost: None,
+            innermost: [None; 2],
             text: String::from("\n"),
             depth: 0,
         };
@@ -135,8 +135,8 @@ impl<'a> Function<'a> {
             _ if self.block.parks_at(target) => self.park(target),
             _ if Some(target) == next => {}
             _ if target == Label::RETURN => self.line("return;"),
-            Some((head, _)) if target == head => self.line("continue;"),
-            Some((_, end)) if target == end => self.line("break;"),
+            [Some(head), _] if target == head => self.line("continue;"),
+            [_, Some(end)] if target == end => self.line("break;"),
             _ => {
                 self.named[target.index()] = true;
                 emit!(self, "goto {target:?};");
@@ -217,7 +217,8 @@ impl<'a> Function<'a> {
                     let ty = self.kernel.ty(param);
                     emit!(self, "{} {param:?} = {};", c_type(ty), self.name(init));
                 }
-                let votes = self.can_fault && is_collective(inst);
+                let together = is_collective(inst);
+                let votes = self.can_fault && together;
                 self.line(if self.can_fault && !votes {
                     "while (!failed) {"
                 } else {
@@ -226,10 +227,14 @@ impl<'a> Function<'a> {
                 if votes {
                     self.vote();
                 }
-                let outer = self.innermost.replace((*head, end));
+                let labels = [(!together).then_some(*head), Some(end)];
+                let outer = std::mem::replace(&mut self.innermost, labels);
                 self.region(body, Some(*head));
                 self.innermost = outer;
                 self.label(*head);
+                if together {
+                    self.line("END_OF_TRIP;");
+                }
             }
             _ => {
                 self.line("{");

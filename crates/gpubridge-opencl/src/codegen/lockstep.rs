@@ -227,6 +227,7 @@ impl Function<'_> {
                 self.vote();
                 self.lockstep_region(body);
                 self.resume(spot(*head));
+                self.line("END_OF_TRIP;");
                 self.line("}");
             }
             _ => inst.regions().for_each(|body| self.lockstep_region(body)),

@@ -162,7 +162,9 @@ unsafe impl Generator for OpenClGenerator {
         }
 
         let contract = if options.fast_math { "ON" } else { "OFF" };
-        let mut text = format!("#pragma OPENCL FP_CONTRACT {contract}\n");
+        // Some drivers write warnings, as for a constant index that is checked, to standard error.
+        let mut text = String::from("#pragma clang diagnostic ignored \"-Weverything\"\n");
+        _ = writeln!(text, "#pragma OPENCL FP_CONTRACT {contract}");
         let extensions = [
             ("fp64", needs.f64),
             ("int64_base_atomics", needs.atomics64),

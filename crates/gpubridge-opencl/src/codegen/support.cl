@@ -39,6 +39,14 @@ static global ulong *log_line(global Status *status, uint words) {
 //# BARRIER
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 
+//# END_OF_TRIP
+// PoCL 3.1 miscompiles some loops with barriers in which a divergent branch ends the trip.
+#ifdef BARRIER_ENDS_TRIP
+#define END_OF_TRIP barrier(CLK_LOCAL_MEM_FENCE)
+#else
+#define END_OF_TRIP
+#endif
+
 //# ballot(
 static uint ballot(local const Lane *warp, uint present) {
     uint bits = 0u;
