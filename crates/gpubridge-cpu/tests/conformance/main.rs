@@ -1,11 +1,14 @@
 //! The conformance suite, on each code path and on the checking device.
 
+mod planted;
+
 use gpubridge_conformance::Target;
 use gpubridge_core::CompileOptions;
 use gpubridge_cpu::{CpuProvider, Isa};
 
 fn main() {
-    let mut targets = vec![Target::new("checked", "cpu:checked", CpuProvider::new).scale(0.5)];
+    let checked = Target::new("checked", "cpu:checked", CpuProvider::new).scale(0.5);
+    let mut targets = vec![planted::add_to(checked)];
     for &isa in Isa::ALL {
         let target = |name: &str| Target::new(name, "cpu", move || CpuProvider::new().isa(isa));
         if isa == Isa::Interpreter {
