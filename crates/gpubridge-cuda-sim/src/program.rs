@@ -193,3 +193,9 @@ pub(crate) fn lanes_of(mut mask: Mask) -> impl Iterator<Item = usize> {
         lane
     })
 }
+
+/// Visits the set lanes, in a loop that can be unrolled when that is all of them.
+#[inline(always)]
+pub(crate) fn each_lane(mask: Mask, visit: impl FnMut(usize)) {
+    if mask == !0 { (0..LANES).for_each(visit) } else { lanes_of(mask).for_each(visit) }
+}

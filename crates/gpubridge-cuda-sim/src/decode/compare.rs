@@ -1,11 +1,11 @@
 //! Comparison and selection.
 
 use super::float::Mode;
-use super::line::{BITS, FLOATS, INTEGERS};
+use super::line::{BITS, FLOATS, HALVES, INTEGERS};
 use super::{Decoder, Line, Result};
 use crate::program::{Op, Reg};
 use crate::ptx::{Kind, Type};
-use crate::softfloat::{BF16, F16, F32};
+use crate::softfloat::{BF16, F16, F32, Rounding};
 
 // A comparison is the set of outcomes for which it holds.
 const LT: u64 = 1;
@@ -32,11 +32,22 @@ fn holds<T: PartialOrd>(outcomes: u64, a: T, b: T) -> u64 {
 impl<'a> Decoder<'a> {
     pub(super) fn compare(&mut self, line: &mut Line<'a>) -> Result {
         let result = match line.name {
-            "set" => line.ty(&[&[Type::U32, Type::S32, Type::F32]])?,
+            "set" => line.ty(&[&[
+                Type::U32,
+                Type::S32,
+                Type::F32,
+                Type::F16,
+                Type::F16X2,
+                Type::BF16X2,
+            ]])?,
             _ => Type::PRED,
         };
-        let halves: &[Type] = if result == Type::PRED { &[Type::F16, Type::BF16] } else { &[] };
-        let ty = line.ty(&[BITS, INTEGERS, FLOATS, halves])?;
+        let ty = match result {
+            Type::PRED => line.ty(&[BITS, INTEGERS, FLOATS, HALVES])?,
+            Type::F32 => line.ty(&[BITS, INTEGERS, FLOATS])?,
+            _ if result.is_half() => line.ty(&[&[result]])?,
+            _ => line.ty(&[BITS, INTEGERS, FLOATS, &[Type::F16X2, Type::BF16X2]])?,
+        };
         let outcomes = match ty.kind {
             Kind::Bits => line.choice(&ORDERED[..2]),
             Kind::Unsigned => line.choice(&ORDERED).or_else(|| line.choice(&UNSIGNED)),
@@ -52,38 +63,51 @@ impl<'a> Decoder<'a> {
         };
         let src = [self.source(a, ty)?, self.source(b, ty)?];
         let other = other.map_or(Ok(Reg::ZERO), |other| self.source(other, Type::PRED))?;
-        let (dst, inverse) = self.target_pair(dst, result)?;
-        let plain = result == Type::PRED && combine.is_none() && inverse == Reg::SINK;
-        let compared = if plain { dst } else { self.temporary(Type::PRED) };
-        match ty.format() {
-            Some(format) => {
-                match format {
-                    F16 => self.require(42, 53)?,
-                    BF16 => self.require(78, 90)?,
-                    _ => {}
-                }
-                let flush = matches!(format, F16 | F32) && line.flag("ftz");
-                let mode = Mode { format, flush, saturate: false };
+        let (dst, second) = match result {
+            Type::PRED if ty.bits != 16 || !ty.is_half() => self.target_pair(dst, result)?,
+            _ => (self.target(dst, result, false)?, Reg::SINK),
+        };
+        // Bit 0 is the comparison. Bit 1 is its inverse, or for pairs that of the upper halves.
+        let plain = result == Type::PRED && combine.is_none() && second == Reg::SINK;
+        let compared = if plain { dst } else { self.temporary(Type::B8) };
+        if let Some(format) = ty.format() {
+            match format {
+                F16 => self.require(
+                    if result.format().is_some() || result == Type::PRED { 42 } else { 65 },
+                    53,
+                )?,
+                BF16 => self.require(78, 90)?,
+                _ => {}
+            }
+            let flush = matches!(format, F16 | F32) && line.flag("ftz");
+            let mode = Mode { format, flush, saturate: false };
+            let test = move |a, b| holds(outcomes, mode.read(a), mode.read(b));
+            if ty.is_packed() {
                 self.compute(compared, src, move |[a, b]| {
-                    holds(outcomes, mode.read(a), mode.read(b))
+                    test(a & 0xffff, b & 0xffff) | test(a >> 16, b >> 16) << 1
                 });
+            } else {
+                self.compute(compared, src, move |[a, b]| 2 - test(a, b));
             }
-            None => {
-                let bias = u64::from(ty.kind == Kind::Signed) << (ty.bits - 1);
-                self.compute(compared, src, move |[a, b]| holds(outcomes, a ^ bias, b ^ bias));
-            }
+        } else {
+            let bias = u64::from(ty.kind == Kind::Signed) << (ty.bits - 1);
+            self.compute(compared, src, move |[a, b]| 2 - holds(outcomes, a ^ bias, b ^ bias));
         }
-        if !plain {
-            let table: u64 = combine.unwrap_or(0b1010);
-            let truth = if result == Type::F32 { 1f32.to_bits().into() } else { u64::MAX };
-            let src = [compared, self.snapshot(other)];
-            if let Some(mut guard) = self.guard.take() {
-                guard.predicate = self.snapshot(guard.predicate);
-                self.guard = Some(guard);
-            }
-            self.compute(dst, src, move |[p, c]| truth * (table >> ((p + 2 * c) & 3) & 1));
-            self.compute(inverse, src, move |[p, c]| table >> (((p ^ 1) + 2 * c) & 3) & 1);
+        if plain {
+            return Ok(());
         }
+        let table: u64 = combine.unwrap_or(0b1010);
+        let combined = move |bit: u64, other: u64| table >> ((bit & 1) + 2 * (other & 1)) & 1;
+        let truth =
+            result.format().map_or(u64::MAX, |format| format.narrow(1.0, Rounding::Nearest));
+        let (low, high) = if ty.is_packed() { (truth & 0xffff, truth << 16) } else { (truth, 0) };
+        let src = [compared, self.snapshot(other)];
+        if let Some(mut guard) = self.guard.take() {
+            guard.predicate = self.snapshot(guard.predicate);
+            self.guard = Some(guard);
+        }
+        self.compute(dst, src, move |[p, c]| (combined(p, c) * low) | (combined(p >> 1, c) * high));
+        self.compute(second, src, move |[p, c]| combined(p >> 1, c));
         Ok(())
     }
 

@@ -46,6 +46,17 @@ impl<'a> Decoder<'a> {
                     _ => self.map(line, ty, [ty; 3], move |[a, b, c]| part(a, b).wrapping_add(c)),
                 }
             }
+            "dp4a" => {
+                self.require(50, 61)?;
+                let words: &[&[Type]] = &[&[Type::U32, Type::S32]];
+                let (left, right) = (line.ty(words)?, line.ty(words)?);
+                let byte = |ty: Type, word: u64, at: u32| Type { bits: 8, ..ty }.extend(word >> at);
+                self.map(line, left, [left; 3], move |[a, b, c]| {
+                    let products =
+                        [0, 8, 16, 24].map(|at| byte(left, a, at).wrapping_mul(byte(right, b, at)));
+                    products.into_iter().fold(c, u64::wrapping_add)
+                })
+            }
             "neg" => {
                 let ty = line.ty(&[SIGNED])?;
                 self.map(line, ty, [ty], |[a]| a.wrapping_neg())

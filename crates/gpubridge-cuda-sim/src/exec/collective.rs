@@ -64,7 +64,7 @@ impl Warp<'_> {
         let (values, masks, known) =
             (registers.row(src), registers.row(members), registers.defined(src));
         let (mut results, mut flags, mut defined) = ([0; LANES], [0; LANES], 0);
-        let ayes = registers.bits(src);
+        let ayes = if matches!(kind, Collective::Vote(_)) { registers.bits(src) } else { 0 };
         for lane in lanes_of(active) {
             let group = masks[lane] as Mask & active;
             let equal = || {

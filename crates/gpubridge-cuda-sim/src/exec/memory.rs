@@ -9,7 +9,7 @@ use super::{Fault, Host, Launch, Outcome};
 use crate::footprint::{Footprint, Touch};
 use crate::heap::{Block, Kind, POISON};
 use crate::layout::{LOCAL_WINDOW, Layout, SHARED_WINDOW, WINDOW_BYTES};
-use crate::program::{Access, LANES, Mask, Reg, Update, lanes_of};
+use crate::program::{Access, LANES, Mask, Reg, Update, each_lane, lanes_of};
 use crate::ptx::Space;
 use crate::status::{
     ILLEGAL_ADDRESS, INVALID_ADDRESS_SPACE, MISALIGNED_ADDRESS, Result, violation,
@@ -28,13 +28,30 @@ pub(super) struct Memory<'a> {
     pub(super) footprint: Footprint,
 }
 
-/// The checked places of one access by a warp.
+/// A checked range.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub(super) pointer: *mut u8,
+    /// Never generic: global, if the range is in one of the driver's blocks.
+    space: Space,
+}
+
+/// Where each lane's part of an access is kept, and the lanes for which that is global or local.
+#[derive(Default)]
 struct Places {
     pointers: [*mut u8; LANES],
-    /// Lanes whose place is in global memory.
     global: Mask,
-    /// Lanes whose place no other thread can see.
-    private: Mask,
+    local: Mask,
+}
+
+impl Places {
+    fn note(&mut self, space: Space, lanes: Mask) {
+        match space {
+            Space::Global => self.global |= lanes,
+            Space::Local => self.local |= lanes,
+            _ => {}
+        }
+    }
 }
 
 /// # Safety
@@ -95,25 +112,64 @@ impl<'a> Memory<'a> {
         self.shared.fill(POISON);
     }
 
-    #[cold]
+    /// Checks a range of one of the driver's blocks, and moves that block to the front.
     fn find_block(&mut self, address: u64, len: u64) -> Result<*mut u8> {
         let known = self.blocks.iter().position(|block| block.locate(address, 1).is_some());
-        let block = match known {
-            Some(at) => self.blocks.remove(at),
-            None => self.host.resolve(address)?,
-        };
-        let pointer = block.locate(address, len);
-        self.blocks.insert(0, block);
-        pointer.ok_or_else(|| {
+        let at = known.unwrap_or(self.blocks.len());
+        if known.is_none() {
+            self.blocks.push(self.host.resolve(address)?);
+        }
+        self.blocks.swap(0, at);
+        let overrun = || {
             violation(
                 ILLEGAL_ADDRESS,
                 format!("{len} bytes at {address:#x} overrun their allocation"),
             )
-        })
+        };
+        self.blocks[0].locate(address, len).ok_or_else(overrun)
     }
 
-    /// Where one thread's `len` bytes are kept.
+    /// Checks a range. In local memory, the result is for lane 0.
     #[inline]
+    fn range(
+        &mut self,
+        local: &mut [u8],
+        (space, address): (Space, u64),
+        len: u64,
+        touch: Touch,
+    ) -> Result<Place> {
+        let kernel = &self.launch.kernel;
+        let (space, address) = classify(space, address);
+        let (layout, start) = match space {
+            Space::Shared => (&self.layout, self.shared.as_mut_ptr()),
+            Space::Local => (&kernel.local, local.as_mut_ptr()),
+            Space::Param => (&kernel.params, self.launch.params.as_ptr().cast_mut()),
+            Space::Generic | Space::Global | Space::Const => {
+                let pointer = self.find_block(address, len)?;
+                let suits = match self.blocks[0].kind {
+                    Kind::Constant => space != Space::Global && !touch.writes(),
+                    _ => space != Space::Const,
+                };
+                let wrong = || {
+                    violation(
+                        INVALID_ADDRESS_SPACE,
+                        format!("{address:#x} is in another state space"),
+                    )
+                };
+                return suits.then_some(Place { pointer, space: Space::Global }).ok_or_else(wrong);
+            }
+        };
+        let outside = || {
+            violation(
+                ILLEGAL_ADDRESS,
+                format!("{len} bytes at {address:#x} are outside every {space:?} variable"),
+            )
+        };
+        let offset = layout.locate(address, len).ok_or_else(outside)?;
+        Ok(Place { pointer: start.wrapping_add(offset), space })
+    }
+
+    /// Checks one thread's access.
     pub(super) fn place(
         &mut self,
         local: &mut [u8],
@@ -121,95 +177,79 @@ impl<'a> Memory<'a> {
         (space, address): (Space, u64),
         len: u64,
         touch: Touch,
-    ) -> Result<*mut u8> {
+    ) -> Outcome<Place> {
         if address & (len - 1) != 0 {
-            return Err(violation(
+            return Err(Fault::new(
+                lane,
                 MISALIGNED_ADDRESS,
                 format!("{address:#x} is not aligned to {len} bytes"),
             ));
         }
-        let kernel = &self.launch.kernel;
-        let (space, address) = classify(space, address);
-        let (layout, start) = match space {
-            Space::Shared => (&self.layout, self.shared.as_mut_ptr()),
+        let mut place = self
+            .range(local, (space, address), len, touch)
+            .map_err(|failure| Fault { lane, failure })?;
+        match place.space {
+            Space::Global => self.footprint.spans(touch).add(address..address + len),
             Space::Local => {
-                (&kernel.local, local.as_mut_ptr().wrapping_add(lane * kernel.local.bytes))
+                place.pointer = place.pointer.wrapping_add(lane * self.launch.kernel.local.bytes)
             }
-            Space::Param => (&kernel.params, self.launch.params.as_ptr().cast_mut()),
-            Space::Generic | Space::Global | Space::Const => {
-                let pointer = match self.blocks.first().and_then(|block| block.locate(address, len))
-                {
-                    Some(pointer) => pointer,
-                    None => self.find_block(address, len)?,
-                };
-                let wants_constant = space == Space::Const;
-                let suits = match self.blocks[0].kind {
-                    Kind::Constant => space != Space::Global && !touch.writes(),
-                    _ => !wants_constant,
-                };
-                if !suits {
-                    return Err(violation(
-                        INVALID_ADDRESS_SPACE,
-                        format!("{address:#x} is in another state space"),
-                    ));
-                }
-                self.footprint.spans(touch).add(address..address + len);
-                return Ok(pointer);
-            }
-        };
-        match layout.locate(address, len) {
-            Some(offset) => Ok(start.wrapping_add(offset)),
-            None => Err(violation(
-                ILLEGAL_ADDRESS,
-                format!("{len} bytes at {address:#x} are outside every {space:?} variable"),
-            )),
+            _ => {}
         }
+        Ok(place)
     }
 
-    #[inline]
-    fn places(
+    /// Checks a warp's access: at once if one variable or block holds all of it, else lane by lane.
+    fn check(
         &mut self,
         warp: &mut Warp<'_>,
         access: &Access,
         count: usize,
         active: Mask,
-    ) -> Outcome<Places> {
+        places: &mut Places,
+    ) -> Outcome {
         let Access { space, base, offset, ty, touch } = *access;
         let (bases, len) = (warp.registers.checked(base, active)?, ty.bytes() * count as u64);
-        let mut places = Places { pointers: [std::ptr::null_mut(); LANES], global: 0, private: 0 };
-        let first = active.trailing_zeros() as usize % LANES;
-        let start = bases[first].wrapping_add(offset);
-        let (actual, _) = classify(space, start);
-        let mut place = |lane, address| {
-            self.place(&mut warp.local, lane, (space, address), len, touch)
-                .map_err(|failure| Fault { lane, failure })
-        };
-        // Where all lanes use one place, or neighbouring ones, checking both ends is enough.
-        let step = bases[1].wrapping_sub(bases[0]);
-        let regular = (step == 0 || step == len)
-            && bases.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == step);
-        if active == !0 && regular && actual != Space::Local {
-            let end = start.wrapping_add(step * (LANES as u64 - 1));
-            if let (Ok(pointer), Ok(_)) = (place(0, start), place(LANES - 1, end)) {
-                places.pointers =
-                    std::array::from_fn(|lane| pointer.wrapping_add(lane * step as usize));
-                if !matches!(actual, Space::Shared | Space::Param) {
-                    places.global = active;
-                    self.footprint.spans(touch).add(start..end + len);
-                }
-                return Ok(places);
+        let address = |lane: usize| bases[lane].wrapping_add(offset);
+        let (mut low, mut high, mut bits) = (u64::MAX, 0, 0);
+        each_lane(active, |lane| {
+            (low, high, bits) =
+                (low.min(address(lane)), high.max(address(lane)), bits | address(lane))
+        });
+        if bits & (len - 1) == 0
+            && high - low < WINDOW_BYTES
+            && let Ok(place) = self.range(&mut warp.local, (space, low), high - low + len, touch)
+        {
+            let stride =
+                if place.space == Space::Local { self.launch.kernel.local.bytes } else { 0 };
+            for (lane, pointer) in places.pointers.iter_mut().enumerate() {
+                *pointer = place
+                    .pointer
+                    .wrapping_add(lane * stride)
+                    .wrapping_add(address(lane).wrapping_sub(low) as usize);
             }
+            places.note(place.space, active);
+            if place.space == Space::Global {
+                let spans = self.footprint.spans(touch);
+                let step = if low == high { 0 } else { len };
+                if active == !0
+                    && bases
+                        .windows(2)
+                        .fold(0, |odd, pair| odd | pair[1].wrapping_sub(pair[0]) ^ step)
+                        == 0
+                {
+                    spans.add(low..high + len);
+                } else {
+                    lanes_of(active).for_each(|lane| spans.add(address(lane)..address(lane) + len));
+                }
+            }
+            return Ok(());
         }
         for lane in lanes_of(active) {
-            let address = bases[lane].wrapping_add(offset);
-            places.pointers[lane] = place(lane, address)?;
-            match classify(space, address).0 {
-                Space::Local => places.private |= 1 << lane,
-                Space::Shared | Space::Param => {}
-                _ => places.global |= 1 << lane,
-            }
+            let place = self.place(&mut warp.local, lane, (space, address(lane)), len, touch)?;
+            places.pointers[lane] = place.pointer;
+            places.note(place.space, 1 << lane);
         }
-        Ok(places)
+        Ok(())
     }
 
     pub(super) fn load(
@@ -219,15 +259,18 @@ impl<'a> Memory<'a> {
         dst: &[Reg],
         active: Mask,
     ) -> Outcome {
-        let (places, bytes) = (self.places(warp, access, dst.len(), active)?, access.ty.bytes());
-        let mut row = [0; LANES];
-        for (offset, &register) in (0..).step_by(bytes as usize).zip(dst) {
-            for lane in lanes_of(active) {
-                // SAFETY: `places` has checked the whole vector.
-                row[lane] =
-                    access.ty.extend(unsafe { read(places.pointers[lane].add(offset), bytes) });
+        let (mut places, ty) = (Places::default(), access.ty);
+        self.check(warp, access, dst.len(), active, &mut places)?;
+        for (offset, &register) in (0..).step_by(ty.bytes() as usize).zip(dst) {
+            let value = |lane: usize, bytes| {
+                // SAFETY: `check` has covered the whole vector of each active lane.
+                ty.extend(unsafe { read(places.pointers[lane].add(offset), bytes) })
+            };
+            match ty.bytes() {
+                4 => warp.registers.assign(register, active, |lane| value(lane, 4)),
+                8 => warp.registers.assign(register, active, |lane| value(lane, 8)),
+                bytes => warp.registers.assign(register, active, |lane| value(lane, bytes)),
             }
-            warp.registers.assign(register, &row, active);
         }
         Ok(())
     }
@@ -239,11 +282,12 @@ impl<'a> Memory<'a> {
         src: &[Reg],
         active: Mask,
     ) -> Outcome {
-        let (places, bytes) = (self.places(warp, access, src.len(), active)?, access.ty.bytes());
+        let (mut places, bytes) = (Places::default(), access.ty.bytes());
+        self.check(warp, access, src.len(), active, &mut places)?;
         for (offset, &register) in (0..).step_by(bytes as usize).zip(src) {
-            let row = warp.registers.checked(register, active & !places.private)?;
+            let row = warp.registers.checked(register, active & !places.local)?;
             for lane in lanes_of(active) {
-                // SAFETY: `places` has checked the whole vector, and `decode` that it is writable.
+                // SAFETY: `check` has covered the whole vector, and `decode` that it is writable.
                 unsafe { write(places.pointers[lane].add(offset), bytes, row[lane]) };
             }
         }
@@ -258,8 +302,9 @@ impl<'a> Memory<'a> {
         update: &Update,
         active: Mask,
     ) -> Outcome {
-        let (places, bytes) = (self.places(warp, access, 1, active)?, access.ty.bytes());
-        if let Some(lane) = lanes_of(places.private).next() {
+        let (mut places, bytes) = (Places::default(), access.ty.bytes());
+        self.check(warp, access, 1, active, &mut places)?;
+        if let Some(lane) = lanes_of(places.local).next() {
             return Err(Fault::new(lane, INVALID_ADDRESS_SPACE, "an atomic on local memory"));
         }
         let (b, c) = (warp.registers.checked(b, active)?, warp.registers.checked(c, active)?);
@@ -267,13 +312,13 @@ impl<'a> Memory<'a> {
         let _exclusive = ATOMICS.lock();
         for lane in lanes_of(active) {
             let (pointer, global) = (places.pointers[lane], places.global >> lane & 1 == 1);
-            // SAFETY: `places` has checked it, and `decode` that it is writable.
+            // SAFETY: `check` has covered it, and `decode` that it is writable.
             unsafe {
                 old[lane] = read(pointer, bytes);
                 write(pointer, bytes, update(old[lane], b[lane], c[lane], global));
             }
         }
-        warp.registers.assign(dst, &old, active);
+        warp.registers.assign(dst, active, |lane| old[lane]);
         Ok(())
     }
 }

@@ -25,10 +25,9 @@ impl Memory<'_> {
         bytes: u64,
     ) -> Outcome<u64> {
         let place =
-            self.place(&mut warp.local, lane, (Space::Generic, address), bytes, Touch::Read);
-        let pointer = place.map_err(|failure| Fault { lane, failure })?;
+            self.place(&mut warp.local, lane, (Space::Generic, address), bytes, Touch::Read)?;
         // SAFETY: `place` has checked it.
-        Ok(unsafe { read(pointer, bytes) })
+        Ok(unsafe { read(place.pointer, bytes) })
     }
 
     fn string(&mut self, warp: &mut Warp<'_>, lane: usize, address: u64) -> Outcome<String> {

@@ -4,22 +4,25 @@
 //! fault to branch on one, to use it as an address, or to store it where other threads can see it.
 
 use super::{Fault, Outcome};
-use crate::program::{Kernel, LANES, Mask, Reg, Row, lanes_of};
+use crate::program::{Kernel, LANES, Mask, Reg, Row, each_lane, lanes_of};
 use crate::status::ILLEGAL_INSTRUCTION;
 
 pub(super) struct Registers<'a> {
     kernel: &'a Kernel,
-    rows: Vec<Row>,
+    #[allow(clippy::vec_box, reason = "a result is swapped in, not copied")]
+    rows: Vec<Box<Row>>,
+    /// Where the next result is formed.
+    spare: Box<Row>,
     defined: Vec<Mask>,
 }
 
 impl<'a> Registers<'a> {
     pub(super) fn new(kernel: &'a Kernel) -> Self {
-        let mut rows = vec![[0; LANES]; kernel.registers.len()];
+        let mut rows = vec![Box::new([0; LANES]); kernel.registers.len()];
         for &(register, value) in &kernel.constants {
-            rows[register.index()] = [value; LANES];
+            rows[register.index()].fill(value);
         }
-        Self { kernel, defined: vec![0; rows.len()], rows }
+        Self { kernel, defined: vec![0; rows.len()], rows, spare: Box::new([0; LANES]) }
     }
 
     pub(super) fn forget(&mut self) {
@@ -66,22 +69,37 @@ impl<'a> Registers<'a> {
         self.checked(predicate, active).map(|_| self.bits(predicate) & active)
     }
 
-    /// `values` must already fit the register.
+    /// Sets the `active` lanes to what `form` makes of some registers. That must fit the register.
     #[inline]
-    pub(super) fn write(&mut self, register: Reg, values: &Row, active: Mask, defined: Mask) {
+    pub(super) fn update<const N: usize>(
+        &mut self,
+        (register, sources): (Reg, [Reg; N]),
+        active: Mask,
+        defined: Mask,
+        form: impl FnOnce(&mut Row, [&Row; N]),
+    ) {
+        form(&mut self.spare, std::array::from_fn(|i| &*self.rows[sources[i].index()]));
         let (row, known) = (&mut self.rows[register.index()], &mut self.defined[register.index()]);
-        if *known & !active == 0 {
-            *row = *values;
+        let kept = *known & !active;
+        if kept.count_ones() <= active.count_ones() {
+            lanes_of(kept).for_each(|lane| self.spare[lane] = row[lane]);
+            std::mem::swap(row, &mut self.spare);
         } else {
-            lanes_of(active).for_each(|lane| row[lane] = values[lane]);
+            lanes_of(active).for_each(|lane| row[lane] = self.spare[lane]);
         }
-        *known = *known & !active | defined & active;
+        *known = kept | defined & active;
     }
 
-    /// Writes defined values, cut to the register's width.
+    pub(super) fn write(&mut self, register: Reg, values: &Row, active: Mask, defined: Mask) {
+        self.update((register, []), active, defined, |row, []| *row = *values);
+    }
+
+    /// Sets each `active` lane to a defined value, cut to the register's width.
     #[inline]
-    pub(super) fn assign(&mut self, register: Reg, values: &Row, active: Mask) {
+    pub(super) fn assign(&mut self, register: Reg, active: Mask, value: impl Fn(usize) -> u64) {
         let mask = self.kernel.registers[register.index()].ty.mask();
-        self.write(register, &values.map(|value| value & mask), active, !0);
+        self.update((register, []), active, !0, |row, []| {
+            each_lane(active, |lane| row[lane] = value(lane) & mask);
+        });
     }
 }

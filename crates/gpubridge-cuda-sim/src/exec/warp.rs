@@ -105,7 +105,7 @@ impl<'a> Warp<'a> {
     ) -> Outcome<Option<Stop>> {
         let Path { pc: start, lanes } = path;
         let meeting = self.ready.last().map_or(usize::MAX, |next| next.pc);
-        let mut row = [0; LANES];
+
         for pc in start..meeting {
             self.pc = pc;
             let instruction = &self.kernel.code[pc];
@@ -121,34 +121,39 @@ impl<'a> Warp<'a> {
             let first = active.trailing_zeros() as usize;
             match instruction.op {
                 Op::Compute { dst, src, ref run } => {
-                    run(&mut row, src.map(|source| registers.row(source)));
                     let defined =
                         src.iter().fold(!0, |all, &source| all & registers.defined(source));
-                    registers.write(dst, &row, active, defined);
+                    registers.update((dst, src), active, defined, run);
                 }
                 Op::Select { dst, src: [a, b], condition } => {
-                    let [yes, no, chosen] = [a, b, condition].map(|source| registers.row(source));
-                    row = std::array::from_fn(
-                        |lane| if chosen[lane] != 0 { yes[lane] } else { no[lane] },
+                    let (yes, no) = (registers.defined(a), registers.defined(b));
+                    let chosen = if yes == no { 0 } else { registers.bits(condition) };
+                    let defined = (yes & chosen | no & !chosen) & registers.defined(condition);
+                    registers.update(
+                        (dst, [a, b, condition]),
+                        active,
+                        defined,
+                        |row, [a, b, p]| {
+                            for (lane, out) in row.iter_mut().enumerate() {
+                                *out = b[lane] ^ (a[lane] ^ b[lane]) & p[lane].wrapping_neg();
+                            }
+                        },
                     );
-                    let chosen = registers.bits(condition);
-                    let defined = registers.defined(a) & chosen | registers.defined(b) & !chosen;
-                    registers.write(dst, &row, active, defined & registers.defined(condition));
                 }
                 Op::Load { ref access, ref dst } => memory.load(self, access, dst, active)?,
                 Op::Store { ref access, ref src } => memory.store(self, access, src, active)?,
                 Op::Atomic { ref access, dst, src, ref update } => {
                     memory.atomic(self, access, (dst, src), update, active)?;
                 }
-                Op::ActiveMask(dst) => registers.assign(dst, &[active.into(); LANES], active),
+                Op::ActiveMask(dst) => registers.assign(dst, active, |_| active.into()),
                 Op::Clock(dst) => {
-                    registers.assign(dst, &[EPOCH.elapsed().as_nanos() as u64; LANES], active)
+                    registers.assign(dst, active, |_| EPOCH.elapsed().as_nanos() as u64)
                 }
                 Op::Print { dst, format, arguments } => {
                     for lane in lanes_of(active) {
-                        row[lane] = memory.printf(self, lane, format, arguments)?;
+                        let used = memory.printf(self, lane, format, arguments)?;
+                        self.registers.assign(dst, 1 << lane, |_| used);
                     }
-                    self.registers.assign(dst, &row, active);
                 }
                 Op::AssertFailed { message, file, line } => {
                     memory.report_assertion(self, first, [message, file, line])?;

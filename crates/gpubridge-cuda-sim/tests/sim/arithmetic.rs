@@ -258,6 +258,15 @@ fn corners_of_the_instruction_set() {
         ("bfind.shiftamt.u32 %r1, 0;", !0),
         ("prmt.b32 %r1, 0x8011, 0x22, 0x4910;", 0x22ff_8011),
         ("lop3.b32 %r1, 0xf0, 0xcc, 0xaa, 0xca;", 0xca),
+        ("dp4a.u32.s32 %r1, 0xff000302, 0xff000504, 1000;", 768),
+        (
+            "mov.b32 %r2, 0x3c004000; mov.b32 %r3, 0x40003c00; set.lt.f16x2.f16x2 %r1, %r2, %r3;",
+            0x3c00_0000,
+        ),
+        (
+            "mov.b32 %r2, 0x7e003c00; setp.eq.f16x2 %p1|%p2, %r2, %r2; selp.u32 %r1, 1, 0, %p1; @%p2 mov.u32 %r1, 2;",
+            1,
+        ),
         ("cvt.sat.u8.s32 %r1, 300;", 255),
         ("cvt.s8.u32 %r1, 0x180;", 0xffff_ff80),
         ("set.ltu.u32.f32 %r1, 0f7FC00000, 1.0;", !0),
