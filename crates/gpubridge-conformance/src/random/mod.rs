@@ -94,10 +94,16 @@ impl Family {
         self.generate(seed, size, false)
     }
 
-    /// The seeds and sizes of the cases that every back end runs, at any scale. Their results are
-    /// fixed within a version of gpubridge.
-    pub fn golden(self) -> &'static [(u64, u32)] {
-        if Self::PROGRAMS.contains(&self) { &[(0, 6), (1, 12), (2, 24)] } else { &[(0, 1)] }
+    /// The seed, size and [hash](Case::hash) of each of its golden cases, which every back end runs
+    /// at any scale. The hashes change only on purpose, between versions of gpubridge.
+    pub fn golden(self) -> impl Iterator<Item = (u64, u32, u64)> {
+        let name = self.to_string();
+        include_str!("golden.txt").lines().filter_map(move |line| {
+            let mut words = line.split(' ');
+            words.next().filter(|&first| first == name)?;
+            let (seed, size) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+            Some((seed, size, u64::from_str_radix(words.next()?, 16).ok()?))
+        })
     }
 
     fn generate(self, seed: u64, size: u32, f64: bool) -> Case {

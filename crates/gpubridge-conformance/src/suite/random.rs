@@ -1,5 +1,4 @@
-//! Random kernels against the interpreter. Each family begins with its golden cases, whose results
-//! this crate's own tests hold to recorded hashes.
+//! Random kernels against the interpreter, and each family's first few against golden hashes.
 
 use gpubridge_core::{AnyBuffer, Error, Result, Stream, Type};
 use gpubridge_ir::{Fault, ParamKind, Space, interpret::Arg};
@@ -27,14 +26,15 @@ fn test(t: &Fixture, family: Family) -> Result<()> {
     let sizes = if program { [4, 8, 12, 16, 24, 32, 48] } else { [16, 64, 8, 8, 8, 8, 8] };
     let (mut ran, mut excuse) = (false, None);
 
-    let more = (0..extra).map(|i| (100 + i, sizes[i as usize % sizes.len()]));
-    for (seed, size) in family.golden().iter().copied().chain(more) {
+    let more = (0..extra).map(|i| (100 + i, sizes[i as usize % sizes.len()], None));
+    let golden = family.golden().map(|(seed, size, hash)| (seed, size, has_f64.then_some(hash)));
+    for (seed, size, hash) in golden.chain(more) {
         let case = make(seed, size);
-        match difference(&stream, &case) {
+        match difference(&stream, &case, hash) {
             Ok(None) => ran = true,
             Ok(Some(found)) => {
                 let smaller =
-                    (0..size).find_map(|size| difference(&stream, &make(seed, size)).ok()?);
+                    (0..size).find_map(|size| difference(&stream, &make(seed, size), None).ok()?);
                 panic!("{}", smaller.unwrap_or(found));
             }
             Err(error) if t.excuses(&error) => excuse = Some(error),
@@ -45,7 +45,7 @@ fn test(t: &Fixture, family: Family) -> Result<()> {
 }
 
 /// Runs a case, and says how its outcome is wrong, if it is.
-fn difference(stream: &Stream, case: &Case) -> Result<Option<String>> {
+fn difference(stream: &Stream, case: &Case, golden: Option<u64>) -> Result<Option<String>> {
     let expected = case.expected();
     let outcome = match (launch(stream, case), &expected) {
         (Ok(args), _) => Ok(args),
@@ -60,7 +60,14 @@ fn difference(stream: &Stream, case: &Case) -> Result<Option<String>> {
         }
         (Err(error), _) => return Err(error),
     };
-    Ok(case.compare(&expected, &outcome).err().map(|difference| difference.to_string()))
+    Ok(match case.compare(&expected, &outcome) {
+        Err(difference) => Some(difference.to_string()),
+        Ok(()) if golden.is_some_and(|hash| hash != case.hash(&outcome)) => Some(format!(
+            "{} agrees with the interpreter, but not with its golden hash",
+            case.kernel.name()
+        )),
+        Ok(()) => None,
+    })
 }
 
 /// Whether `error` names everything about `fault`.

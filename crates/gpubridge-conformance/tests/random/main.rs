@@ -50,3 +50,51 @@ fn a_difference_names_the_operation_and_its_operands() {
     assert!(text.contains("is 5i32 (0x5), not -1i32"), "{text}");
     assert!(text.contains("thread 16 at neg(in0)") && text.contains("in0[16] was 1i32"), "{text}");
 }
+
+#[test]
+fn all_nans_are_equal_but_the_two_zeros_are_not() {
+    let case = Family::Arithmetic(Type::F32).case(0, 0);
+    let expected = case.expected();
+    let with_sign_flipped = |flip: fn(f32) -> bool| {
+        let mut args = expected.clone().unwrap();
+        let flipped = args[3].to_vec().into_iter().map(|x: f32| if flip(x) { -x } else { x });
+        args[3] = Arg::buffer(&flipped.collect::<Vec<_>>());
+        let outcome = Ok(args);
+        assert_ne!(outcome, expected);
+        (case.check(&outcome).is_ok(), case.hash(&outcome) == case.hash(&expected))
+    };
+    assert_eq!(with_sign_flipped(f32::is_nan), (true, true));
+    assert_eq!(with_sign_flipped(|x| x == 0.0), (false, false));
+}
+
+#[test]
+fn cases_without_f64_have_none() {
+    for family in Family::PROGRAMS.into_iter().chain([Family::Conversions(Type::I64)]) {
+        for seed in 0..20 {
+            let kernel = family.case_without_f64(seed, 12).kernel.optimize(&Passes::default());
+            let is_f64 = |value| kernel.ty(value) == Type::F64;
+            assert!(!kernel.any(|inst| inst.result().is_some_and(is_f64)), "{}", kernel.name());
+        }
+    }
+}
+
+/// After a deliberate change to a generator or to a result, set `GPUBRIDGE_BLESS` to record it.
+#[test]
+fn golden_hashes_hold() {
+    let operations = Family::operations().into_iter().map(|family| (family, 0, 1));
+    let programs =
+        Family::PROGRAMS.map(|family| [(family, 0, 6), (family, 1, 12), (family, 2, 24)]);
+    let mut lines = String::new();
+    for (family, seed, size) in operations.chain(programs.into_iter().flatten()) {
+        let case = family.case(seed, size);
+        let hash = case.hash(&case.expected());
+        lines += &format!("{family} {seed} {size} {hash:016x}\n");
+        if std::env::var_os("GPUBRIDGE_BLESS").is_none() {
+            assert!(family.golden().any(|it| it == (seed, size, hash)), "{}", case.kernel.name());
+        }
+    }
+    if std::env::var_os("GPUBRIDGE_BLESS").is_some() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/random/golden.txt");
+        std::fs::write(path, lines).unwrap();
+    }
+}
