@@ -4,6 +4,8 @@
 //! finds data races and reads of unwritten memory.
 
 mod checked;
+#[cfg_attr(not(target_arch = "x86_64"), path = "no_jit.rs")]
+mod jit;
 mod kernel;
 mod machine;
 mod memory;

@@ -9,6 +9,8 @@ use gpubridge_ir::{Fault, Inst, Kernel, interpret::Interpreter};
 
 pub(crate) use self::host::RawHost;
 pub use self::isa::Isa;
+use crate::jit::Code;
+pub(crate) use crate::jit::Scratch;
 
 /// What to compile for.
 #[derive(Clone, Copy, Debug)]
@@ -49,24 +51,28 @@ pub(crate) struct Launch<'a> {
     pub(crate) print: &'a (dyn Fn(&str) + Sync),
 }
 
-/// One thread's working memory, kept between runs.
-#[derive(Debug, Default)]
-pub(crate) struct Scratch(Vec<u64>);
-
 #[derive(Debug)]
 pub(crate) struct Program {
     kernel: Arc<Kernel>,
+    /// None if it is interpreted.
+    code: Option<Code>,
     cost: Option<u64>,
 }
 
 impl Program {
     /// Compiles a kernel that [`Kernel::optimize`] gave. Any target can be compiled for and listed;
     /// only an available one can be run.
-    pub(crate) fn compile(kernel: &Arc<Kernel>, _target: Target) -> Result<Self, String> {
+    pub(crate) fn compile(kernel: &Arc<Kernel>, target: Target) -> Result<Self, String> {
+        let code = (target.isa != Isa::Interpreter).then(|| Code::compile(kernel, target));
+        let code = code.transpose().map_err(|error| {
+            format!(
+                "cannot make executable code ({error}); GPUBRIDGE_CPU_ISA=interpreter needs none"
+            )
+        })?;
         let threads: u32 = kernel.block().unwrap_or([1; 3]).iter().product();
         let loops = kernel.any(|inst| matches!(inst, Inst::Loop { .. }));
         let cost = (!loops).then(|| kernel.size() as u64 * u64::from(threads));
-        Ok(Self { kernel: kernel.clone(), cost })
+        Ok(Self { kernel: kernel.clone(), code, cost })
     }
 
     pub(crate) fn kernel(&self) -> &Arc<Kernel> {
@@ -75,12 +81,14 @@ impl Program {
 
     /// The assembly, or the IR if it is interpreted.
     pub(crate) fn listing(&self) -> String {
-        self.kernel.to_string()
+        self.code
+            .as_ref()
+            .map_or_else(|| self.kernel.to_string(), |code| code.listing(&self.kernel))
     }
 
     /// About how many bytes it occupies.
     pub(crate) fn size(&self) -> usize {
-        self.kernel.size() * size_of::<Inst>()
+        self.kernel.size() * size_of::<Inst>() + self.code.as_ref().map_or(0, Code::size)
     }
 
     /// A bound on the IR instructions that one unit runs, unless there are loops.
@@ -94,13 +102,17 @@ impl Program {
     /// # Safety
     /// The arguments match the kernel's parameters. Each buffer is aligned to its element, and is
     /// valid for its length, and for writing if the kernel may write it. The floating-point mode is
-    /// the default one.
+    /// the default one, and the target is available.
     pub(crate) unsafe fn run(
         &self,
         launch: &Launch<'_>,
         units: Range<u64>,
-        _scratch: &mut Scratch,
+        scratch: &mut Scratch,
     ) -> Result<(), Fault> {
+        if let Some(code) = &self.code {
+            // SAFETY: the caller's promise.
+            return unsafe { code.run(&self.kernel, launch, units, scratch) };
+        }
         // SAFETY: the caller's promise.
         let mut host = unsafe { RawHost::new(&self.kernel, launch) };
         Interpreter::new(&self.kernel).run(&mut host, launch.threads, units)

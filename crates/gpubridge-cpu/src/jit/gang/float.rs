@@ -1,0 +1,58 @@
+//! Float arithmetic. A uniform float is computed in every lane of one vector.
+
+use gpubridge_ir::{BinaryOp, BinaryOp::*, Comparison, Scalar, UnaryOp};
+
+use super::{Gang, Val};
+use crate::jit::lir::Op;
+
+impl Gang {
+    pub(super) fn float_unary(&mut self, op: UnaryOp, a: Val) -> Val {
+        let ty = a.ty;
+        match op {
+            UnaryOp::Neg => self.zip(Op::Binary(Xor, ty), ty, &[a, a.like(-0.0)]),
+            UnaryOp::Abs => self.zip(
+                Op::Binary(And, ty),
+                ty,
+                &[a, Val::constant(Scalar::from_bits(ty, ty.mask() >> 1))],
+            ),
+            _ => self.zip(Op::Unary(op, ty), ty, &[a]),
+        }
+    }
+
+    pub(super) fn float_binary(&mut self, op: BinaryOp, a: Val, b: Val) -> Val {
+        let ty = a.ty;
+        let (pick, merge) = match op {
+            Min | Minimum => (Op::Binary(Min, ty), Or),
+            Max | Maximum => (Op::Binary(Max, ty), And),
+            _ => return self.zip(Op::Binary(op, ty), ty, &[a, b]),
+        };
+        // The instruction gives its second operand for a NaN, and for two zeros.
+        let ignores_nan = matches!(op, Min | Max);
+        if let Some(bits) = b.known().filter(|&bits| !Scalar::from_bits(ty, bits as u64).is_nan()) {
+            let is_zero = bits as u64 & ty.mask() >> 1 == 0;
+            let wins_ties = (bits == 0) == (merge == And);
+            if !is_zero || wins_ties == ignores_nan {
+                return self.zip(pick, ty, &if ignores_nan { [a, b] } else { [b, a] });
+            }
+        }
+        let both = [[a, b], [b, a]].map(|pair| self.zip(pick, ty, &pair));
+        let mut result = self.zip(Op::Binary(merge, ty), ty, &both);
+        // Setting more bits of a NaN leaves a NaN, so `Minimum` is done.
+        for (x, other) in [(a, b), (b, a)].into_iter().filter(|_| op != Minimum) {
+            result =
+                self.choose(Comparison::Ne, [x, x], if ignores_nan { other } else { x }, result);
+        }
+        result
+    }
+
+    /// `±(a * b) ± c`, rounded once.
+    pub(in crate::jit) fn mul_add(
+        &mut self,
+        args: [Val; 3],
+        negate_product: bool,
+        negate_addend: bool,
+    ) -> Val {
+        let ty = args[0].ty;
+        self.zip(Op::MulAdd { ty, negate_product, negate_addend }, ty, &args)
+    }
+}

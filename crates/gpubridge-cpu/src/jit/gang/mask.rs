@@ -1,0 +1,251 @@
+//! Conditions: comparisons, logic and selection, on scalars, bits and masks.
+
+use gpubridge_ir::{BinaryOp, BinaryOp::*, Comparison, Comparison::*, Type, UnaryOp};
+
+use super::{Form, Gang, Val};
+use crate::jit::lir::{Class, Op, Place, Regs};
+
+/// Whether scalar instructions can do logic on it.
+fn is_bits(condition: Val) -> bool {
+    condition.is_scalar() || matches!(condition.form, Form::Bits(_))
+}
+
+impl Gang {
+    /// A `u64` with a bit set for each lane.
+    pub(in crate::jit) fn all_bits(&self) -> Val {
+        Val::constant(u64::MAX >> (64 - self.lanes()))
+    }
+
+    /// The condition that holds in the lanes whose bits are set.
+    pub(in crate::jit) fn condition_of(&mut self, bits: Val) -> Val {
+        Val { ty: Type::Bool, form: Form::Bits(self.int(bits)) }
+    }
+
+    /// The bits of the first `count` lanes, however many that is.
+    pub(in crate::jit) fn first_bits(&mut self, count: Val) -> Val {
+        let count = self.binary_with(Min, count, self.lanes());
+        self.scalar_op(Op::LowBits, Type::U64, &[self.all_bits(), count])
+    }
+
+    /// A condition as a `u64`, with a bit for each lane.
+    pub(in crate::jit) fn bits(&mut self, condition: Val) -> Val {
+        match condition.form {
+            Form::Bits(reg) => Val::scalar(Type::U64, reg),
+            Form::Vector(_) => {
+                let (parts, op) =
+                    (self.parts(Type::Bool), Op::MaskToBits { wide: self.wide_masks });
+                (0..parts).fold(Val::constant(0u64), |sum, i| {
+                    let bits = self.lir.compute(op, Class::Int, &[condition.part(i)]);
+                    let placed = self.binary_with(
+                        Shl,
+                        Val::scalar(Type::U64, bits),
+                        i * self.lanes() / parts,
+                    );
+                    self.binary(Or, sum, placed)
+                })
+            }
+            _ => self.select(condition, self.all_bits(), Val::constant(0u64)),
+        }
+    }
+
+    /// Puts a condition in masks, for lanes of 64 bits if `wide`, else of 32.
+    pub(in crate::jit) fn spread_mask(&mut self, condition: Val, wide: bool) -> Val {
+        let (class, parts) = (self.class(Type::Bool), self.vectors << usize::from(wide));
+        let lanes = self.lanes() / parts;
+        let form = match condition.form {
+            Form::Splat(_) => return condition,
+            Form::Vector(_) => return self.resize_mask(condition, self.wide_masks, wide),
+            Form::Const(truth) if class == Class::Mask => {
+                Form::Splat(self.lir.homed(class, Place::Immediate(-truth)))
+            }
+            Form::Const(truth) => Form::Splat(self.vector_constant(Type::I32, |_| -truth)),
+            Form::Scalar(reg) => Form::Splat(*self.splats.entry((reg, 1)).or_insert_with(|| {
+                self.lir.after_definition(reg, |lir| {
+                    let ones = lir.compute(Op::Unary(UnaryOp::Neg, Type::I64), Class::Int, &[reg]);
+                    lir.compute(Op::Splat(Type::I32), class, &[ones])
+                })
+            })),
+            Form::Bits(reg) if class == Class::Mask => {
+                let shifted = (0..parts).map(|i| {
+                    let bits = self.binary_with(Shr, Val::scalar(Type::U64, reg), i * lanes);
+                    self.int(bits)
+                });
+                let shifted: Regs = shifted.collect();
+                Form::Vector(self.repeat(class, parts, |i| (Op::Splat(Type::I32), [shifted[i]])))
+            }
+            Form::Bits(reg) => {
+                // Such a target's gangs have at most 32 lanes, so one 32-bit lane holds all the bits.
+                let all = self.lir.compute(Op::Splat(Type::I32), class, &[reg]);
+                let own = (0..parts).map(|i| {
+                    self.vector_constant(Type::I32, |j| 1 << (i * lanes + (j >> usize::from(wide))))
+                });
+                let own: Regs = own.collect();
+                let kept = Val {
+                    ty: Type::I32,
+                    form: Form::Vector(
+                        self.repeat(class, parts, |i| (Op::Binary(And, Type::I32), [all, own[i]])),
+                    ),
+                };
+                Form::Vector(
+                    self.repeat(class, parts, |i| {
+                        (Op::Compare(Eq, Type::I32), [kept.part(i), own[i]])
+                    }),
+                )
+            }
+            Form::Linear(..) => unreachable!("only integers are linear"),
+        };
+        Val { ty: Type::Bool, form }
+    }
+
+    fn resize_mask(&mut self, mask: Val, is_wide: bool, wide: bool) -> Val {
+        let class = self.class(Type::Bool);
+        let first = match (is_wide, wide) {
+            _ if mask.is_uniform() || is_wide == wide => return mask,
+            (false, _) => self.repeat(class, 2 * self.vectors, |i| {
+                (Op::WidenMask { high: i % 2 == 1 }, [mask.part(i / 2)])
+            }),
+            (true, _) => self.repeat(class, self.vectors, |i| {
+                (Op::NarrowMask, [mask.part(2 * i), mask.part(2 * i + 1)])
+            }),
+        };
+        Val { ty: Type::Bool, form: Form::Vector(first) }
+    }
+
+    pub(super) fn logic(&mut self, op: BinaryOp, a: Val, b: Val) -> Val {
+        match (op, b.known()) {
+            (And, Some(1)) | (Or | Xor, Some(0)) => a,
+            (And, Some(0)) | (Or, Some(1)) => b,
+            _ => self.logic_op(Op::Binary(op, Type::Bool), a, b),
+        }
+    }
+
+    /// `a && !b`.
+    pub(in crate::jit) fn and_not(&mut self, a: Val, b: Val) -> Val {
+        self.logic_op(Op::AndNot, a, b)
+    }
+
+    fn logic_op(&mut self, op: Op, a: Val, b: Val) -> Val {
+        if a.is_scalar() && b.is_scalar() {
+            self.scalar_op(op, Type::Bool, &[a, b])
+        } else if is_bits(a) && is_bits(b) {
+            let args = [a, b].map(|condition| self.bits(condition));
+            let bits = self.scalar_op(op, Type::U64, &args);
+            self.condition_of(bits)
+        } else {
+            self.zip(op, Type::Bool, &[a, b])
+        }
+    }
+
+    pub(in crate::jit) fn select(&mut self, condition: Val, yes: Val, no: Val) -> Val {
+        let ty = yes.ty;
+        match condition.known() {
+            Some(truth) => {
+                if truth != 0 {
+                    yes
+                } else {
+                    no
+                }
+            }
+            _ if condition.is_uniform() && yes.is_scalar() && no.is_scalar() => {
+                self.scalar_op(Op::Select(ty), ty, &[condition, yes, no])
+            }
+            _ if ty == Type::Bool => {
+                let (yes, no) = (self.binary(And, condition, yes), self.and_not(no, condition));
+                self.binary(Or, yes, no)
+            }
+            _ => {
+                let mask = self.spread_mask(condition, yes.is_wide());
+                match (yes.known(), no.known()) {
+                    _ if self.features.mask_registers => {
+                        self.zip(Op::Select(ty), ty, &[mask, yes, no])
+                    }
+                    (_, Some(0)) => self.zip(Op::Binary(And, ty), ty, &[mask, yes]),
+                    (Some(0), _) => self.zip(Op::AndNot, ty, &[no, mask]),
+                    _ => self.zip(Op::Select(ty), ty, &[mask, yes, no]),
+                }
+            }
+        }
+    }
+
+    pub(in crate::jit) fn compare(&mut self, op: Comparison, a: Val, b: Val) -> Val {
+        match (a.form, b.form) {
+            _ if a.is_scalar() && b.is_scalar() => {
+                self.scalar_op(Op::Compare(op, a.ty), Type::Bool, &[a, b])
+            }
+            (Form::Linear(_, 1), _) if b.is_scalar() => self.compare_steps(op, a.first(), b),
+            (_, Form::Linear(_, 1)) if a.is_scalar() => {
+                self.compare_steps(op.swapped(), b.first(), a)
+            }
+            _ if a.ty == Type::Bool => {
+                let [a, b] = [a, b].map(|condition| self.cast(Type::I32, condition));
+                self.compare(op, a, b)
+            }
+            _ => {
+                let mask = self.compare_lanes(op, a, b);
+                self.resize_mask(mask, a.is_wide(), self.wide_masks)
+            }
+        }
+    }
+
+    /// A comparison whose mask has the operands' width, whatever the gang's is.
+    fn compare_lanes(&mut self, op: Comparison, a: Val, b: Val) -> Val {
+        let (ty, parts) = (a.ty, self.parts(a.ty));
+        if ty.is_float() || self.features.mask_registers {
+            return self.zip_parts(Op::Compare(op, ty), Type::Bool, parts, &[a, b]);
+        }
+        // Otherwise there is only `==`, and signed `>`.
+        match op {
+            Ne | Le | Ge => {
+                let opposite = self.compare_lanes(op.inverted(), a, b);
+                self.zip_parts(
+                    Op::Binary(Xor, Type::Bool),
+                    Type::Bool,
+                    parts,
+                    &[opposite, Val::TRUE],
+                )
+            }
+            Lt => self.compare_lanes(Gt, b, a),
+            Gt if ty.is_unsigned() && ty.size() >= 4 => {
+                let [a, b] = [a, b].map(|x| self.binary_with(Xor, x, 1u64 << (ty.bits() - 1)));
+                self.zip_parts(Op::Compare(Gt, ty), Type::Bool, parts, &[a, b])
+            }
+            Eq | Gt => self.zip_parts(Op::Compare(op, ty), Type::Bool, parts, &[a, b]),
+        }
+    }
+
+    /// `select(a op b, yes, no)` on values of one width, with no resizing of the mask between.
+    pub(super) fn choose(&mut self, op: Comparison, [a, b]: [Val; 2], yes: Val, no: Val) -> Val {
+        if a.is_scalar() && b.is_scalar() {
+            let condition = self.compare(op, a, b);
+            return self.select(condition, yes, no);
+        }
+        let mask = self.compare_lanes(op, a, b);
+        self.zip(Op::Select(yes.ty), yes.ty, &[mask, yes, no])
+    }
+
+    /// Compares `base`, `base + 1` and so on, wrapping, with `bound`.
+    fn compare_steps(&mut self, op: Comparison, base: Val, bound: Val) -> Val {
+        let ty = base.ty;
+        let least = base.like(u64::from(ty.is_signed()) << (ty.bits() - 1));
+        let [from, to] = [least, bound].map(|target| {
+            let distance = self.binary(Sub, target, base);
+            self.cast(ty.unsigned(), distance).retyped(Type::U64)
+        });
+        // The lanes below the bound run from the one with the least value up to the one with the
+        // bound, round the end if they come in the other order.
+        let [before_from, before_to] = [from, to].map(|lane| self.first_bits(lane));
+        let between = self.binary(Xor, before_from, before_to);
+        let round = self.choose(Gt, [from, to], self.all_bits(), Val::constant(0u64));
+        let below = self.binary(Xor, between, round);
+        let next = self.binary_with(Add, before_to, 1);
+        let equal = self.binary(And, next, self.all_bits());
+        let bits = match op {
+            Lt | Ge => below,
+            Eq | Ne => equal,
+            Le | Gt => self.binary(Or, below, equal),
+        };
+        let bits =
+            if matches!(op, Ge | Ne | Gt) { self.binary(Xor, bits, self.all_bits()) } else { bits };
+        self.condition_of(bits)
+    }
+}

@@ -1,0 +1,332 @@
+//! Operations on the values of a *gang*: the threads that run together, one in each lane of a few
+//! vectors. Each operation picks scalar or vector instructions by the form of its operands, and
+//! builds what the target lacks from what it has.
+
+mod control;
+mod convert;
+mod float;
+mod integer;
+mod mask;
+
+use gpubridge_ir::{BinaryOp, Comparison, Scalar, Type, UnaryOp};
+use rustc_hash::FxHashMap;
+
+use super::abi::Frame;
+use super::lir::{Class, Function, Op, Place, Reg, Regs};
+use super::shape::Shape;
+
+/// What the lowering needs to know of a target.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Features {
+    /// How many 32-bit lanes a vector has.
+    pub(super) width: usize,
+    /// Whether masks have registers of their own, every comparison gives one, and every access
+    /// takes one at no cost.
+    pub(super) mask_registers: bool,
+    /// Whether 64-bit lanes have `Mul`, `Min`, `Max`, `Abs`, signed `Shr` and conversions to and
+    /// from `f64`.
+    pub(super) full_64: bool,
+}
+
+/// A value for each thread of the gang.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Val {
+    pub(super) ty: Type,
+    pub(super) form: Form,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Form {
+    /// The same for all, and known: these bits, extended.
+    Const(i64),
+    /// The same for all, in an `Int` register. Never `f32` or `f64`.
+    Scalar(Reg),
+    /// The same for all, in every lane of one vector or mask.
+    Splat(Reg),
+    /// The first lane's value in an `Int` register, and the stride.
+    Linear(Reg, i64),
+    /// A `bool` as a bit for each lane, in an `Int` register whose other bits are zero.
+    Bits(Reg),
+    /// In consecutive vectors or masks, the *parts*, from this one. 64-bit values have twice as many.
+    Vector(Reg),
+}
+
+impl Val {
+    pub(super) const TRUE: Self = Self { ty: Type::Bool, form: Form::Const(1) };
+
+    pub(super) fn constant(value: impl Into<Scalar>) -> Self {
+        let value = value.into();
+        Self { ty: value.ty(), form: Form::Const(value.extended()) }
+    }
+
+    /// The constant that `as` makes of `value` in this one's type.
+    pub(super) fn like(self, value: impl Into<Scalar>) -> Self {
+        Self::constant(value.into().cast(self.ty))
+    }
+
+    pub(super) fn scalar(ty: Type, reg: Reg) -> Self {
+        Self { ty, form: Form::Scalar(reg) }
+    }
+
+    /// The same registers, read as another type that is held alike.
+    pub(super) fn retyped(self, ty: Type) -> Self {
+        Self { ty, ..self }
+    }
+
+    pub(super) fn known(self) -> Option<i64> {
+        if let Form::Const(value) = self.form { Some(value) } else { None }
+    }
+
+    /// Whether scalar instructions can work on it.
+    pub(super) fn is_scalar(self) -> bool {
+        matches!(self.form, Form::Const(_) | Form::Scalar(_)) && !self.ty.is_float()
+    }
+
+    pub(super) fn is_uniform(self) -> bool {
+        matches!(self.form, Form::Const(_) | Form::Scalar(_) | Form::Splat(_))
+    }
+
+    /// The first lane of a uniform or linear value.
+    pub(super) fn first(self) -> Self {
+        if let Form::Linear(base, _) = self.form { Self::scalar(self.ty, base) } else { self }
+    }
+
+    fn is_wide(self) -> bool {
+        self.ty.size() == 8
+    }
+
+    /// One part of a value that has been [spread](Gang::spread).
+    pub(super) fn part(self, i: usize) -> Reg {
+        match self.form {
+            Form::Splat(reg) => reg,
+            Form::Vector(first) => Reg(first.0 + i as u32),
+            _ => unreachable!("{self:?} is not in vectors"),
+        }
+    }
+}
+
+pub(super) struct Gang {
+    pub(super) lir: Function,
+    pub(super) features: Features,
+    /// How many parts a 32-bit value has.
+    pub(super) vectors: usize,
+    /// Whether `bool`s are kept as wide masks, which suits code that mostly compares 64-bit values.
+    pub(super) wide_masks: bool,
+    /// The bytes of the frame that are in use, and the most that ever were.
+    pub(super) frame_used: u32,
+    pub(super) frame_size: u32,
+    /// The vector or mask that an `Int` register has been spread to, by the bits of a lane.
+    splats: FxHashMap<(Reg, u32), Reg>,
+}
+
+impl Gang {
+    pub(super) fn new(features: Features) -> Self {
+        let header = size_of::<Frame>() as u32;
+        Self {
+            lir: Function::default(),
+            features,
+            vectors: 1,
+            wide_masks: false,
+            frame_used: header,
+            frame_size: header,
+            splats: FxHashMap::default(),
+        }
+    }
+
+    pub(super) fn lanes(&self) -> usize {
+        self.vectors * self.features.width
+    }
+
+    pub(super) fn parts(&self, ty: Type) -> usize {
+        self.vectors << usize::from(if ty == Type::Bool { self.wide_masks } else { ty.size() == 8 })
+    }
+
+    fn class(&self, ty: Type) -> Class {
+        if ty == Type::Bool && self.features.mask_registers { Class::Mask } else { Class::Vector }
+    }
+
+    /// A `u64` that is always at `home`.
+    pub(super) fn word(&mut self, home: Place) -> Val {
+        Val::scalar(Type::U64, self.lir.homed(Class::Int, home))
+    }
+
+    /// The `Int` register of a scalar, or of a linear value's first lane, or of a mask's bits.
+    pub(super) fn int(&mut self, value: Val) -> Reg {
+        match value.form {
+            Form::Const(constant) => self.lir.immediate(constant),
+            Form::Scalar(reg) | Form::Linear(reg, _) | Form::Bits(reg) => reg,
+            Form::Splat(_) => {
+                let settled = self.settle(value);
+                self.int(settled)
+            }
+            Form::Vector(_) => unreachable!("{value:?} is not scalar"),
+        }
+    }
+
+    /// Appends a scalar instruction whose result needs no extending.
+    pub(super) fn scalar_op(&mut self, op: Op, ty: Type, args: &[Val]) -> Val {
+        let args: Regs = args.iter().map(|&arg| self.int(arg)).collect();
+        Val::scalar(ty, self.lir.compute(op, Class::Int, &args))
+    }
+
+    /// Moves a uniform value that vector instructions made to an `Int` register, unless it is a float.
+    pub(super) fn settle(&mut self, value: Val) -> Val {
+        match value.form {
+            Form::Splat(reg) if value.ty == Type::Bool => {
+                let bits = self.lir.compute(Op::MaskToBits { wide: true }, Class::Int, &[reg]);
+                self.binary_with(BinaryOp::And, Val::scalar(Type::U64, bits), 1).retyped(Type::Bool)
+            }
+            Form::Splat(reg) if !value.ty.is_float() => {
+                let first = self.lir.compute(Op::First(value.ty), Class::Int, &[reg]);
+                let settled = self.extend(Val::scalar(value.ty, first));
+                let scalar = self.int(settled);
+                self.splats.insert((scalar, value.ty.bits().max(32)), reg);
+                settled
+            }
+            _ => value,
+        }
+    }
+
+    /// The vector whose lanes, of `ty`'s width, hold these bits.
+    pub(super) fn vector_constant(&mut self, ty: Type, lane: impl Fn(usize) -> i64) -> Reg {
+        let size = ty.size().max(4);
+        let lanes = 0..self.features.width * 4 / size;
+        self.lir.vector_constant(
+            lanes.flat_map(|i| lane(i).to_le_bytes().into_iter().take(size)).collect(),
+        )
+    }
+
+    /// Puts a value in vectors or masks: one for a uniform value, else all its parts.
+    pub(super) fn spread(&mut self, value: Val) -> Val {
+        let ty = value.ty;
+        let reg = match value.form {
+            Form::Splat(_) | Form::Vector(_) => return value,
+            _ if ty == Type::Bool => return self.spread_mask(value, self.wide_masks),
+            Form::Const(bits) => self.vector_constant(ty, |_| bits),
+            Form::Scalar(reg) => {
+                *self.splats.entry((reg, ty.bits().max(32))).or_insert_with(|| {
+                    self.lir.after_definition(reg, |lir| {
+                        lir.compute(Op::Splat(ty), Class::Vector, &[reg])
+                    })
+                })
+            }
+            Form::Linear(_, stride) => {
+                let base = self.spread(value.first()).part(0);
+                let (parts, lanes) = (self.parts(ty), self.lanes());
+                let steps: Regs = (0..parts)
+                    .map(|i| self.vector_constant(ty, |j| (i * lanes / parts + j) as i64 * stride))
+                    .collect();
+                let sum = self.each_part(ty, Op::Binary(BinaryOp::Add, ty), |i| [base, steps[i]]);
+                return self.extend(sum);
+            }
+            Form::Bits(_) => unreachable!("only a `bool` is in bits"),
+        };
+        Val { ty, form: Form::Splat(reg) }
+    }
+
+    /// Appends `op` once for each part of a new value.
+    pub(super) fn each_part<A: AsRef<[Reg]>>(
+        &mut self,
+        ty: Type,
+        op: Op,
+        args: impl Fn(usize) -> A,
+    ) -> Val {
+        let first = self.repeat(self.class(ty), self.parts(ty), |i| (op, args(i)));
+        Val { ty, form: Form::Vector(first) }
+    }
+
+    /// Appends `count` instructions with consecutive results, and gives the first.
+    pub(super) fn repeat<A: AsRef<[Reg]>>(
+        &mut self,
+        class: Class,
+        count: usize,
+        inst: impl Fn(usize) -> (Op, A),
+    ) -> Reg {
+        let first = self.lir.fresh(class, count);
+        for i in 0..count {
+            let (op, args) = inst(i);
+            self.lir.push(op, Some(Reg(first.0 + i as u32)), args.as_ref());
+        }
+        first
+    }
+
+    /// Applies a vector instruction to operands with `parts` parts each; just once if all are uniform.
+    fn zip_parts(&mut self, op: Op, ty: Type, parts: usize, args: &[Val]) -> Val {
+        let args: smallvec::SmallVec<[Val; 3]> = args.iter().map(|&arg| self.spread(arg)).collect();
+        let uniform = args.iter().all(|arg| arg.is_uniform());
+        let inst = |i| (op, args.iter().map(|arg| arg.part(i)).collect::<Regs>());
+        let first = self.repeat(self.class(ty), if uniform { 1 } else { parts }, inst);
+        Val { ty, form: if uniform { Form::Splat(first) } else { Form::Vector(first) } }
+    }
+
+    /// Applies a vector instruction whose operands have as many parts as its result.
+    pub(super) fn zip(&mut self, op: Op, ty: Type, args: &[Val]) -> Val {
+        self.zip_parts(op, ty, self.parts(ty), args)
+    }
+
+    /// New registers for a value of this shape.
+    pub(super) fn fresh(&mut self, ty: Type, shape: Shape) -> Val {
+        let form = match shape {
+            Shape::Uniform if ty.is_float() => Form::Splat(self.lir.fresh(Class::Vector, 1)),
+            Shape::Uniform => Form::Scalar(self.lir.fresh(Class::Int, 1)),
+            Shape::Linear(stride) => Form::Linear(self.lir.fresh(Class::Int, 1), stride),
+            Shape::Bits => Form::Bits(self.lir.fresh(Class::Int, 1)),
+            Shape::Varying => Form::Vector(self.lir.fresh(self.class(ty), self.parts(ty))),
+        };
+        Val { ty, form }
+    }
+
+    /// The registers that hold `value` in the form that `model` has.
+    pub(super) fn registers_as(&mut self, value: Val, model: Val) -> Regs {
+        let count = match model.form {
+            Form::Const(_) | Form::Scalar(_) | Form::Linear(..) => {
+                return Regs::from_elem(self.int(value), 1);
+            }
+            Form::Bits(_) => {
+                let bits = self.bits(value);
+                return Regs::from_elem(self.int(bits), 1);
+            }
+            Form::Splat(_) => 1,
+            Form::Vector(_) => self.parts(model.ty),
+        };
+        let value = self.spread(value);
+        (0..count).map(|i| value.part(i)).collect()
+    }
+
+    /// Puts a linear value in vectors, where it can be read as another type without changing.
+    fn flatten(&mut self, value: Val) -> Val {
+        if matches!(value.form, Form::Linear(..)) { self.spread(value) } else { value }
+    }
+
+    pub(super) fn unary(&mut self, op: UnaryOp, a: Val) -> Val {
+        let a = self.flatten(a);
+        match a.ty {
+            Type::Bool => self.and_not(Val::TRUE, a),
+            Type::F32 | Type::F64 => self.float_unary(op, a),
+            _ => self.integer_unary(op, a),
+        }
+    }
+
+    pub(super) fn binary(&mut self, op: BinaryOp, a: Val, b: Val) -> Val {
+        let [a, b] = [a, b].map(|x| self.flatten(x));
+        let (a, b) = if op.commutes() && a.known().is_some() { (b, a) } else { (a, b) };
+        match a.ty {
+            Type::Bool => self.logic(op, a, b),
+            Type::F32 | Type::F64 => self.float_binary(op, a, b),
+            _ => self.integer_binary(op, a, b),
+        }
+    }
+
+    pub(super) fn binary_with(&mut self, op: BinaryOp, a: Val, constant: impl Into<Scalar>) -> Val {
+        self.binary(op, a, a.like(constant))
+    }
+
+    pub(super) fn compare_with(
+        &mut self,
+        op: Comparison,
+        a: Val,
+        constant: impl Into<Scalar>,
+    ) -> Val {
+        self.compare(op, a, a.like(constant))
+    }
+}

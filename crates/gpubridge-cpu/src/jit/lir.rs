@@ -1,0 +1,305 @@
+//! The low-level IR: a list of instructions over registers of the machine's sizes, any number of
+//! them. It names no target; each target selects instructions from it as registers are assigned.
+//!
+//! A register is written once, and labels take parameters. The exception is a register that gathers
+//! lanes as they arrive at a label, which `Copy`, `Select` and `Or` update in place.
+//!
+//! An integer is held extended, by its sign or by zeros: to 64 bits in an `Int` register, and to 32
+//! or 64 in a vector's lane. Masks have a lane for each 32 bits or, if *wide*, for each 64.
+
+use gpubridge_ir::{BinaryOp, Comparison, Site, Type, UnaryOp};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Reg(pub(super) u32);
+
+impl Reg {
+    pub(super) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Label(pub(super) u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Class {
+    Int,
+    Vector,
+    /// Only on targets with mask registers; the others keep masks in vectors.
+    Mask,
+}
+
+/// Where a value is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Place {
+    /// A machine register of the value's class.
+    Register(u8),
+    /// At this offset in the gang's frame.
+    Frame(u32),
+    /// At this offset in the context.
+    Context(u32),
+    /// At this offset in the pool of vector constants.
+    Pool(u32),
+    Immediate(i64),
+    /// The value is the address of the frame.
+    FrameAddress,
+}
+
+/// What a conditional instruction tests, on its first arguments.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Test {
+    /// Two `Int` registers, as this type.
+    Compare(Comparison, Type),
+    /// Whether a mask has any lane set, or else whether it has none.
+    Lanes { any: bool, wide: bool },
+}
+
+impl Test {
+    pub(super) fn arity(self) -> usize {
+        if matches!(self, Self::Compare(..)) { 2 } else { 1 }
+    }
+}
+
+/// Elements of `ty` at `base + index * scale + offset`, where base and index are the first arguments.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Address {
+    pub(super) ty: Type,
+    pub(super) scale: u8,
+    pub(super) offset: i32,
+}
+
+/// The class of the result, or of the arguments, says whether an operation is scalar or vector.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Op {
+    Copy,
+    /// Integer results are not extended; shift counts are in range; a float `Min` or `Max` gives
+    /// its second argument unless the first is strictly lower, or higher.
+    Unary(UnaryOp, Type),
+    Binary(BinaryOp, Type),
+    /// `a & !b`.
+    AndNot,
+    /// The 64-bit products of the low halves of 64-bit lanes.
+    MulWide {
+        signed: bool,
+    },
+    Compare(Comparison, Type),
+    Select(Type),
+    MulAdd {
+        ty: Type,
+        negate_product: bool,
+        negate_addend: bool,
+    },
+    /// Extends the low bits of an `Int` register as this type.
+    Extend(Type),
+    TrailingZeros,
+    /// Keeps as many low bits of the first argument as the second says, which is at most 64.
+    LowBits,
+    /// Converts lanes; floats truncate, and must be in range. To wider lanes it takes the `high` or
+    /// the low half of a vector; to narrower ones, two vectors. An `Int` argument fills all lanes.
+    Convert {
+        from: Type,
+        to: Type,
+        high: bool,
+    },
+    /// The wide mask for one half of a mask.
+    WidenMask {
+        high: bool,
+    },
+    /// The mask for two wide ones.
+    NarrowMask,
+    /// Fills a vector with an `Int` register.
+    Splat(Type),
+    /// A vector's first lane.
+    First(Type),
+    /// A mask's lanes as bits.
+    MaskToBits {
+        wide: bool,
+    },
+    /// The 32-bit lanes of the second argument that the first names.
+    Permute,
+    /// The 32-bit lanes of the second argument where these bits are set, else of the first.
+    Blend(u16),
+
+    /// One element, or a vector of them, under the mask if a third argument gives one.
+    Load(Address),
+    /// One element, into every lane.
+    LoadSplat(Address),
+    /// Arguments: base, a vector of indices of type `index`, a mask, and for 32-bit elements with
+    /// 64-bit indices a second vector of indices.
+    Gather {
+        at: Address,
+        index: Type,
+    },
+    /// Stores the third argument, under the mask if a fourth gives one.
+    Store(Address),
+    /// Stores an aligned vector past the caches.
+    Stream(Address),
+    /// Adds the third argument, and gives the old element.
+    AtomicAdd(Address),
+    /// Stores the fourth argument if the element equals the third, and gives the old element.
+    CompareSwap(Address),
+
+    /// Nothing falls into a label: the instruction before it jumps.
+    Label(Label),
+    Jump(Label),
+    /// Jumps if the test holds, with the arguments after the test's own.
+    Branch(Test, Label),
+    /// Returns this code for good if the test holds, reporting its first argument.
+    ExitIf(Test, u32),
+    /// Returns this code; the next call continues from here.
+    Yield(u32),
+    /// Marks the listing.
+    Line(Site),
+}
+
+pub(super) type Regs = SmallVec<[Reg; 4]>;
+
+#[derive(Clone, Debug)]
+pub(super) struct Inst {
+    pub(super) op: Op,
+    pub(super) dst: Option<Reg>,
+    pub(super) args: Regs,
+}
+
+impl Inst {
+    /// The label that it may jump to, and how many arguments precede those that it passes.
+    pub(super) fn target(&self) -> Option<(Label, usize)> {
+        match self.op {
+            Op::Jump(label) => Some((label, 0)),
+            Op::Branch(test, label) => Some((label, test.arity())),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RegInfo {
+    pub(super) class: Class,
+    /// Where the value always is, for one that no instruction computes.
+    pub(super) home: Option<Place>,
+    /// The position of the instruction that last wrote it.
+    written: u32,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Function {
+    pub(super) insts: Vec<Inst>,
+    pub(super) regs: Vec<RegInfo>,
+    /// Each label's parameters.
+    pub(super) labels: Vec<Regs>,
+    pub(super) pool: Vec<u8>,
+    /// Instructions to insert, each after a position.
+    late: Vec<(u32, Inst)>,
+    /// The position after which instructions are being inserted, if they are not being appended.
+    cursor: Option<u32>,
+    homed: FxHashMap<(Class, Place), Reg>,
+    pooled: FxHashMap<Vec<u8>, u32>,
+}
+
+impl Function {
+    pub(super) fn class(&self, reg: Reg) -> Class {
+        self.regs[reg.index()].class
+    }
+
+    /// Makes `count` registers with consecutive numbers, and gives the first.
+    pub(super) fn fresh(&mut self, class: Class, count: usize) -> Reg {
+        let first = self.regs.len();
+        self.regs.resize(first + count, RegInfo { class, home: None, written: 0 });
+        Reg(first as u32)
+    }
+
+    /// The register for a value that is always at `home`.
+    pub(super) fn homed(&mut self, class: Class, home: Place) -> Reg {
+        *self.homed.entry((class, home)).or_insert_with(|| {
+            self.regs.push(RegInfo { class, home: Some(home), written: 0 });
+            Reg(self.regs.len() as u32 - 1)
+        })
+    }
+
+    pub(super) fn immediate(&mut self, value: i64) -> Reg {
+        self.homed(Class::Int, Place::Immediate(value))
+    }
+
+    pub(super) fn vector_constant(&mut self, bytes: Vec<u8>) -> Reg {
+        let offset = *self.pooled.entry(bytes).or_insert_with_key(|bytes| {
+            self.pool.extend(bytes);
+            (self.pool.len() - bytes.len()) as u32
+        });
+        self.homed(Class::Vector, Place::Pool(offset))
+    }
+
+    pub(super) fn label(&mut self, params: Regs) -> Label {
+        self.labels.push(params);
+        Label(self.labels.len() as u32 - 1)
+    }
+
+    pub(super) fn push(&mut self, op: Op, dst: Option<Reg>, args: &[Reg]) {
+        let position = self.cursor.unwrap_or(self.insts.len() as u32);
+        let params =
+            if let Op::Label(label) = op { &self.labels[label.0 as usize][..] } else { &[] };
+        dst.iter().chain(params).for_each(|reg| self.regs[reg.index()].written = position);
+        let inst = Inst { op, dst, args: args.into() };
+        match self.cursor {
+            Some(position) => self.late.push((position, inst)),
+            None => self.insts.push(inst),
+        }
+    }
+
+    /// Appends an instruction with a new result.
+    pub(super) fn compute(&mut self, op: Op, class: Class, args: &[Reg]) -> Reg {
+        let dst = self.fresh(class, 1);
+        self.push(op, Some(dst), args);
+        dst
+    }
+
+    /// Runs `emit` with its instructions placed just after the one that defines `reg`, and so
+    /// outside any loop that only reads it.
+    pub(super) fn after_definition<R>(&mut self, reg: Reg, emit: impl FnOnce(&mut Self) -> R) -> R {
+        let outer = self.cursor.replace(self.regs[reg.index()].written);
+        let result = emit(self);
+        self.cursor = outer;
+        result
+    }
+
+    /// Puts the late instructions in their places, and removes all that no effect depends on.
+    pub(super) fn finish(&mut self) {
+        self.late.sort_by_key(|&(position, _)| position);
+        let mut late = std::mem::take(&mut self.late).into_iter().peekable();
+        for (position, inst) in std::mem::take(&mut self.insts).into_iter().enumerate() {
+            self.insts.push(inst);
+            while let Some((_, inst)) = late.next_if(|&(after, _)| after as usize == position) {
+                self.insts.push(inst);
+            }
+        }
+
+        let mut live = vec![false; self.regs.len()];
+        let needed = |inst: &Inst, live: &[bool]| {
+            matches!(inst.op, Op::AtomicAdd(_) | Op::CompareSwap(_))
+                || inst.dst.is_none_or(|dst| live[dst.index()])
+        };
+        let used = |inst: &Inst, i: usize, live: &[bool]| match inst.target() {
+            Some((label, own)) if i >= own => live[self.labels[label.0 as usize][i - own].index()],
+            _ => true,
+        };
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for inst in self.insts.iter().rev() {
+                for (i, arg) in inst.args.iter().enumerate() {
+                    if !live[arg.index()] && needed(inst, &live) && used(inst, i, &live) {
+                        (live[arg.index()], changed) = (true, true);
+                    }
+                }
+            }
+        }
+        self.insts.retain(|inst| needed(inst, &live));
+        for inst in self.insts.iter_mut().filter(|inst| inst.target().is_some()) {
+            inst.args = (0..inst.args.len())
+                .filter(|&i| used(inst, i, &live))
+                .map(|i| inst.args[i])
+                .collect();
+        }
+        self.labels.iter_mut().for_each(|params| params.retain(|param| live[param.index()]));
+    }
+}

@@ -1,0 +1,350 @@
+//! From the IR to the low-level IR: threads become lanes.
+//!
+//! The body is lowered twice. The *fast* version runs full gangs under the assumptions of a
+//! [`Segment`]; the *general* one runs any threads, with a mask. The loop over a row takes the
+//! first for as long as it can, and the second to get past each boundary and the tail.
+
+mod flow;
+mod limits;
+mod memory;
+mod warp;
+
+use std::mem::offset_of;
+
+use gpubridge_ir::{
+    Axis, BinaryOp::*, Comparison, Index, Inst, Kernel, Memory, Pure, Site, Space, Type, UnaryOp,
+    Value,
+};
+use rustc_hash::FxHashMap;
+
+use self::flow::Scope;
+pub(super) use self::memory::Layout;
+use super::abi::{Context, Exit, Frame};
+use super::gang::{Features, Form, Gang, Val};
+use super::lir::{Address, Function, Op, Place, Regs, Test};
+use super::segment::{Limit, Segment, Trend};
+use super::shape::{Shape, Shapes};
+use crate::program::{Arg, Target};
+
+pub(super) struct Lowered {
+    pub(super) function: Function,
+    pub(super) exits: Vec<Exit>,
+    pub(super) layout: Layout,
+    /// Threads in a gang.
+    pub(super) lanes: usize,
+    /// The bytes of the frame that are taken before any register is spilled.
+    pub(super) frame_size: u32,
+}
+
+/// Lowers a kernel that has been [prepared](super::prepare::prepare).
+pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowered {
+    let definitions = kernel.definitions();
+    let mut gang = Gang::new(features);
+    gang.vectors = super::prepare::vectors(kernel, features);
+    let lanes = gang.lanes();
+    let layout = Layout::new(kernel, &mut gang);
+    let mut exits = Exit::FIXED.to_vec();
+    // What is hoisted to the start goes after this.
+    gang.lir.push(Op::Line(kernel.body().site), None, &[]);
+
+    let [first, end] = [offset_of!(Frame, first), offset_of!(Frame, end)]
+        .map(|field| gang.word(Place::Frame(field as u32)));
+    let thread = gang.fresh(Type::U64, Shape::Uniform);
+    let (row, done) = (gang.label(&[thread]), gang.label(&[]));
+    gang.enter(row, &[first], &[thread]);
+    let finished = gang.test(Comparison::Ge, thread, end);
+    gang.branch(finished, done, &[]);
+    let left = gang.binary(Sub, end, thread);
+
+    let whole_gangs = kernel
+        .block()
+        .is_some_and(|shape| (shape.iter().product::<u32>() as usize).is_multiple_of(lanes));
+    for fast in [true, false] {
+        if !fast && kernel.block().is_none() {
+            gang.vectors = 1;
+        }
+        let segment = Segment::new(kernel, &definitions, gang.lanes(), fast);
+        let shapes = Shapes::new(kernel, &definitions, &segment);
+        gang.wide_masks = prefers_wide_masks(kernel, &shapes);
+        let mut lowerer = Lowerer {
+            g: &mut gang,
+            exits: &mut exits,
+            kernel,
+            definitions: &definitions,
+            target,
+            layout: &layout,
+            segment: &segment,
+            shapes,
+            values: vec![Val::TRUE; kernel.value_count()],
+            thread,
+            mask: Val::TRUE,
+            scopes: Vec::new(),
+            offsets: FxHashMap::default(),
+            pointers: FxHashMap::default(),
+            hoisted: false,
+            line: None,
+        };
+        let general = lowerer.g.label(&[]);
+        let next =
+            if fast { lowerer.fast(left, general) } else { lowerer.general(left, whole_gangs) };
+        gang.jump(row, &[next], &[thread]);
+        if whole_gangs && segment.limits.is_empty() {
+            break;
+        }
+        gang.bind(general);
+    }
+    gang.bind(done);
+    gang.lir.push(Op::Yield(Exit::DONE), None, &[]);
+    gang.lir.finish();
+    Lowered { function: gang.lir, exits, layout, lanes, frame_size: gang.frame_size }
+}
+
+/// Whether more of the masks come from, or choose between, 64-bit values than narrower ones.
+fn prefers_wide_masks(kernel: &Kernel, shapes: &Shapes) -> bool {
+    let mut votes = 0;
+    kernel.body().walk(&mut |inst| {
+        if let Inst::Let(value, Pure::Compare(_, a, _) | Pure::Select(_, a, _)) = *inst
+            && shapes.of(value) == Shape::Varying
+        {
+            votes += if kernel.ty(a).size() == 8 { 1 } else { -1 };
+        }
+    });
+    votes > 0
+}
+
+struct Lowerer<'a> {
+    g: &'a mut Gang,
+    exits: &'a mut Vec<Exit>,
+    kernel: &'a Kernel,
+    definitions: &'a [Option<&'a Pure>],
+    target: Target,
+    layout: &'a Layout,
+    segment: &'a Segment<'a>,
+    shapes: Shapes,
+    values: Vec<Val>,
+    /// The place in its row of the gang's first thread.
+    thread: Val,
+    /// The lanes that are running. Wherever memory is touched, there is at least one.
+    mask: Val,
+    scopes: Vec<Scope>,
+    /// Whether the values that have a trend were computed at the start of the segment.
+    hoisted: bool,
+    /// How far ahead of `thread` each hoisted value that steps is.
+    offsets: FxHashMap<Value, Val>,
+    /// For an access that the segment keeps in bounds, the address that thread 0 would touch.
+    pointers: FxHashMap<(Memory, Value), Val>,
+    line: Option<Site>,
+}
+
+impl Lowerer<'_> {
+    /// Runs as many whole gangs as the segment has room for, or jumps to `general` if that is none.
+    /// Gives the next thread.
+    fn fast(&mut self, left: Val, general: super::lir::Label) -> Val {
+        let (start, lanes) = (self.thread, self.g.lanes());
+        let mut room = left;
+        for &value in &self.segment.values {
+            let op = self.definitions[value.index()].expect("only pure operations have a trend");
+            self.compute(value, op);
+        }
+        for &limit in &self.segment.limits {
+            let holds_for = self.room(limit);
+            room = self.g.binary(Min, room, holds_for);
+        }
+        let too_few = self.g.test(Comparison::Lt, room, room.like(lanes));
+        self.g.branch(too_few, general, &[]);
+
+        for &value in self
+            .segment
+            .values
+            .iter()
+            .filter(|&&value| self.segment.trend(value) == Some(Trend::Step))
+        {
+            let first = self.value(value).first().retyped(Type::U64);
+            let offset =
+                if first == start { start.like(0) } else { self.g.binary(Sub, first, start) };
+            self.offsets.insert(value, offset);
+        }
+        self.hoist_pointers();
+        self.hoisted = true;
+        let end = self.g.binary(Add, start, room);
+        let last = self.g.binary_with(Sub, end, lanes);
+
+        self.thread = self.g.fresh(Type::U64, Shape::Uniform);
+        let head = self.g.label(&[self.thread]);
+        self.g.enter(head, &[start], &[self.thread]);
+        self.body();
+        let next = self.g.binary_with(Add, self.thread, lanes);
+        let (more, args) = (self.g.test(Comparison::Le, next, last), [self.g.int(next)]);
+        self.g.branch(more, head, &args);
+        next
+    }
+
+    /// Runs one gang, of at most `left` threads unless it is known to be `whole`.
+    fn general(&mut self, left: Val, whole: bool) -> Val {
+        if !whole {
+            let present = self.g.first_bits(left);
+            self.mask = self.g.condition_of(present);
+        }
+        self.body();
+        self.g.binary_with(Add, self.thread, self.g.lanes())
+    }
+
+    fn value(&self, value: Value) -> Val {
+        self.values[value.index()]
+    }
+
+    fn define(&mut self, value: Value, val: Val) {
+        self.values[value.index()] = self.g.settle(val);
+    }
+
+    /// A `u64` in the context.
+    fn field(&mut self, offset: usize) -> Val {
+        self.g.word(Place::Context(offset as u32))
+    }
+
+    /// A field of an argument.
+    fn arg(&mut self, param: u32, field: usize) -> Val {
+        self.field(size_of::<Context>() + param as usize * size_of::<Arg>() + field)
+    }
+
+    fn len(&mut self, memory: Memory) -> Val {
+        match self.kernel.memory(memory).space {
+            Space::Buffer(param) => self.arg(param, offset_of!(Arg, len)),
+            _ => Val::constant(self.kernel.memory(memory).fixed_len().unwrap_or(0)),
+        }
+    }
+
+    /// Ends the run with `exit` if the test holds.
+    fn exit_if(&mut self, (test, args): (Test, Regs), exit: Exit) {
+        let code = self.code(exit);
+        self.g.lir.push(Op::ExitIf(test, code), None, &args);
+    }
+
+    fn code(&mut self, exit: Exit) -> u32 {
+        self.exits.push(exit);
+        self.exits.len() as u32 - 1
+    }
+
+    fn mark(&mut self, site: Site) {
+        if self.target.line_info && self.line.replace(site) != Some(site) {
+            self.g.lir.push(Op::Line(site), None, &[]);
+        }
+    }
+
+    /// Lowers an instruction that is not a construct.
+    fn step(&mut self, inst: &Inst) {
+        if let Some(at) = inst.access() {
+            self.mark(at.site);
+        }
+        let result = match *inst {
+            Inst::Let(value, ref op) => return self.compute(value, op),
+            Inst::Load { at, .. } => self.load(&at),
+            Inst::Store { at, value } => return self.store(&at, self.value(value)),
+            Inst::Atomic { op, at, value, .. } => self.atomic(op, &at, self.value(value)),
+            Inst::CompareSwap { at, expected, value, .. } => {
+                self.compare_swap(&at, [expected, value].map(|x| self.value(x)))
+            }
+            Inst::Barrier { .. } => return self.g.lir.push(Op::Yield(Exit::BARRIER), None, &[]),
+            Inst::Shuffle { result, mode, value, lane, .. } => {
+                self.shuffle(self.shapes.of(result), mode, self.value(value), self.value(lane))
+            }
+            Inst::Ballot { condition, .. } => {
+                let votes = self.g.binary(And, self.mask, self.value(condition));
+                self.g.bits(votes).retyped(Type::U32)
+            }
+            Inst::Assert { condition, site } => {
+                let failed = self.test_where(condition, false);
+                return self.exit_if(failed, Exit::Assert(site));
+            }
+            Inst::Print { ref args, site } => return self.print(args, site),
+            Inst::If { .. } | Inst::Loop { .. } | Inst::Block { .. } => {
+                unreachable!("`region` does these")
+            }
+        };
+        self.define(inst.result().expect("the others have returned"), result);
+    }
+
+    fn print(&mut self, args: &[Value], site: Site) {
+        let args: Vec<Val> = args.iter().map(|&arg| self.value(arg)).collect();
+        let offset = self.g.reserve(8 * args.len());
+        let code = self.code(Exit::Print(site, offset, args.iter().map(|arg| arg.ty).collect()));
+        self.g.per_lane(self.mask, &args, None, |g, args| {
+            let start = [g.frame(), g.lir.immediate(0)];
+            for (i, &arg) in args.iter().enumerate() {
+                g.store_one(
+                    Address { ty: Type::U64, scale: 1, offset: offset as i32 + 8 * i as i32 },
+                    start,
+                    arg,
+                );
+            }
+            g.lir.push(Op::Yield(code), None, &[]);
+            None
+        });
+        self.g.frame_used = offset;
+    }
+
+    fn compute(&mut self, value: Value, op: &Pure) {
+        let (ty, shape) = (self.kernel.ty(value), self.shapes.of(value));
+        let result = match self.segment.trend(value).filter(|_| self.hoisted) {
+            Some(Trend::Constant) => return,
+            Some(Trend::Step) => {
+                let sum = self.g.binary(Add, self.thread, self.offsets[&value]);
+                self.g.cast(ty, sum)
+            }
+            None => self.evaluate(op, shape),
+        };
+        match shape {
+            Shape::Linear(stride) => {
+                self.values[value.index()] =
+                    Val { ty, form: Form::Linear(self.g.int(result), stride) }
+            }
+            _ => self.define(value, result),
+        }
+    }
+
+    /// Computes an operation: only for the first lane, if that tells the rest.
+    fn evaluate(&mut self, op: &Pure, shape: Shape) -> Val {
+        let first_only = matches!(shape, Shape::Uniform | Shape::Linear(_));
+        let values = &self.values;
+        let of = |value: Value| {
+            if first_only { values[value.index()].first() } else { values[value.index()] }
+        };
+        match *op {
+            Pure::Const(constant) => Val::constant(constant),
+            Pure::Arg(param) => {
+                let (ty, word) = (
+                    self.kernel.params()[param as usize].ty,
+                    self.arg(param, offset_of!(Arg, word)),
+                );
+                self.g.bitcast(ty, word.retyped(ty.unsigned()))
+            }
+            Pure::Len(memory) => self.len(memory),
+            Pure::Index(Index::Global, Axis::X) => self.thread,
+            Pure::Index(index, axis) => {
+                self.field(offset_of!(Context, indices) + 8 * (3 * index as usize + axis as usize))
+            }
+            Pure::Unary(op, a) => self.g.unary(op, of(a)),
+            Pure::Binary(op, a, b) => self.g.binary(op, of(a), of(b)),
+            Pure::Compare(op, a, b) => self.g.compare(op, of(a), of(b)),
+            Pure::MulAdd(a, b, c) => {
+                let [a, b, c] = [a, b, c].map(|x| match self.definitions[x.index()] {
+                    Some(&Pure::Unary(UnaryOp::Neg, inner))
+                        if self.shapes.of(x) != Shape::Uniform =>
+                    {
+                        (of(inner), true)
+                    }
+                    _ => (of(x), false),
+                });
+                self.g.mul_add([a.0, b.0, c.0], a.1 != b.1, c.1)
+            }
+            Pure::Select(condition, yes, no) => self.g.select(of(condition), of(yes), of(no)),
+            Pure::Cast(to, a) if to.is_float() && self.segment.assumes(Limit::Small(a)) => {
+                let small = Val { ty: Type::I32, form: of(a).form };
+                self.g.cast(to, small)
+            }
+            Pure::Cast(to, a) => self.g.cast(to, of(a)),
+            Pure::Bitcast(to, a) => self.g.bitcast(to, of(a)),
+            Pure::Math(..) => unreachable!("the kernel has been optimised"),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Reduces a kernel to what the lowering knows, and chooses the size of its gangs.
+
+use std::borrow::Cow;
+
+use gpubridge_ir::{Axis, BinaryOp::*, Builder, Index, Inst, Kernel, Pure, Value, WARP};
+
+use super::gang::Features;
+
+/// Afterwards `global.x` is the thread's place in its row, the only coordinate that differs within
+/// one, and `f16` and `bf16` are only moved.
+pub(super) fn prepare(kernel: &Kernel) -> Cow<'_, Kernel> {
+    let casts_half = |inst: &Inst| matches!(*inst, Inst::Let(_, Pure::Cast(to, a)) if to.is_half() || kernel.ty(a).is_half());
+    if kernel.block().is_none() && !kernel.any(casts_half) {
+        return Cow::Borrowed(kernel);
+    }
+    Cow::Owned(kernel.rewrite(|b, op| match (op, kernel.block()) {
+        (&Pure::Cast(to, a), _) => b.emulate_half_cast(to, a),
+        (&Pure::Index(Index::Local, axis), Some(shape)) => Some(local(b, shape, axis)),
+        (&Pure::Index(Index::Global, axis), Some(shape)) => {
+            let (block, local) = (b.index(Index::Block, axis), local(b, shape, axis));
+            let origin = b.binary_with(Mul, block, shape[axis as usize]);
+            Some(b.binary(Add, origin, local))
+        }
+        _ => None,
+    }))
+}
+
+fn local(b: &mut Builder, shape: [u32; 3], axis: Axis) -> Value {
+    let (before, rest) = shape.split_at(axis as usize);
+    if rest[0] == 1 {
+        return b.constant(0u64);
+    }
+    // Division is cheaper in 32 bits, unless it is a shift.
+    let mut place = b.index(Index::Global, Axis::X);
+    if shape.iter().filter(|&&size| size > 1).count() > 1
+        && !(shape[0] * shape[1]).is_power_of_two()
+    {
+        place = b.cast(gpubridge_ir::Type::U32, place);
+    }
+    place = b.binary_with(Div, place, before.iter().product::<u32>());
+    if rest[1..].iter().any(|&size| size > 1) {
+        place = b.binary_with(Rem, place, rest[0]);
+    }
+    b.cast(gpubridge_ir::Type::U64, place)
+}
+
+/// How many vectors of threads run together. Several hide the latency of each other's instructions
+/// and share the scalar work, at the price of registers.
+pub(super) fn vectors(kernel: &Kernel, features: Features) -> usize {
+    if kernel.any(|inst| matches!(inst, Inst::Shuffle { .. } | Inst::Ballot { .. })) {
+        return WARP as usize / features.width;
+    }
+    let mut floats = [0; 2];
+    kernel.body().walk(&mut |inst| {
+        if let Some(ty) = inst.result().map(|value| kernel.ty(value)).filter(|ty| ty.is_float()) {
+            floats[ty.size() / 8] += 1;
+        }
+    });
+    let mut most = if floats[1] > floats[0] { 2 } else { 4 };
+    if kernel.size() > 20_000 {
+        most = 1;
+    }
+    // A gang should lie within one line of its block.
+    let line = kernel.block().and_then(|shape| shape.into_iter().find(|&size| size > 1));
+    match (kernel.block(), line) {
+        (None, _) => most,
+        (_, line) => (1..=most)
+            .rfind(|&k: &usize| {
+                k.is_power_of_two()
+                    && (line.unwrap_or(1) as usize).is_multiple_of(k * features.width)
+            })
+            .unwrap_or(1),
+    }
+}

@@ -1,0 +1,193 @@
+//! What is in which register at a label, and the moves that a jump there needs.
+
+use rustc_hash::FxHashMap;
+
+use super::{Allocator, Machine, ones};
+use crate::jit::lir::{Class, Label, Op, Place, Reg};
+
+/// One of a set of copies that happen at once.
+#[derive(Clone, Copy)]
+pub(super) struct Move {
+    class: Class,
+    to: Place,
+    from: Place,
+}
+
+#[derive(Clone, Copy)]
+struct Resident {
+    reg: Reg,
+    register: u8,
+    dirty: bool,
+}
+
+/// The values that are in registers at a label. The others are at their homes.
+#[derive(Clone)]
+pub(super) struct State(Vec<Resident>);
+
+impl State {
+    fn find(&self, reg: Reg) -> Option<&Resident> {
+        self.0.iter().find(|resident| resident.reg == reg)
+    }
+
+    pub(super) fn register(&self, reg: Reg) -> Option<u8> {
+        self.find(reg).map(|resident| resident.register)
+    }
+}
+
+/// A value that should be in a register at a label: the one it is in now, and whether it is dirty.
+type Wish = (Reg, Option<u8>, bool);
+
+impl<M: Machine> Allocator<'_, M> {
+    /// Places a label, and says whether anything jumps there.
+    pub(super) fn arrive(&mut self, label: Label) -> bool {
+        let Some(state) = self.states[label.0 as usize].clone() else { return false };
+        self.residents().into_iter().for_each(|reg| self.release(reg));
+        state
+            .0
+            .into_iter()
+            .for_each(|resident| self.assign(resident.reg, resident.register, resident.dirty));
+        self.machine.bind(label, self.live.loop_end(label).is_some());
+        true
+    }
+
+    /// Whether the value that `reg` has now is needed after a jump to `label`.
+    fn survives(&self, reg: Reg, label: Label) -> bool {
+        let at = self.live.position(label);
+        self.live.first[reg.index()] < at && self.live.last[reg.index()] >= at.max(self.position)
+    }
+
+    /// The moves for a jump from here that passes `args`.
+    pub(super) fn edge(&mut self, label: Label, args: &[Reg]) -> Vec<Move> {
+        let params = &self.function.labels[label.0 as usize];
+        let state = self.states[label.0 as usize].take().unwrap_or_else(|| self.plan(label, args));
+        let mut moves = Vec::new();
+        for reg in self.residents() {
+            if self.is_dirty(reg)
+                && self.survives(reg, label)
+                && !state.find(reg).is_some_and(|there| there.dirty)
+            {
+                moves.push(Move {
+                    class: self.class(reg),
+                    to: self.home(reg),
+                    from: self.place(reg),
+                });
+            }
+        }
+        for &Resident { reg, register, .. } in
+            state.0.iter().filter(|there| !params.contains(&there.reg))
+        {
+            moves.push(Move {
+                class: self.class(reg),
+                to: Place::Register(register),
+                from: self.place(reg),
+            });
+        }
+        for (&param, &arg) in params.iter().zip(args) {
+            let to = state.register(param).map_or_else(|| self.home(param), Place::Register);
+            moves.push(Move { class: self.class(param), to, from: self.place(arg) });
+        }
+        moves.retain(|step| step.to != step.from);
+        self.states[label.0 as usize] = Some(state);
+        moves
+    }
+
+    /// Decides a label's state, at the first jump to it.
+    fn plan(&self, label: Label, args: &[Reg]) -> State {
+        let params = self.function.labels[label.0 as usize].iter().zip(args);
+        let params = params.map(|(&param, arg)| (param, self.assigned[arg.index()], true));
+        let wishes: Vec<Wish> = match self.live.loop_end(label) {
+            Some(end) => params.chain(self.loop_wishes(label, end)).collect(),
+            None => {
+                let kept = self.residents().into_iter().filter(|&reg| self.survives(reg, label));
+                kept.map(|reg| (reg, self.assigned[reg.index()], self.is_dirty(reg)))
+                    .chain(params)
+                    .collect()
+            }
+        };
+        let mut room = self.banks.map(|bank| bank.usable.count_ones());
+        let granted = wishes.into_iter().filter(|&(reg, ..)| {
+            let room = &mut room[self.class(reg) as usize];
+            std::mem::replace(room, room.saturating_sub(1)) > 0
+        });
+        let mut free = self.banks.map(|bank| bank.usable);
+        let mut claim = |reg: Reg, wanted: u32| {
+            let free = &mut free[self.class(reg) as usize];
+            ones(*free & wanted).next().inspect(|register| *free &= !(1 << register))
+        };
+        let staying: Vec<Wish> = granted
+            .map(|(reg, now, dirty)| (reg, now.and_then(|now| claim(reg, 1 << now)), dirty))
+            .collect();
+        let placed = staying.into_iter().filter_map(|(reg, register, dirty)| {
+            Some(Resident { reg, register: register.or_else(|| claim(reg, u32::MAX))?, dirty })
+        });
+        State(placed.collect())
+    }
+
+    /// The values from outside a loop to keep in registers: those that it changes, then as many of
+    /// the most used as its own values leave room for.
+    fn loop_wishes(&self, label: Label, end: u32) -> Vec<Wish> {
+        let head = self.live.position(label);
+        let mut outer: FxHashMap<Reg, (bool, u32)> = FxHashMap::default();
+        let mut change = vec![[0i32; 3]; (end - head) as usize + 2];
+        for (position, inst) in (head..).zip(&self.function.insts[head as usize..=end as usize]) {
+            let params = if let Op::Label(label) = inst.op {
+                &self.function.labels[label.0 as usize][..]
+            } else {
+                &[]
+            };
+            for &reg in inst.dst.iter().chain(params) {
+                if self.live.first[reg.index()] < head {
+                    outer.entry(reg).or_default().0 = true;
+                } else if self.live.first[reg.index()] == position {
+                    change[(position - head) as usize][self.class(reg) as usize] += 1;
+                    change[(self.live.last[reg.index()].min(end) - head) as usize]
+                        [self.class(reg) as usize] -= 1;
+                }
+            }
+            let fits_instruction = |reg| {
+                self.class(reg) == Class::Int
+                    && self.immediate(reg).is_some_and(|value| i32::try_from(value).is_ok())
+            };
+            for &arg in inst.args.iter().filter(|&&arg| {
+                self.live.first[arg.index()] < head && !fits_instruction(arg) && !self.is_frame(arg)
+            }) {
+                outer.entry(arg).or_default().1 += 1;
+            }
+        }
+        let mut room = [0, 1, 2].map(|class| {
+            let live = change
+                .iter()
+                .scan(0, |live, change| Some(*live + change[class]).inspect(|now| *live = *now));
+            self.banks[class].usable.count_ones() as i32 - live.max().unwrap_or(0)
+        });
+        let mut outer: Vec<_> = outer.into_iter().collect();
+        outer.sort_unstable_by_key(|&(reg, rank)| (std::cmp::Reverse(rank), reg.0));
+        let kept = outer.into_iter().filter(|&(reg, (changed, _))| {
+            room[self.class(reg) as usize] -= 1;
+            changed || room[self.class(reg) as usize] >= 0
+        });
+        kept.map(|(reg, (changed, _))| (reg, self.assigned[reg.index()], changed)).collect()
+    }
+
+    /// Emits a set of moves, in an order in which none overwrites what another has yet to read.
+    pub(super) fn shuffle(&mut self, mut moves: Vec<Move>) {
+        // Registers of different classes share their numbers.
+        let reads = |step: &Move, other: &Move| step.from == other.to && step.class == other.class;
+        while let Some(&blocked) = moves.last() {
+            match moves.iter().rposition(|step| !moves.iter().any(|other| reads(other, step))) {
+                Some(ready) => {
+                    let Move { class, to, from } = moves.swap_remove(ready);
+                    self.machine.copy(class, to, from);
+                }
+                None => {
+                    let aside = Place::Frame(self.new_slot(blocked.class));
+                    self.machine.copy(blocked.class, aside, blocked.to);
+                    moves
+                        .iter_mut()
+                        .filter(|step| reads(step, &blocked))
+                        .for_each(|step| step.from = aside);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,416 @@
+//! Register allocation, in the same pass that selects and encodes instructions.
+//!
+//! The target asks for each operand as it needs it, so it can pick the form of an instruction by
+//! where its operands are and which of them die. When registers run out, the value whose next use
+//! is farthest gives way. The first jump to a label decides what is where; later ones conform.
+
+mod edges;
+mod liveness;
+
+use smallvec::SmallVec;
+
+use self::edges::{Move, State};
+use self::liveness::Liveness;
+use super::lir::{Class, Function, Inst, Label, Op, Place, Reg, Test};
+
+/// What the allocator needs of a target.
+pub(super) trait Machine: Sized {
+    /// What a conditional jump tests.
+    type Flags: Copy + std::ops::Not<Output = Self::Flags>;
+
+    /// The registers that may be handed out, as bits. The target keeps one of each class back.
+    fn registers(&self, class: Class) -> u32;
+
+    /// The bytes that a register takes in the frame.
+    fn slot_size(&self, class: Class) -> u32;
+
+    /// Copies between any two places. The flags may change.
+    fn copy(&mut self, class: Class, to: Place, from: Place);
+
+    /// Places a label. Those of the function keep their numbers; the allocator's own follow.
+    fn bind(&mut self, label: Label, heads_loop: bool);
+
+    fn jump(&mut self, when: Option<Self::Flags>, label: Label);
+
+    /// Returns `code`, after storing `report` in the context.
+    fn exit(&mut self, code: u32, report: Option<Place>);
+
+    /// Returns `code`, so that the next call continues here.
+    fn suspend(&mut self, code: u32);
+
+    /// Emits an instruction that goes on to the next.
+    fn select(a: &mut Allocator<'_, Self>, inst: &Inst);
+
+    /// Emits a test.
+    fn test(a: &mut Allocator<'_, Self>, test: Test, args: &[Reg]) -> Self::Flags;
+}
+
+/// One class of machine registers.
+#[derive(Clone, Copy, Default)]
+struct Bank {
+    holds: [Option<Reg>; 32],
+    /// These are all sets of registers, as bits.
+    usable: u32,
+    taken: u32,
+    /// Their values are nowhere else.
+    dirty: u32,
+    /// The current instruction is using them.
+    locked: u32,
+}
+
+/// Code that is seldom run, and goes after the rest.
+enum Cold {
+    Edge(Vec<Move>, Label),
+    Exit(u32, Option<Place>),
+}
+
+pub(super) struct Allocator<'a, M> {
+    pub(super) machine: M,
+    function: &'a Function,
+    live: Liveness,
+    position: u32,
+    banks: [Bank; 3],
+    /// The machine register that holds each value, if one does.
+    assigned: Vec<Option<u8>>,
+    /// The frame's slot for each value that has needed one.
+    slots: Vec<Option<u32>>,
+    free_slots: [Vec<u32>; 3],
+    frame_size: u32,
+    /// The label's parameter that a value becomes, whose register it would best have.
+    hints: Vec<Option<(Label, Reg)>>,
+    states: Vec<Option<State>>,
+    cold: Vec<(Label, Cold)>,
+    next_label: u32,
+}
+
+/// The fewest registers of a class that every instruction can do with.
+const FEWEST: [u32; 3] = [5, 6, 3];
+
+/// Emits `function`, with at most `cap` registers of each class, and spills from `frame_size` on.
+/// Gives the machine back, with the frame's final size.
+pub(super) fn emit<M: Machine>(
+    machine: M,
+    function: &Function,
+    frame_size: u32,
+    cap: Option<u32>,
+) -> (M, u32) {
+    let banks = [Class::Int, Class::Vector, Class::Mask].map(|class| {
+        let mut usable = machine.registers(class);
+        while usable.count_ones() > cap.unwrap_or(32).max(FEWEST[class as usize]) {
+            usable &= usable - 1;
+        }
+        Bank { usable, ..Bank::default() }
+    });
+    let count = function.regs.len();
+    let mut hints = vec![None; count];
+    for inst in function.insts.iter().rev() {
+        if let Some((label, own)) = inst.target() {
+            for (arg, &param) in inst.args[own..].iter().zip(&function.labels[label.0 as usize]) {
+                hints[arg.index()] = hints[param.index()].or(Some((label, param)));
+            }
+        }
+    }
+    let mut a = Allocator {
+        machine,
+        function,
+        live: Liveness::new(function),
+        position: 0,
+        banks,
+        assigned: vec![None; count],
+        slots: vec![None; count],
+        free_slots: Default::default(),
+        frame_size,
+        hints,
+        states: vec![None; function.labels.len()],
+        cold: Vec::new(),
+        next_label: function.labels.len() as u32,
+    };
+    let mut reachable = true;
+    for (position, inst) in (0..).zip(&function.insts) {
+        a.position = position;
+        reachable = match inst.op {
+            Op::Label(label) => a.arrive(label),
+            _ => reachable && a.step(inst),
+        };
+        a.retire(inst);
+    }
+    for (label, cold) in std::mem::take(&mut a.cold) {
+        a.machine.bind(label, false);
+        match cold {
+            Cold::Edge(moves, target) => {
+                a.shuffle(moves);
+                a.machine.jump(None, target);
+            }
+            Cold::Exit(code, report) => a.machine.exit(code, report),
+        }
+    }
+    (a.machine, a.frame_size.next_multiple_of(64))
+}
+
+fn ones(mut bits: u32) -> impl Iterator<Item = u8> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as u8);
+        bits &= bits.wrapping_sub(1);
+        lowest
+    })
+}
+
+impl<M: Machine> Allocator<'_, M> {
+    /// Emits an instruction, and says whether the next one follows it.
+    fn step(&mut self, inst: &Inst) -> bool {
+        match inst.op {
+            Op::Copy => _ = self.tie(inst.dst.expect("a copy has a result"), inst.args[0]),
+            Op::Jump(label) => {
+                let moves = self.edge(label, &inst.args);
+                self.shuffle(moves);
+                if self.live.position(label) != self.position + 1 {
+                    self.machine.jump(None, label);
+                }
+                return false;
+            }
+            Op::Branch(test, label) => {
+                let flags = M::test(self, test, &inst.args);
+                let moves = self.edge(label, &inst.args[test.arity()..]);
+                if moves.is_empty() {
+                    self.machine.jump(Some(flags), label);
+                } else if self.live.position(label) > self.position {
+                    self.detour(flags, Cold::Edge(moves, label));
+                } else {
+                    let out = self.new_label();
+                    self.machine.jump(Some(!flags), out);
+                    self.shuffle(moves);
+                    self.machine.jump(None, label);
+                    self.machine.bind(out, false);
+                }
+            }
+            Op::ExitIf(test, code) => {
+                let flags = M::test(self, test, &inst.args);
+                let report = matches!(test, Test::Compare(..)).then(|| self.place(inst.args[0]));
+                self.detour(flags, Cold::Exit(code, report));
+            }
+            Op::Yield(code) => {
+                self.residents().into_iter().for_each(|reg| self.evict(reg));
+                self.machine.suspend(code);
+            }
+            _ => M::select(self, inst),
+        }
+        true
+    }
+
+    fn new_label(&mut self) -> Label {
+        self.next_label += 1;
+        Label(self.next_label - 1)
+    }
+
+    fn detour(&mut self, flags: M::Flags, cold: Cold) {
+        let label = self.new_label();
+        self.machine.jump(Some(flags), label);
+        self.cold.push((label, cold));
+    }
+
+    /// Frees what the instruction used last.
+    fn retire(&mut self, inst: &Inst) {
+        for &reg in inst
+            .args
+            .iter()
+            .chain(&inst.dst)
+            .filter(|&&reg| self.live.last[reg.index()] == self.position)
+            .collect::<SmallVec<[_; 6]>>()
+        {
+            self.release(reg);
+            let class = self.class(reg) as usize;
+            // The next trip of a loop comes back to its parameters' slots.
+            let born = &self.function.insts[self.live.first[reg.index()] as usize];
+            let carried =
+                matches!(born.op, Op::Label(label) if self.live.loop_end(label).is_some());
+            self.free_slots[class].extend(self.slots[reg.index()].take_if(|_| !carried));
+        }
+        self.banks.iter_mut().for_each(|bank| bank.locked = 0);
+    }
+
+    pub(super) fn class(&self, reg: Reg) -> Class {
+        self.function.class(reg)
+    }
+
+    fn bank(&mut self, reg: Reg) -> &mut Bank {
+        &mut self.banks[self.function.class(reg) as usize]
+    }
+
+    /// The values in registers.
+    fn residents(&self) -> Vec<Reg> {
+        self.banks
+            .iter()
+            .flat_map(|bank| ones(bank.taken).filter_map(|r| bank.holds[usize::from(r)]))
+            .collect()
+    }
+
+    /// Whether the current instruction is the last to need `reg`.
+    pub(super) fn dies(&self, reg: Reg) -> bool {
+        self.live.last[reg.index()] <= self.position
+    }
+
+    pub(super) fn in_register(&self, reg: Reg) -> bool {
+        self.assigned[reg.index()].is_some()
+    }
+
+    /// The value of an integer constant.
+    pub(super) fn immediate(&self, reg: Reg) -> Option<i64> {
+        if let Some(Place::Immediate(value)) = self.function.regs[reg.index()].home {
+            Some(value)
+        } else {
+            None
+        }
+    }
+
+    /// Whether the value is the frame's address, which has a register of its own.
+    pub(super) fn is_frame(&self, reg: Reg) -> bool {
+        self.function.regs[reg.index()].home == Some(Place::FrameAddress)
+    }
+
+    fn is_dirty(&self, reg: Reg) -> bool {
+        self.assigned[reg.index()]
+            .is_some_and(|r| self.banks[self.class(reg) as usize].dirty >> r & 1 != 0)
+    }
+
+    /// A slot that no value has had.
+    fn new_slot(&mut self, class: Class) -> u32 {
+        let size = self.machine.slot_size(class);
+        self.frame_size = self.frame_size.next_multiple_of(size) + size;
+        self.frame_size - size
+    }
+
+    /// Where a value is when it is not in a register.
+    fn home(&mut self, reg: Reg) -> Place {
+        self.function.regs[reg.index()].home.unwrap_or_else(|| {
+            let class = self.class(reg);
+            let slot = self.slots[reg.index()].or_else(|| self.free_slots[class as usize].pop());
+            let slot = slot.unwrap_or_else(|| self.new_slot(class));
+            Place::Frame(*self.slots[reg.index()].insert(slot))
+        })
+    }
+
+    fn place(&mut self, reg: Reg) -> Place {
+        self.assigned[reg.index()].map_or_else(|| self.home(reg), Place::Register)
+    }
+
+    fn assign(&mut self, reg: Reg, register: u8, dirty: bool) {
+        self.assigned[reg.index()] = Some(register);
+        let bank = self.bank(reg);
+        bank.holds[usize::from(register)] = Some(reg);
+        bank.taken |= 1 << register;
+        bank.locked |= 1 << register;
+        bank.dirty = bank.dirty & !(1 << register) | u32::from(dirty) << register;
+    }
+
+    fn release(&mut self, reg: Reg) {
+        if let Some(register) = self.assigned[reg.index()].take() {
+            self.bank(reg).taken &= !(1 << register);
+        }
+    }
+
+    fn evict(&mut self, reg: Reg) {
+        if self.is_dirty(reg) && self.live.last[reg.index()] >= self.position {
+            let (from, to) = (self.place(reg), self.home(reg));
+            self.machine.copy(self.class(reg), to, from);
+        }
+        self.release(reg);
+    }
+
+    /// A register that the current instruction does not use, emptied if need be. It is the
+    /// instruction's to overwrite.
+    pub(super) fn temporary(&mut self, class: Class) -> u8 {
+        let bank = self.banks[class as usize];
+        let register = ones(bank.usable & !bank.taken & !bank.locked).next().unwrap_or_else(|| {
+            let held = ones(bank.taken & !bank.locked)
+                .filter_map(|r| Some((r, bank.holds[usize::from(r)]?)));
+            // A value that is in memory too is cheap to drop: it can be an operand from there.
+            let farthest =
+                held.max_by_key(|&(_, reg)| match self.live.last[reg.index()] < self.position {
+                    true => u32::MAX,
+                    false => {
+                        self.live.distance(reg, self.position)
+                            * if self.is_dirty(reg) { 1 } else { 4 }
+                    }
+                });
+            let (register, reg) = farthest.expect("no instruction needs all the registers");
+            self.evict(reg);
+            register
+        });
+        self.banks[class as usize].locked |= 1 << register;
+        register
+    }
+
+    /// The register that `reg` would best have.
+    fn hint(&self, reg: Reg) -> Option<u8> {
+        let (label, param) = self.hints[reg.index()]?;
+        self.states[label.0 as usize].as_ref()?.register(param)
+    }
+
+    /// Puts an operand in a register.
+    pub(super) fn read(&mut self, reg: Reg) -> u8 {
+        let register = self.assigned[reg.index()].unwrap_or_else(|| {
+            let (class, from) = (self.class(reg), self.home(reg));
+            let register = self.temporary(class);
+            self.machine.copy(class, Place::Register(register), from);
+            self.assign(reg, register, false);
+            register
+        });
+        self.bank(reg).locked |= 1 << register;
+        register
+    }
+
+    /// Says where an operand is that may stay in memory. It is loaded if it is about to be used
+    /// again, and there is room to spare.
+    pub(super) fn source(&mut self, reg: Reg) -> Place {
+        let bank = self.banks[self.class(reg) as usize];
+        let worth_loading = (bank.usable & !bank.taken).count_ones() > 2
+            && self.live.distance(reg, self.position) <= 2;
+        if self.in_register(reg) || (worth_loading && self.immediate(reg).is_none()) {
+            Place::Register(self.read(reg))
+        } else {
+            self.home(reg)
+        }
+    }
+
+    /// A register for the result, which may be that of an operand that dies. Ask for it last.
+    pub(super) fn write(&mut self, dst: Reg) -> u8 {
+        let args = &self.function.insts[self.position as usize].args;
+        let dying = args
+            .iter()
+            .filter(|&&arg| arg != dst && self.dies(arg) && self.class(arg) == self.class(dst));
+        for &arg in dying.collect::<SmallVec<[_; 4]>>() {
+            if let Some(register) = self.assigned[arg.index()] {
+                self.release(arg);
+                self.bank(arg).locked &= !(1 << register);
+            }
+        }
+        self.write_apart(dst)
+    }
+
+    /// A register for the result that holds no operand, so that it can be written early.
+    pub(super) fn write_apart(&mut self, dst: Reg) -> u8 {
+        let bank = *self.bank(dst);
+        let free = |register: &u8| (bank.taken | bank.locked) >> register & 1 == 0;
+        let register = self.assigned[dst.index()].or(self.hint(dst).filter(free));
+        let register = register.unwrap_or_else(|| self.temporary(self.class(dst)));
+        self.assign(dst, register, true);
+        register
+    }
+
+    /// A register for the result that starts with the value of `source`. Ask for it last.
+    pub(super) fn tie(&mut self, dst: Reg, source: Reg) -> u8 {
+        if dst == source || (self.dies(source) && self.in_register(source)) {
+            let register = self.read(source);
+            self.release(source);
+            self.release(dst);
+            self.assign(dst, register, true);
+            return register;
+        }
+        if self.in_register(source) {
+            self.read(source);
+        }
+        let (from, register) = (self.place(source), self.write_apart(dst));
+        self.machine.copy(self.class(dst), Place::Register(register), from);
+        register
+    }
+}

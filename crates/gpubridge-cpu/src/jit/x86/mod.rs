@@ -1,0 +1,234 @@
+//! x86-64, with AVX2 or AVX-512.
+//!
+//! | Registers | Use |
+//! |---|---|
+//! | `rbp` | the frame |
+//! | `r15` | the context |
+//! | `rax`, `rdx`, the last vector, `k7` | scratch, within one instruction of the low-level IR |
+//! | the rest, less `rsp` and `k0` | allocated |
+//!
+//! The code is preceded by its constants, and starts with the entry and the exit that all calls share.
+
+mod encode;
+mod memory;
+mod scalar;
+mod vector;
+
+use std::fmt::Write;
+use std::mem::offset_of;
+
+use gpubridge_ir::{Kernel, Site};
+use iced_x86::{Code::*, Decoder, Formatter, IntelFormatter, Register};
+
+use self::encode::{Assembler, CONTEXT, FRAME, Flags, Operand, RAX, dword, qword};
+use super::abi::{Context, Frame};
+use super::gang::Features;
+use super::lir::{Class, Function, Inst, Label, Op, Place, Reg, Test};
+use super::regalloc::{self, Allocator, Machine};
+use crate::program::{Isa, Target};
+
+type Selector<'a, 'f> = &'a mut Allocator<'f, Assembler>;
+
+/// The registers that the System V convention has a function keep.
+const SAVED: [Register; 6] =
+    [Register::RBX, Register::RBP, Register::R12, Register::R13, Register::R14, Register::R15];
+
+pub(super) fn features(isa: Isa) -> Features {
+    let is_512 = isa == Isa::Avx512;
+    Features { width: if is_512 { 16 } else { 8 }, mask_registers: is_512, full_64: is_512 }
+}
+
+/// Machine code that can run at any address that is a multiple of 64.
+#[derive(Debug)]
+pub(super) struct Image {
+    pub(super) bytes: Vec<u8>,
+    /// The offset of the function.
+    pub(super) entry: usize,
+    /// The offset at which a new frame resumes.
+    pub(super) start: usize,
+    pub(super) frame_size: usize,
+    /// The offsets at which the code of source lines begins.
+    pub(super) lines: Vec<(usize, Site)>,
+}
+
+pub(super) fn assemble(function: &Function, frame_size: u32, target: Target) -> Image {
+    let mut asm = Assembler::new(target.isa == Isa::Avx512, &function.pool);
+    let entry = asm.offset();
+    SAVED.into_iter().for_each(|register| asm.op(Push_r64, [register.into()]));
+    asm.op(Mov_r64_rm64, [CONTEXT.into(), Register::RDI.into()]);
+    asm.op(Mov_r64_rm64, [FRAME.into(), Register::RSI.into()]);
+    asm.op(Jmp_rm64, [resume_field()]);
+    asm.epilogue = asm.offset();
+    asm.op(VEX_Vzeroupper, []);
+    SAVED.into_iter().rev().for_each(|register| asm.op(Pop_r64, [register.into()]));
+    asm.op(Retnq, []);
+    let start = asm.offset();
+    let (mut asm, frame_size) = regalloc::emit(asm, function, frame_size, target.registers);
+    Image {
+        lines: std::mem::take(&mut asm.lines),
+        bytes: asm.finish(),
+        entry,
+        start,
+        frame_size: frame_size as usize,
+    }
+}
+
+/// Disassembles `code`, which starts at `entry`, with the source lines if there are any.
+pub(super) fn listing(
+    code: &[u8],
+    entry: usize,
+    lines: &[(usize, Site)],
+    kernel: &Kernel,
+) -> String {
+    let mut formatter = IntelFormatter::new();
+    let options = formatter.options_mut();
+    options.set_space_after_operand_separator(true);
+    options.set_hex_prefix("0x");
+    options.set_hex_suffix("");
+    options.set_uppercase_hex(false);
+    options.set_branch_leading_zeros(false);
+    options.set_show_branch_size(false);
+    let mut lines = lines.iter().filter(|(_, site)| kernel.site(*site).line > 0).peekable();
+    let mut text = String::new();
+    for inst in Decoder::with_ip(64, &code[entry..], entry as u64, 0) {
+        while let Some((_, site)) = lines.next_if(|(offset, _)| *offset as u64 <= inst.ip()) {
+            _ = writeln!(text, "; {}", kernel.site(*site).to_string().escape_debug());
+        }
+        _ = write!(text, "{:6x}  ", inst.ip());
+        formatter.format(&inst, &mut text);
+        text.push('\n');
+    }
+    text
+}
+
+fn resume_field() -> Operand {
+    Operand::at(FRAME, offset_of!(Frame, resume) as i32)
+}
+
+impl Machine for Assembler {
+    type Flags = Flags;
+
+    fn registers(&self, class: Class) -> u32 {
+        match class {
+            Class::Int => 0b0111_1111_1100_1010,
+            Class::Vector => (1 << self.scratch()) - 1,
+            Class::Mask => 0b0111_1110,
+        }
+    }
+
+    fn slot_size(&self, class: Class) -> u32 {
+        if class == Class::Vector { self.vector_size() as u32 } else { 8 }
+    }
+
+    fn copy(&mut self, class: Class, to: Place, from: Place) {
+        let is_register = |place| matches!(place, Place::Register(_));
+        let (target, source) = (self.operand(class, to), self.operand(class, from));
+        match (class, from) {
+            _ if !is_register(to) && !is_register(from) => {
+                let via = Place::Register([RAX, self.scratch(), encode::MASK][class as usize]);
+                self.copy(class, via, from);
+                self.copy(class, to, via);
+            }
+            (Class::Int, Place::Immediate(value)) => self.load_immediate(to, value),
+            (Class::Int, _) if is_register(to) => self.op(Mov_r64_rm64, [target, source]),
+            (Class::Int, _) => self.op(Mov_rm64_r64, [target, source]),
+            (Class::Vector, _) => self.move_vector(target, source),
+            (Class::Mask, Place::Immediate(0)) => self.op(VEX_Kxorw_kr_kr_kr, [target; 3]),
+            (Class::Mask, Place::Immediate(_)) => {
+                self.op(VEX_Kxnorw_kr_kr_kr, [target, Register::K0.into(), Register::K0.into()])
+            }
+            (Class::Mask, _) if is_register(to) => self.op(VEX_Kmovw_kr_km16, [target, source]),
+            (Class::Mask, _) => self.op(VEX_Kmovw_m16_kr, [target, source]),
+        }
+    }
+
+    fn bind(&mut self, label: Label, heads_loop: bool) {
+        if heads_loop {
+            self.align(32);
+        }
+        self.place(label);
+    }
+
+    fn jump(&mut self, when: Option<Flags>, label: Label) {
+        self.branch(when, label);
+    }
+
+    fn exit(&mut self, code: u32, report: Option<Place>) {
+        if let Some(report) = report {
+            self.copy(Class::Int, Place::Context(offset_of!(Context, reported) as u32), report);
+        }
+        self.op(Mov_r32_imm32, [dword(RAX), Operand::Immediate(code.into())]);
+        self.jump_to_epilogue();
+    }
+
+    fn suspend(&mut self, code: u32) {
+        /// The bytes of the `lea`, the two `mov`s and the `jmp`.
+        const LENGTH: usize = 7 + 4 + 5 + 5;
+        let after = self.offset() + LENGTH;
+        self.op(Lea_r64_m, [qword(RAX), Operand::at(Register::RIP, after as i32)]);
+        self.op(Mov_rm64_r64, [resume_field(), qword(RAX)]);
+        self.exit(code, None);
+        assert_eq!(self.offset(), after);
+    }
+
+    fn select(a: &mut Allocator<'_, Self>, inst: &Inst) {
+        let is_int = |reg: &Reg| a.class(*reg) == Class::Int;
+        match (inst.op, inst.dst) {
+            (Op::Line(site), _) => a.machine.lines.push((a.machine.offset(), site)),
+            (
+                Op::Load(at)
+                | Op::LoadSplat(at)
+                | Op::Gather { at, .. }
+                | Op::Store(at)
+                | Op::Stream(at)
+                | Op::AtomicAdd(at)
+                | Op::CompareSwap(at),
+                _,
+            ) => {
+                memory::select(a, inst, at);
+            }
+            (op, Some(dst)) if is_int(&dst) && is_int(&inst.args[0]) => {
+                scalar::select(a, op, dst, &inst.args)
+            }
+            (op, Some(dst)) => vector::select(a, op, dst, &inst.args),
+            (op, None) => unreachable!("{op:?} is the allocator's"),
+        }
+    }
+
+    fn test(a: &mut Allocator<'_, Self>, test: Test, args: &[Reg]) -> Flags {
+        let (any, wide) = match test {
+            Test::Compare(op, ty) => return scalar::compare(a, op, ty, args[0], args[1]),
+            Test::Lanes { any, wide } => (any, wide),
+        };
+        let mask = a.register(args[0]);
+        let code = match (a.machine.is_512, wide) {
+            (true, true) => VEX_Kortestb_kr_kr,
+            (true, false) => VEX_Kortestw_kr_kr,
+            (false, _) => VEX_Vtestps_ymm_ymmm256,
+        };
+        a.machine.op(code, [mask, mask]);
+        if any { !Flags::EQUAL } else { Flags::EQUAL }
+    }
+}
+
+impl Allocator<'_, Assembler> {
+    /// An operand, in a register of its class's full size.
+    fn register(&mut self, reg: Reg) -> Operand {
+        let register = self.read(reg);
+        self.machine.operand(self.class(reg), Place::Register(register))
+    }
+
+    /// An operand that may be in memory.
+    fn anywhere(&mut self, reg: Reg) -> Operand {
+        match self.source(reg) {
+            Place::Immediate(_) => self.register(reg),
+            place => self.machine.operand(self.class(reg), place),
+        }
+    }
+
+    /// The result, in a register of its class's full size.
+    fn result(&mut self, dst: Reg) -> Operand {
+        let register = self.write(dst);
+        self.machine.operand(self.class(dst), Place::Register(register))
+    }
+}

@@ -1,0 +1,37 @@
+//! Stands for the JIT on processors for which there is none, so that kernels are interpreted.
+
+use std::{io, ops::Range};
+
+use gpubridge_ir::{Fault, Kernel};
+
+use crate::program::{Launch, Target};
+
+#[derive(Debug, Default)]
+pub(crate) struct Scratch;
+
+#[derive(Debug)]
+pub(crate) enum Code {}
+
+impl Code {
+    pub(crate) fn compile(_: &Kernel, target: Target) -> io::Result<Self> {
+        Err(io::Error::other(format!("this build has no JIT for {}", target.isa)))
+    }
+
+    pub(crate) fn listing(&self, _: &Kernel) -> String {
+        match *self {}
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        match *self {}
+    }
+
+    pub(crate) unsafe fn run(
+        &self,
+        _: &Kernel,
+        _: &Launch<'_>,
+        _: Range<u64>,
+        _: &mut Scratch,
+    ) -> Result<(), Fault> {
+        match *self {}
+    }
+}
