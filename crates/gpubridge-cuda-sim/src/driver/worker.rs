@@ -105,6 +105,8 @@ fn perform(machine: &mut MutexGuard<'_, Machine>, queue: usize) {
         return;
     }
     machine.queues[queue].running = None;
+    // Nothing can go wrong with a job that touched no memory, so the client need not see it end.
+    let harmless = matches!(result, Ok(None)) && machine.seen.get(queue) + 1 == number;
     let result = result.and_then(|touched| match touched {
         Some(footprint) => machine.check_races(Trace { queue, number, name, footprint }, &after),
         None => Ok(()),
@@ -116,9 +118,10 @@ fn perform(machine: &mut MutexGuard<'_, Machine>, queue: usize) {
         machine.record(message);
     }
     machine.done.raise(queue, number);
-    if machine.healthy(context).is_err() {
+    if harmless || machine.healthy(context).is_err() {
         machine.seen.raise(queue, number);
-    } else if involves_host {
+    }
+    if involves_host {
         machine.pass_on_knowledge(queue, number);
     }
     CHANGED.notify_all();
