@@ -75,9 +75,6 @@ impl Fixture {
 }
 
 /// Downloads, and waits.
-pub(crate) fn read<'a, T: Element>(
-    stream: &Stream,
-    from: impl Into<Slice<'a, T>>,
-) -> Result<Vec<T>> {
+pub fn read<'a, T: Element>(stream: &Stream, from: impl Into<Slice<'a, T>>) -> Result<Vec<T>> {
     stream.download(from).wait()
 }

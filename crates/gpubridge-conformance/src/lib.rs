@@ -21,9 +21,11 @@
 #![forbid(unsafe_code)]
 
 mod fixture;
+pub mod kit;
 pub mod random;
 mod suite;
 mod target;
 
 pub use fixture::Fixture;
+pub use suite::Tests;
 pub use target::{Target, main};

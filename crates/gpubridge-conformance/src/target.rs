@@ -7,7 +7,7 @@ use gpubridge_core::{CompileOptions, Config, Device, Error, Provider, Result, Ru
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
 use crate::Fixture;
-use crate::suite::{self, Kind, Test};
+use crate::suite::{self, Kind, Test, Tests};
 
 /// A device, and how to run the suite on it.
 ///
@@ -81,6 +81,14 @@ impl Target {
     ) -> Self {
         self.tests.push(Test::new(name.into(), Kind::Kernel, test));
         self
+    }
+
+    /// Adds a module of such tests.
+    #[must_use]
+    pub fn tests(self, module: &str, tests: Tests) -> Self {
+        tests
+            .iter()
+            .fold(self, |target, &(name, test)| target.test(&format!("{module}::{name}"), test))
     }
 
     /// Opens the device in a runtime of its own.

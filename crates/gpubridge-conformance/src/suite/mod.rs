@@ -1,20 +1,28 @@
 //! The tests. Each module ends with the list of its own.
 
-/// Lists functions by their names.
+/// Lists functions by their names, as [`Tests`].
+#[macro_export]
 macro_rules! tests {
     ($($test:ident),* $(,)?) => { &[$((stringify!($test), $test)),*] };
 }
 
+mod cache;
+mod errors;
+mod events;
+mod expressions;
+mod launches;
+mod memory;
 mod random;
 mod semantics;
 mod sizes;
+mod streams;
 
 use gpubridge_core::Result;
 
 use crate::Fixture;
 
 /// A module's tests.
-type Tests = &'static [(&'static str, fn(&Fixture) -> Result<()>)];
+pub type Tests = &'static [(&'static str, fn(&Fixture) -> Result<()>)];
 
 type Body = dyn Fn(&Fixture) -> Result<()> + Send + Sync;
 
@@ -48,6 +56,13 @@ impl Test {
 const MODULES: &[(&str, Kind, Tests)] = &[
     ("semantics", Kind::Kernel, semantics::TESTS),
     ("sizes", Kind::Kernel, sizes::TESTS),
+    ("cache", Kind::Runtime, cache::TESTS),
+    ("errors", Kind::Runtime, errors::TESTS),
+    ("events", Kind::Runtime, events::TESTS),
+    ("expressions", Kind::Kernel, expressions::TESTS),
+    ("launches", Kind::Runtime, launches::TESTS),
+    ("memory", Kind::Runtime, memory::TESTS),
+    ("streams", Kind::Runtime, streams::TESTS),
     ("huge", Kind::Huge, sizes::HUGE),
 ];
 

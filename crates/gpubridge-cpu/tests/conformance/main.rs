@@ -1,6 +1,7 @@
 //! The conformance suite, on each code path and on the checking device.
 
 mod planted;
+mod runtime;
 
 use gpubridge_conformance::Target;
 use gpubridge_core::CompileOptions;
@@ -11,11 +12,12 @@ fn main() {
     let mut targets = vec![planted::add_to(checked)];
     for &isa in Isa::ALL {
         let target = |name: &str| Target::new(name, "cpu", move || CpuProvider::new().isa(isa));
+        let whole = target(isa.name()).tests("runtime", runtime::TESTS);
         if isa == Isa::Interpreter {
-            targets.push(target(isa.name()).scale(0.25));
+            targets.push(whole.scale(0.25));
         } else {
             let cramped = CompileOptions::default().max_registers(1);
-            targets.push(target(isa.name()));
+            targets.push(whole);
             targets.push(
                 target(&format!("{isa}_few_registers")).options(cramped).kernels_only().scale(0.5),
             );

@@ -1,0 +1,161 @@
+//! Errors follow the data.
+
+use std::thread;
+
+use gpubridge_core::ir::{Builder, Comparison};
+use gpubridge_core::{CancelToken, CompileOptions, Config, Error, Result, Type, block_on};
+
+use super::Tests;
+use crate::Fixture;
+use crate::kit::*;
+
+fn a_fault_names_its_cause(t: &Fixture) -> Result<()> {
+    let s = &t.stream()?;
+    let (x, mut y) = (s.zeros(100)?, s.zeros(100)?);
+    let message = refusal(s.launch(90, shift(1, x.slice(10..)?, &mut y))?.wait());
+    assert!(
+        message
+            .starts_with("kernel `shift` indexed `x` at 90, but its length is 90 (at shift.rs:7"),
+        "{message}"
+    );
+
+    let mut b = Builder::new("picky");
+    let n = b.scalar("n", Type::U32);
+    let small = b.compare_with(Comparison::Lt, n, 5);
+    b.assert(small, "n < 5");
+    let picky = s.compile(&b.finish()?)?;
+    let run = |n: u32| s.launch(1, picky.call().arg(n))?.wait();
+    assert_eq!(
+        (refusal(run(5)), run(4)),
+        ("kernel `picky` failed an assertion: n < 5".into(), Ok(()))
+    );
+    Ok(())
+}
+
+fn a_failure_reaches_what_is_computed_from_it(t: &Fixture) -> Result<()> {
+    let [s, other] = &two_streams(t)?;
+    let (x, mut y, mut z) = (s.full(9, 1)?, s.zeros(9)?, s.zeros(9)?);
+    s.launch(9, shift(1, &x, &mut y))?;
+    other.copy(&mut z, &other.eval(y.expr() + 1)?)?;
+    let unrelated = s.eval(x.expr() + 1)?;
+    assert!(
+        is_out_of_bounds(other.download(&z).wait()) && is_out_of_bounds(s.read_with(&y, |_| ()))
+    );
+    assert_eq!(read(s, &unrelated)?, [2; 9]);
+    assert_eq!((s.synchronize(), other.synchronize()), (Ok(()), Ok(())));
+    Ok(())
+}
+
+fn a_failure_lasts_until_it_is_overwritten(t: &Fixture) -> Result<()> {
+    let s = &t.stream()?;
+    let (x, mut y) = (s.full(6, 1)?, s.zeros(8)?);
+    s.launch(6, shift(1, &x, y.slice_mut(1..7)?))?;
+    let sound = |y: &gpubridge_core::Buffer<u32>| {
+        String::from_iter(
+            (0..8).map(|i| s.download(y.slice(i..=i).unwrap()).wait().map_or('x', |_| '.')),
+        )
+    };
+    assert_eq!(sound(&y), ".xxxxxx.");
+    s.fill(y.slice_mut(3..4)?, 0)?;
+    s.write(y.slice_mut(..2)?, &[0, 0])?;
+    assert_eq!(sound(&y), "..x.xxx.");
+    // Too few threads to have replaced it all.
+    s.launch(2, shift(0, &x, y.slice_mut(4..7)?))?.wait()?;
+    assert_eq!(sound(&y), "..x.xxx.");
+    s.launch(3, shift(0, &x, y.slice_mut(4..7)?))?;
+    assert_eq!(sound(&y), "..x.....");
+    let updated = y.expr() + 1;
+    s.eval_into(&mut y, updated)?;
+    assert_eq!(sound(&y), "xxxxxxxx");
+    Ok(())
+}
+
+fn only_the_thread_at_fault_sees_an_error(t: &Fixture) -> Result<()> {
+    let s = &t.stream()?;
+    let work = |me: u32| {
+        for _ in 0..10 {
+            let (x, mut y) = (s.full(70, me).unwrap(), s.alloc(70).unwrap());
+            s.launch(70, shift((me == 5).into(), &x, &mut y)).unwrap();
+            match s.download(&y).wait() {
+                result if me == 5 => assert!(is_out_of_bounds(result)),
+                result => assert_eq!(result, Ok(vec![me; 70])),
+            }
+        }
+    };
+    thread::scope(|scope| (0..16).for_each(|me| _ = scope.spawn(move || work(me))));
+    Ok(())
+}
+
+fn synchronize_reports_what_nobody_saw(t: &Fixture) -> Result<()> {
+    let s = &t.stream()?;
+    let (x, mut y) = (s.zeros(1)?, s.zeros(1)?);
+    let launches = [1, 2, 3].map(|by| s.launch(1, shift(by, &x, &mut y)).unwrap());
+    launches[1].wait().unwrap_err();
+    assert!(matches!(s.synchronize(), Err(Error::OutOfBounds { index: 1, .. })));
+    assert!(matches!(block_on(s.synchronize_async()), Err(Error::OutOfBounds { index: 3, .. })));
+    assert_eq!(s.synchronize(), Ok(()));
+    Ok(())
+}
+
+fn a_refused_compile_is_an_error(t: &Fixture) -> Result<()> {
+    let s = &t.stream()?;
+    let x = s.full(3, 1.0f32)?;
+    let small = s.with_options(CompileOptions::default().max_size(10));
+    let result = small.eval(x.expr().sin()).and_then(|y| s.download(&y).wait());
+    assert!(matches!(result, Err(Error::Limit { allowed: 10, .. })), "{result:?}");
+    assert_eq!(read(s, &small.eval(-x.expr())?)?, [-1.0; 3]);
+    Ok(())
+}
+
+fn a_panicking_callback_is_an_error(t: &Fixture) -> Result<()> {
+    let s = &t.stream()?;
+    let callback = s.callback(|| std::panic::resume_unwind(Box::new("on purpose")))?;
+    assert_eq!(refusal(callback.wait()), "a host callback panicked: on purpose");
+    s.callback(|| ())?.wait()?;
+    Ok(())
+}
+
+fn cancelling_ends_waits_and_fails_outputs(t: &Fixture) -> Result<()> {
+    let (s, token) = (&t.stream()?, CancelToken::new());
+    let (cancellable, x) = (s.with_cancel(&token), s.full(4, 1)?);
+    let signal = hold(s);
+    let (y, z) = (cancellable.eval(x.expr() + 1)?, s.eval(x.expr() + 2)?);
+    let (blocking, future) = (cancellable.download(&x), cancellable.download(&x));
+    let _never = hold(&cancellable);
+    cancellable.callback(|| panic!("a cancelled callback ran"))?;
+    thread::scope(|scope| {
+        scope.spawn(|| assert_eq!(blocking.wait(), Err(Error::Cancelled)));
+        scope.spawn(|| assert_eq!(block_on(future), Err(Error::Cancelled)));
+        thread::sleep(MOMENT);
+        token.cancel();
+    });
+    assert_eq!(cancellable.upload(&[1]).unwrap_err(), Error::Cancelled);
+    signal.signal();
+    assert_eq!(s.synchronize(), Ok(()));
+    assert_eq!((s.download(&y).wait(), read(s, &z)?), (Err(Error::Cancelled), vec![3; 4]));
+    Ok(())
+}
+
+fn cancelling_frees_a_producer_at_the_cap(t: &Fixture) -> Result<()> {
+    let (s, token) =
+        (t.fresh(Config::default().max_pending(1))?.default_stream(), CancelToken::new());
+    let _signal = hold(&s);
+    let cancellable = s.with_cancel(&token);
+    let producer = thread::spawn(move || cancellable.zeros::<u8>(1).unwrap_err());
+    thread::sleep(MOMENT);
+    token.cancel();
+    assert_eq!(producer.join().unwrap(), Error::Cancelled);
+    Ok(())
+}
+
+pub(super) const TESTS: Tests = tests![
+    a_fault_names_its_cause,
+    a_failure_reaches_what_is_computed_from_it,
+    a_failure_lasts_until_it_is_overwritten,
+    only_the_thread_at_fault_sees_an_error,
+    synchronize_reports_what_nobody_saw,
+    a_refused_compile_is_an_error,
+    a_panicking_callback_is_an_error,
+    cancelling_ends_waits_and_fails_outputs,
+    cancelling_frees_a_producer_at_the_cap
+];
