@@ -16,6 +16,8 @@ use crate::status::{self, ILLEGAL_INSTRUCTION};
 
 /// Backward branches that a warp takes before it lets others run.
 const TIME_SLICE: u32 = 1 << 12;
+/// What an atomic or volatile read counts as, since it may be waiting for another thread.
+const POLL_COST: u32 = TIME_SLICE / 8;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
@@ -119,6 +121,11 @@ impl<'a> Warp<'a> {
                 continue;
             }
             let first = active.trailing_zeros() as usize;
+            if let Op::Load { access, .. } | Op::Atomic { access, .. } = &instruction.op
+                && access.touch.is_shared()
+            {
+                *fuel = fuel.saturating_sub(POLL_COST).max(1);
+            }
             match instruction.op {
                 Op::Compute { dst, src, ref run } => {
                     let defined =

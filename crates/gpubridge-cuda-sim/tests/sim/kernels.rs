@@ -126,8 +126,8 @@ fn atomics() {
 fn lanes_make_progress_independently() {
     let _sim = Sim::new("");
     let count = upload(&[0u32]);
-    ok(Launch::new(KERNELS, "spin_lock", 2, 40).run(&[upload(&[0u32]), count]));
-    assert_eq!(download::<u32>(count, 1), [80]);
+    ok(Launch::new(KERNELS, "spin_lock", 2, 500).run(&[upload(&[0u32]), count]));
+    assert_eq!(download::<u32>(count, 1), [1000]);
 }
 
 #[test]
