@@ -27,8 +27,13 @@ pub unsafe trait Provider: Any + Send + Sync {
     /// The version of the back end itself.
     fn version(&self) -> &str;
 
+    /// What it looks for on the machine, such as a library, if it needs anything.
+    fn looks_for(&self) -> Option<String> {
+        None
+    }
+
     /// Succeeds if it has a device to offer. If not, the error is an
-    /// [`Error::Unavailable`](crate::Error::Unavailable) that says what is missing.
+    /// [`Error::Unavailable`](crate::Error::Unavailable) that says what is missing, and what to install.
     fn availability(&self) -> Result<()>;
 
     /// [`availability`](Self::availability), without blocking while a driver loads.

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use anyhow::{Context, Result};
 use gpubridge::ir::text::{Binding, Formula, dtype};
-use gpubridge::ir::{Passes, Type};
+use gpubridge::ir::{Kernel, Passes, Type};
 
 use crate::bindings::{self, Value};
 
@@ -29,6 +29,8 @@ enum Target {
     Ir,
     /// The machine code that the CPU device runs
     Asm,
+    /// The OpenCL C that a driver is given. No driver is needed
+    Opencl,
 }
 
 pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
@@ -40,8 +42,15 @@ pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
     let code = match args.target {
         Target::Ir => kernel.optimize(&Passes::default()).to_string(),
         Target::Asm => gpubridge::device("cpu")?.compile(&kernel)?.listing(),
+        Target::Opencl => source("opencl", &kernel)?,
     };
     Ok(writeln!(out, "{}", code.trim_end())?)
+}
+
+/// What the back end with this id generates for any of its devices.
+fn source(provider: &str, kernel: &Kernel) -> Result<String> {
+    let (context, options) = Default::default();
+    Ok(gpubridge::runtime().generate(provider, kernel, &context, &options)?.text)
 }
 
 fn binding(text: &OsStr) -> Result<Binding> {

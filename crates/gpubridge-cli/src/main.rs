@@ -5,6 +5,7 @@
 mod array;
 mod bindings;
 mod devices;
+mod doctor;
 mod emit;
 mod job;
 mod npy;
@@ -29,6 +30,8 @@ enum Command {
     Emit(emit::Args),
     /// Lists the devices
     Devices(devices::Args),
+    /// Checks each back end and device, and says what to install
+    Doctor,
 }
 
 fn main() -> ExitCode {
@@ -42,6 +45,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args, out),
         Command::Emit(args) => emit::run(args, out),
         Command::Devices(args) => devices::run(args, out),
+        Command::Doctor => doctor::run(out),
     };
     match result.and_then(|()| Ok(out.flush()?)) {
         Err(error) if !reader_left(&error) => {

@@ -120,13 +120,23 @@ impl Runtime {
         Err(Error::UnknownDevice { name: name.into(), known })
     }
 
-    /// The device that the configuration or `GPUBRIDGE_DEVICE` names, else the best healthy one.
+    /// The device that the configuration or `GPUBRIDGE_DEVICE` names, else the best healthy one
+    /// whose `f32` arithmetic gives the same bits as every other's.
     pub fn default_device(&self) -> Result<Device> {
-        self.select(Capabilities::default()).map(|selection| selection.device)
+        let exact = Capabilities::ALL.f64(false).atomics64(false);
+        self.named().unwrap_or_else(|| self.select(exact).map(|selection| selection.device))
     }
 
-    /// Like [`default_device`](Self::default_device), for a device that has these capabilities. One
-    /// that was named and lacks them is an error.
+    /// The device that the configuration or `GPUBRIDGE_DEVICE` names, if either does.
+    fn named(&self) -> Option<Result<Device>> {
+        let from_env =
+            || Some(std::env::var_os("GPUBRIDGE_DEVICE")?.to_string_lossy().into_owned());
+        let name = self.config.device.clone().or_else(from_env).filter(|name| !name.is_empty())?;
+        Some(self.device(name.trim()))
+    }
+
+    /// Like [`default_device`](Self::default_device), for a device that has these capabilities,
+    /// whatever else it lacks. One that was named and lacks them is an error.
     pub fn select(&self, required: Capabilities) -> Result<Selection> {
         let capable = |info: &DeviceInfo| match info.capabilities.missing(required).join(", ") {
             missing if missing.is_empty() => Ok(()),
@@ -134,10 +144,7 @@ impl Runtime {
                 Err(Error::Unsupported { device: info.id.as_str().into(), feature: missing.into() })
             }
         };
-        let from_env =
-            || Some(std::env::var_os("GPUBRIDGE_DEVICE")?.to_string_lossy().into_owned());
-        if let Some(name) = self.config.device.clone().or_else(from_env).filter(|n| !n.is_empty()) {
-            let device = self.device(name.trim())?;
+        if let Some(device) = self.named().transpose()? {
             return capable(device.info()).map(|()| Selection { device, skipped: Vec::new() });
         }
 

@@ -14,7 +14,7 @@ use opencl3::platform::{Platform, get_platforms};
 use crate::driver::{self, call};
 
 /// The loader that `opencl3` opens.
-const LOADER: &str = if cfg!(windows) {
+pub(crate) const LOADER: &str = if cfg!(windows) {
     "OpenCL.dll"
 } else if cfg!(target_os = "macos") {
     "OpenCL.framework"

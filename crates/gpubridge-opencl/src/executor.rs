@@ -81,6 +81,8 @@ unsafe fn generated(
     let mut schedule = program.launching.lock();
     if schedule.request != request {
         *schedule = Schedule::new(layout, request, stream.context.device.info.class)?;
+        let variants = schedule.parts.iter().map(|part| layout.variants[part.entry].0);
+        tracing::debug!(kernel = &*program.name, variants = ?Vec::from_iter(variants), "scheduled");
     }
     let reports = |entry: usize| layout.variants[entry].1;
     let status = schedule.parts.iter().any(|part| reports(part.entry));

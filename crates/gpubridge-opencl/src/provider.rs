@@ -10,7 +10,7 @@ use gpubridge_abstractions::{
 use crate::OpenClGenerator;
 use crate::compiler::OpenClCompiler;
 use crate::context::OpenClContext;
-use crate::device::{self, Device};
+use crate::device::{self, Device, LOADER};
 use crate::executor::OpenClExecutor;
 use crate::memory::OpenClAllocator;
 
@@ -59,6 +59,14 @@ unsafe impl Provider for OpenClProvider {
 
     fn version(&self) -> &str {
         env!("CARGO_PKG_VERSION")
+    }
+
+    fn looks_for(&self) -> Option<String> {
+        let first = std::env::var("OPENCL_DYLIB_PATH").map(|path| format!("{path}, or else "));
+        Some(format!(
+            "{}the loader {LOADER}, and a vendor's driver for OpenCL 1.2 or later",
+            first.unwrap_or_default()
+        ))
     }
 
     fn availability(&self) -> Result<()> {

@@ -20,6 +20,8 @@ use std::sync::LazyLock;
 pub use gpubridge_core::*;
 #[cfg(feature = "cpu")]
 pub use gpubridge_cpu as cpu;
+#[cfg(feature = "opencl")]
+pub use gpubridge_opencl as opencl;
 
 /// The kernel language.
 pub mod lang {
@@ -41,6 +43,8 @@ pub fn new_runtime(config: Config) -> Runtime {
     let runtime = Runtime::with_config(config);
     #[cfg(feature = "cpu")]
     let runtime = runtime.with(cpu::CpuProvider::new());
+    #[cfg(feature = "opencl")]
+    let runtime = runtime.with(opencl::OpenClProvider::new());
     runtime
 }
 

@@ -205,6 +205,9 @@ impl Function<'_> {
         if to == Type::Bool {
             return format!("{a} != 0");
         }
+        if to == Type::F32 && from.is_int() && from.size() == 8 {
+            return format!("convert_float({a})");
+        }
         if !(from.is_float() && to.is_int()) {
             return format!("({own}){a}");
         }
