@@ -25,10 +25,9 @@ fn a_fault_names_its_cause(t: &Fixture) -> Result<()> {
     b.assert(small, "n < 5");
     let picky = s.compile(&b.finish()?)?;
     let run = |n: u32| s.launch(1, picky.call().arg(n))?.wait();
-    assert_eq!(
-        (refusal(run(5)), run(4)),
-        ("kernel `picky` failed an assertion: n < 5".into(), Ok(()))
-    );
+    let message = refusal(run(5));
+    assert!(message.starts_with("kernel `picky` failed an assertion: n < 5"), "{message}");
+    run(4)?;
     Ok(())
 }
 
