@@ -149,11 +149,3 @@ impl Backend {
         self.memory.trim()
     }
 }
-
-/// An empty vector with room for `len` elements.
-pub(crate) fn host_vec<T>(len: usize) -> Result<Vec<T>> {
-    let mut vec = Vec::new();
-    let requested = len as u128 * size_of::<T>() as u128;
-    vec.try_reserve_exact(len).map_err(|_| Error::OutOfMemory { requested, available: None })?;
-    Ok(vec)
-}

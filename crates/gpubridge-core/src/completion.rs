@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::backend::host_vec;
 use crate::cancel::cancellable;
 use crate::ir::{Element, Type};
+use crate::memory::host_vec;
 use crate::queue::{Landing, Outcome, Point};
 use crate::{CancelToken, Result};
 

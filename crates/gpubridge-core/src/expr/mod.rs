@@ -59,18 +59,28 @@ enum Operator {
 pub(crate) struct Node {
     operator: Operator,
     ty: Type,
-    operands: SmallVec<[Term; 2]>,
+    operands: [Option<Term>; 3],
+}
+
+impl Node {
+    #[inline]
+    fn release(&mut self, orphans: &mut SmallVec<[Arc<Self>; 8]>) {
+        for operand in &mut self.operands {
+            if let Some(Term::Node(node)) = operand.take() {
+                orphans.push(node);
+            }
+        }
+    }
 }
 
 impl Drop for Node {
     /// Takes the nodes beneath apart one at a time: recursion would overflow the stack on a long sum.
     fn drop(&mut self) {
-        while let Some(term) = self.operands.pop() {
-            if let Term::Node(node) = term
-                && let Some(mut node) = Arc::into_inner(node)
-            {
-                self.operands
-                    .extend(node.operands.drain(..).filter(|t| matches!(t, Term::Node(_))));
+        let mut orphans = SmallVec::new();
+        self.release(&mut orphans);
+        while let Some(node) = orphans.pop() {
+            if let Some(mut node) = Arc::into_inner(node) {
+                node.release(&mut orphans);
             }
         }
     }
@@ -125,7 +135,8 @@ impl<T: Element> Expr<T> {
 
     #[inline]
     fn apply<const N: usize>(operator: Operator, operands: [Term; N]) -> Self {
-        let operands = operands.into_iter().collect();
+        let mut given = operands.into_iter();
+        let operands = [given.next(), given.next(), given.next()];
         Self::new(Term::Node(Arc::new(Node { operator, ty: T::TYPE, operands })))
     }
 }

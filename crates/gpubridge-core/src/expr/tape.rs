@@ -3,6 +3,7 @@
 //! The steps are the cache's key, and all that is needed to build the kernel. Recording them takes
 //! time linear in the number of distinct nodes, and no recursion.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -12,7 +13,7 @@ use super::{Node, Operator, Term};
 use crate::ir::{Axis, Builder, Index, Kernel, Type, Value};
 use crate::kernel::{Compiled, Identity, Recipe};
 use crate::memory::{Mode, View};
-use crate::queue::{Bound, Bounds};
+use crate::queue::{Bound, Bounds, USUAL_ARGS};
 use crate::{Result, Stream};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -26,7 +27,7 @@ enum Action {
     Apply(Operator),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Step {
     action: Action,
     ty: Type,
@@ -34,9 +35,18 @@ struct Step {
     operands: [u32; 3],
 }
 
+impl Hash for Step {
+    /// The derived hash would treat the operands as a string of bytes, which is slower.
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let [a, b, c] = self.operands.map(u64::from);
+        self.action.hash(state);
+        state.write_u64(self.ty as u64 ^ a << 4 ^ b << 24 ^ c << 44);
+    }
+}
+
 /// The steps in the order of evaluation. The last is the result.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Steps(SmallVec<[Step; 8]>);
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Steps(Vec<Step>);
 
 /// The step that each shared node or buffer became. Hashing pays only when there are many.
 #[derive(Default)]
@@ -68,7 +78,6 @@ fn shared(node: &Arc<Node>) -> Option<[usize; 3]> {
     (Arc::strong_count(node) > 1).then(|| [Arc::as_ptr(node).addr(), 0, 0])
 }
 
-#[derive(Default)]
 pub(crate) struct Tape {
     pub(crate) steps: Steps,
     pub(crate) args: Bounds,
@@ -78,7 +87,9 @@ pub(crate) struct Tape {
 impl Tape {
     /// Flattens `root`. A buffer that is exactly `output` is read through that, not passed again.
     pub(crate) fn record(root: &Term, output: Option<&View>) -> Self {
-        let (mut tape, mut seen) = (Self::default(), Seen::default());
+        let (steps, args) =
+            (Steps(Vec::with_capacity(2 * USUAL_ARGS)), Vec::with_capacity(USUAL_ARGS));
+        let (mut tape, mut seen) = (Self { steps, args, reads_output: false }, Seen::default());
         let mut open = SmallVec::<[Open<'_>; 8]>::new();
         let mut next = root;
         loop {
@@ -94,7 +105,9 @@ impl Tape {
                 })),
                 Term::Node(node) => {
                     let known = shared(node).and_then(|identity| seen.get(identity));
-                    open.extend(known.is_none().then_some((node, [0; 3], 0)));
+                    if known.is_none() {
+                        open.push((node, [0; 3], 0));
+                    }
                     known
                 }
             };
@@ -105,7 +118,7 @@ impl Tape {
                     *count += 1;
                 }
                 let node = *node;
-                if let Some(operand) = node.operands.get(*count) {
+                if let Some(Some(operand)) = node.operands.get(*count) {
                     break operand;
                 }
                 let step = tape.push(Action::Apply(node.operator), node.ty, *operands);

@@ -44,7 +44,6 @@ impl Settings {
 
 /// Which kernel is meant.
 #[derive(Clone, PartialEq, Eq, Hash)]
-#[allow(clippy::large_enum_variant, reason = "a box would cost every expression an allocation")]
 pub(crate) enum Identity {
     Expr(Steps),
     Function(TypeId, Option<[u32; 3]>),

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 
 use crate::ir::{self, Element, Kernel, Scalar};
 use crate::memory::Mode;
-use crate::queue::{Bound, Bounds};
+use crate::queue::{Bound, Bounds, USUAL_ARGS};
 use crate::{Buffer, CompiledKernel, Slice, SliceMut};
 
 /// An argument of a kernel: a value, something to read, or something to write.
@@ -93,7 +93,7 @@ impl<'a> Call<'a> {
     }
 
     pub(crate) fn of(callee: Callee) -> Self {
-        Self { callee, args: Bounds::new(), borrows: PhantomData }
+        Self { callee, args: Bounds::with_capacity(USUAL_ARGS), borrows: PhantomData }
     }
 
     /// Adds the next argument.

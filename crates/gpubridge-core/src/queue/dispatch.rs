@@ -189,7 +189,7 @@ impl Queue {
         // What an asynchronous stream reads is only known to be sound once earlier work has retired.
         let doomed = !self.is_async && op.inherited().is_some();
         if op.error.is_none() && !doomed {
-            op.error = self.backend.watch(op.submit(raw)).err();
+            op.error = self.backend.watch(catch("a back end", || op.submit(raw)).flatten()).err();
         }
         if (doomed || op.error.is_some()) && self.backend.check_alive().is_ok() {
             op.scrub(raw);

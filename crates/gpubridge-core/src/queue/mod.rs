@@ -29,7 +29,9 @@ use parking_lot::Mutex;
 
 use self::dispatch::Role;
 use self::op::Op;
-pub(crate) use self::op::{Bound, Bounds, Failure, Landing, Launching, Outcome, Staging, Work};
+pub(crate) use self::op::{
+    Bound, Bounds, Failure, Landing, Launching, Outcome, Staging, USUAL_ARGS, Work,
+};
 pub(crate) use self::point::Point;
 use crate::backend::Backend;
 use crate::{CancelToken, Error, NativeHandle, Result};

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use gpubridge_abstractions::task::Promise;
 use gpubridge_abstractions::{Launch, LaunchError, RawArg, RawEvent, RawStream, Receipt};
-use smallvec::SmallVec;
 
 use super::{Point, Queue};
 use crate::ir::{Scalar, Type};
@@ -61,7 +60,11 @@ pub(crate) enum Bound {
     Buffer(View, Mode),
 }
 
-pub(crate) type Bounds = SmallVec<[Bound; 4]>;
+/// Arguments pass through several hands, which costs less on the heap than inline.
+pub(crate) type Bounds = Vec<Bound>;
+
+/// Room for the arguments of most launches.
+pub(crate) const USUAL_ARGS: usize = 8;
 
 impl Bound {
     pub(crate) fn buffer(&self) -> Option<(&View, Mode)> {
@@ -228,7 +231,7 @@ impl Op {
                     }
                     let timed = launch.timed;
                     self.started = timed.then(|| raw.record(true)).transpose()?;
-                    let args: SmallVec<[_; 8]> = self.args.iter().map(Bound::raw).collect();
+                    let args: Vec<_> = self.args.iter().map(Bound::raw).collect();
                     let raw_launch = Launch {
                         threads: launch.threads,
                         block: launch.block,

@@ -1,12 +1,9 @@
 //! Making buffers, and moving their elements.
 
-use smallvec::smallvec;
-
 use super::Stream;
-use crate::backend::host_vec;
 use crate::completion::Arrivals;
 use crate::ir::{Element, Scalar, Type};
-use crate::memory::{Mode, View};
+use crate::memory::{Mode, View, host_vec};
 use crate::queue::{Bound, Staging, Work};
 use crate::{AnyBuffer, Buffer, Completion, Download, Error, Result, Slice, SliceMut};
 
@@ -35,7 +32,7 @@ impl Stream {
     fn create<T>(&self, ty: Type, len: usize, work: Work) -> Result<Buffer<T>> {
         self.admit()?;
         let view = View::allocate(&self.device, ty, len)?;
-        self.enqueue(work, smallvec![Bound::Buffer(view.clone(), Mode::Init)])?;
+        self.enqueue(work, vec![Bound::Buffer(view.clone(), Mode::Init)])?;
         Ok(Buffer::new(view))
     }
 
@@ -106,7 +103,7 @@ impl Stream {
         } else {
             let mut staging = self.staging(view.bytes())?;
             write(staging.address())?;
-            self.enqueue(Work::Write(staging), smallvec![Bound::Buffer(view.clone(), Mode::Init)])?;
+            self.enqueue(Work::Write(staging), vec![Bound::Buffer(view.clone(), Mode::Init)])?;
         }
         Ok(view)
     }
@@ -127,11 +124,11 @@ impl Stream {
         let copy = |to| unsafe { self.copy_host(to, data) };
         if view.write_in_place(copy) {
             self.device.backend().count_upload(view.bytes());
-            return self.enqueue(Work::Nothing, smallvec![]);
+            return self.enqueue(Work::Nothing, vec![]);
         }
         let mut staging = self.staging(view.bytes())?;
         copy(staging.address());
-        self.enqueue(Work::Write(staging), smallvec![Bound::Buffer(view, Mode::Overwrite)])
+        self.enqueue(Work::Write(staging), vec![Bound::Buffer(view, Mode::Overwrite)])
     }
 
     fn staging(&self, bytes: u64) -> Result<Staging> {
@@ -154,7 +151,7 @@ impl Stream {
     ) -> Result<Completion> {
         self.admit()?;
         let to = Bound::Buffer(to.into().view(), Mode::Overwrite);
-        self.enqueue(Work::Fill(Scalar::from(value)), smallvec![to])
+        self.enqueue(Work::Fill(Scalar::from(value)), vec![to])
     }
 
     /// Copies between two buffers or slices of this device, of one type and length.
@@ -171,7 +168,7 @@ impl Stream {
     pub(super) fn copy_views(&self, to: View, from: View) -> Result<Completion> {
         to.check_type("the target of a copy", from.ty)?;
         to.check_len("the target of a copy", from.len)?;
-        let args = smallvec![Bound::Buffer(to, Mode::Overwrite), Bound::Buffer(from, Mode::Read)];
+        let args = vec![Bound::Buffer(to, Mode::Overwrite), Bound::Buffer(from, Mode::Read)];
         self.enqueue(Work::Copy, args)
     }
 
@@ -184,7 +181,7 @@ impl Stream {
         Download(self.admit().and_then(|()| {
             let arrivals = Arrivals::new(view.bytes())?;
             let work = Work::Read(arrivals.clone(), self.device.backend().pinned(view.bytes()));
-            Ok((self.enqueue(work, smallvec![Bound::Buffer(view, Mode::Read)])?, arrivals))
+            Ok((self.enqueue(work, vec![Bound::Buffer(view, Mode::Read)])?, arrivals))
         }))
     }
 
@@ -215,7 +212,7 @@ impl Stream {
             return Ok(read(&bytemuck::cast_slice(&words)[..bytes]));
         };
         self.admit()?;
-        self.enqueue(Work::Nothing, smallvec![Bound::Buffer(view, Mode::Read)])?.wait()?;
+        self.enqueue(Work::Nothing, vec![Bound::Buffer(view, Mode::Read)])?.wait()?;
         // SAFETY: earlier writes are done, and `from` borrows the elements, so there are no later ones.
         Ok(read(unsafe { std::slice::from_raw_parts(address, bytes) }))
     }
