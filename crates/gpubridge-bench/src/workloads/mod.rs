@@ -1,5 +1,6 @@
 //! A file for each workload. The data is random, `f32`, and on the device before timing starts.
 
+mod checked;
 mod compile;
 mod fused;
 mod launch;
@@ -20,4 +21,5 @@ pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
     ("stencil", stencil::run),
     ("launch", launch::run),
     ("compile", compile::run),
+    ("checked", checked::run),
 ];
