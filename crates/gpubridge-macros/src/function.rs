@@ -113,10 +113,10 @@ impl<'a> Function<'a> {
 
             impl #generics #ty #bounds {
                 // Clippy's advice is for the host, and the typed body is not quite what was written.
-                #[allow(clippy::all, clippy::pedantic, clippy::nursery, unused_braces)]
+                #[allow(clippy::all, clippy::pedantic, clippy::nursery, unused_braces, unused_lifetimes)]
                 #(#lints)*
                 #[inline]
-                fn run(
+                fn run<'receiver>(
                     __arguments: ::core::option::Option<(#(#types,)*)>,
                 ) -> ::core::result::Result<#output, #support::Callee> {
                     #code
@@ -205,9 +205,9 @@ pub(crate) fn simplify(signature: &mut Signature) -> Vec<TokenStream> {
     signature.inputs.iter_mut().enumerate().map(simplify).collect()
 }
 
-/// `ty`, or for `impl Fn(..)` a type that fits it. The definition is the same for every closure.
+/// A type that fits `ty`, which for `impl Fn(..)` cannot be inferred. Any closure's would do.
 fn nameable(ty: &Type) -> Result<TokenStream> {
-    let Type::ImplTrait(bounds) = ty else { return Ok(ty.to_token_stream()) };
+    let Type::ImplTrait(bounds) = ty else { return Ok(quote!(_)) };
     let call = bounds.bounds.iter().find_map(|bound| match bound {
         TypeParamBound::Trait(bound) => match &bound.path.segments.last()?.arguments {
             syn::PathArguments::Parenthesized(call) => Some(call),

@@ -137,7 +137,13 @@ impl Owner {
         let mut signature = signature.clone();
         if let Some(FnArg::Receiver(this)) = signature.inputs.first() {
             let ty = match &this.kind {
-                ReceiverKind::Reference(_, lifetime, mutable) => quote!(&#lifetime #mutable Self),
+                ReceiverKind::Reference(_, lifetime, mutable) => {
+                    // Only a method lends its receiver's lifetime to the result.
+                    let lifetime = lifetime.clone().unwrap_or_else(|| parse_quote!('receiver));
+                    let output = signature.output.to_token_stream();
+                    signature.output = syn::parse2(name_lifetimes(output, &lifetime))?;
+                    quote!(&#lifetime #mutable Self)
+                }
                 ReceiverKind::Typed(_, ty) => quote!(#ty),
                 _ => quote!(Self),
             };
@@ -188,6 +194,25 @@ impl Owner {
         }
         result
     }
+}
+
+/// Writes `lifetime` wherever a type leaves one out.
+fn name_lifetimes(ty: TokenStream, lifetime: &syn::Lifetime) -> TokenStream {
+    let is = |token: Option<&TokenTree>, text| token.is_some_and(|token| token.to_string() == text);
+    let (mut tokens, mut result) = (ty.into_iter().peekable(), TokenStream::new());
+    while let Some(token) = tokens.next() {
+        if let TokenTree::Group(group) = &token {
+            result.extend([refill(group, name_lifetimes(group.stream(), lifetime))]);
+        } else if is(Some(&token), "&") && !is(tokens.peek(), "'") {
+            result.extend(quote!(#token #lifetime));
+        } else if is(Some(&token), "'") && is(tokens.peek(), "_") {
+            tokens.next();
+            lifetime.to_tokens(&mut result);
+        } else {
+            result.extend([token]);
+        }
+    }
+    result
 }
 
 fn rename(tokens: TokenStream, from: &str, to: &str) -> TokenStream {

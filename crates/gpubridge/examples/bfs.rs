@@ -78,5 +78,6 @@ fn main() -> Result<()> {
 
 #[test]
 fn a_small_graph_is_right() -> Result<()> {
-    check(&gpubridge::default_device()?, 503)
+    check(&gpubridge::default_device()?, 503)?;
+    check(&gpubridge::device("cpu:checked")?, 503)
 }

@@ -44,5 +44,6 @@ fn main() -> Result<()> {
 
 #[test]
 fn a_small_plate_is_right() -> Result<()> {
-    simulate(&gpubridge::default_device()?, 43, 21, 6)
+    simulate(&gpubridge::default_device()?, 43, 21, 6)?;
+    simulate(&gpubridge::device("cpu:checked")?, 43, 21, 6)
 }

@@ -62,5 +62,6 @@ fn main() -> Result<()> {
 
 #[test]
 fn a_few_odd_rows_are_right() -> Result<()> {
-    check(&gpubridge::default_device()?, 7, 75)
+    check(&gpubridge::default_device()?, 7, 75)?;
+    check(&gpubridge::device("cpu:checked")?, 7, 75)
 }

@@ -70,7 +70,8 @@ fn main() -> Result<()> {
 
 #[test]
 fn a_small_picture_is_right() -> Result<()> {
-    let picture = picture(&gpubridge::default_device()?, 37, 29)?;
-    ensure!(picture.starts_with(b"P6\n37 29\n255\n") && picture.len() == 13 + 37 * 29 * 3);
+    let ppm = picture(&gpubridge::default_device()?, 37, 29)?;
+    ensure!(ppm.starts_with(b"P6\n37 29\n255\n") && ppm.len() == 13 + 37 * 29 * 3);
+    ensure!(ppm == picture(&gpubridge::device("cpu:checked")?, 37, 29)?);
     Ok(())
 }

@@ -58,5 +58,6 @@ fn main() -> Result<()> {
 
 #[test]
 fn a_product_with_ragged_edges_is_right() -> Result<()> {
-    check(&gpubridge::default_device()?, [19, 37, 21])
+    check(&gpubridge::default_device()?, [19, 37, 21])?;
+    check(&gpubridge::device("cpu:checked")?, [19, 37, 21])
 }

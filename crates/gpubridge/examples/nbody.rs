@@ -117,5 +117,6 @@ fn main() -> Result<()> {
 
 #[test]
 fn a_few_bodies_are_right() -> Result<()> {
-    simulate(&gpubridge::default_device()?, 45, 4)
+    simulate(&gpubridge::default_device()?, 45, 4)?;
+    simulate(&gpubridge::device("cpu:checked")?, 45, 4)
 }

@@ -71,5 +71,6 @@ async fn main() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_few_clients_are_served() -> Result<()> {
-    serve(&gpubridge::default_device()?, 16, 21).await
+    serve(&gpubridge::default_device()?, 16, 21).await?;
+    serve(&gpubridge::device("cpu:checked")?, 16, 21).await
 }

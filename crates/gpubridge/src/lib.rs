@@ -64,3 +64,7 @@ pub fn default_device() -> Result<Device> {
 pub fn device(name: &str) -> Result<Device> {
     runtime().device(name)
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/kernels.md")]
+struct KernelGuide;

@@ -10,6 +10,7 @@ mod cache;
 mod errors;
 mod events;
 mod expressions;
+mod language;
 mod launches;
 mod memory;
 mod random;
@@ -67,7 +68,7 @@ const MODULES: &[(&str, Kind, Tests)] = &[
 ];
 
 pub(crate) fn all() -> Vec<Test> {
-    let listed = MODULES.iter().flat_map(|&(module, kind, tests)| {
+    let listed = MODULES.iter().chain(language::MODULES).flat_map(|&(module, kind, tests)| {
         tests.iter().map(move |&(name, body)| Test::new(format!("{module}::{name}"), kind, body))
     });
     listed.chain(random::tests()).collect()

@@ -2,7 +2,7 @@
 //!
 //! A kernel that uses any of this states its block's size, in its attribute or at launch. All the
 //! threads of a block must reach a [`barrier`], a reduction or a scan together. Reductions and scans
-//! work within each [warp](super::warp) and then, in the same way, across the warps.
+//! work within each [warp] and then, in the same way, across the warps.
 //!
 //! ```
 //! # use gpubridge_core::prelude::*;

@@ -39,6 +39,20 @@ pub mod warp;
 ///
 /// assert_eq!(sigmoid(0.0), 0.5);
 /// ```
+///
+/// A launch is checked by the type system: a kernel that writes needs a `&mut` of the right buffer.
+///
+/// ```compile_fail,E0277
+/// # use gpubridge_core::prelude::*;
+/// #[kernel]
+/// fn clear(x: &mut [f32]) {
+///     x[thread::global_x()] = 0.0;
+/// }
+///
+/// fn shared(x: &Buffer<f32>) {
+///     let _ = clear(x);
+/// }
+/// ```
 pub use gpubridge_macros::kernel;
 
 pub use self::numbers::{Float, Integer, Number};

@@ -204,7 +204,7 @@ impl Body {
             // An edited body may need the comma that a block did not.
             arm.comma.get_or_insert_default();
             self.scoped(|body| {
-                let pattern = body.pattern(&arm.pat)?;
+                let pattern = body.arm_pattern(&arm.pat)?;
                 let guard = match &mut arm.pat {
                     syn::Pat::Guard(guarded) => Some(body.boxed(&mut guarded.guard)?),
                     _ => None,

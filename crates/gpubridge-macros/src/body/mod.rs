@@ -11,7 +11,7 @@ mod flow;
 mod macros;
 mod patterns;
 
-use proc_macro2::{Delimiter, Group, Span, TokenStream};
+use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::{Block, Error, Expr, Ident, Pat, Result, Stmt, Type};
@@ -34,8 +34,10 @@ struct Body {
     slots: Vec<Ident>,
     holes: Vec<TokenStream>,
     /// The variables in scope, innermost last, with their numbers.
-    scope: Vec<(String, usize)>,
+    scope: Vec<(Ident, usize)>,
     locals: usize,
+    /// Whether the pattern at hand is that of a `match` arm, where a name can be a constant.
+    refutable: bool,
     /// What `break`, `continue` and `return` can reach, innermost last.
     targets: Vec<Target>,
     labels: usize,
@@ -50,6 +52,7 @@ pub(crate) fn translate(
     mut block: Block,
 ) -> Result<Translation> {
     let items: Vec<_> = block.stmts.extract_if(.., |stmt| matches!(stmt, Stmt::Item(_))).collect();
+    refuse_cfg(block.to_token_stream())?;
     let mut body = Body::default();
     let borrows = optional(match params.first() {
         Some((_, Type::Reference(first))) => Some(first.mutability.is_some()),
@@ -106,16 +109,23 @@ impl Body {
     }
 
     fn declare(&mut self, name: &Ident) -> usize {
-        self.scope.push((name.unraw().to_string(), self.locals));
+        self.scope.push((name.clone(), self.locals));
         self.locals += 1;
         self.locals - 1
     }
 
     /// The number of the variable that `expr` names, if it names one.
-    fn local(&self, expr: &Expr) -> Option<usize> {
+    fn local(&self, expr: &Expr) -> Option<TokenStream> {
         let Expr::Path(path) = bare(expr) else { return None };
-        let wanted = path.path.get_ident()?.unraw();
-        self.scope.iter().rev().find(|(name, _)| wanted == name).map(|&(_, local)| local)
+        let wanted = path.path.get_ident().filter(|_| path.qself.is_none())?;
+        let namesakes = self.scope.iter().filter(|(name, _)| name.unraw() == wanted.unraw());
+        let (names, numbers): (Vec<_>, Vec<_>) = namesakes.cloned().unzip();
+        match numbers[..] {
+            [] => None,
+            [only] => Some(quote!(#only)),
+            // Within a `macro_rules!`, the innermost may be hidden by hygiene. Only rustc can tell.
+            _ => Some(quote!(const { #(#[allow(warnings)] let #names = #numbers;)* #wanted })),
+        }
     }
 
     fn scoped<T>(&mut self, inside: impl FnOnce(&mut Self) -> T) -> T {
@@ -142,12 +152,8 @@ impl Body {
         }
         let (first, _) = ends(stmt);
         let tree = match stmt {
-            Stmt::Expr(expr, _) => {
-                refuse_cfg(expr)?;
-                self.expr(expr)?
-            }
+            Stmt::Expr(expr, _) => self.expr(expr)?,
             Stmt::Local(local) => {
-                refuse_cfg(local)?;
                 let value = match &mut local.init {
                     Some(syn::LocalInit { diverge: Some((keyword, _)), .. }) => {
                         return refuse(keyword, "`let ... else`", "write a `match`");
@@ -185,16 +191,21 @@ pub(crate) fn refuse<T>(place: impl ToTokens, what: &str, instead: &str) -> Resu
     Err(Error::new_spanned(place, format!("kernels cannot use {what}; {instead}")))
 }
 
-/// The tree would keep a statement that `#[cfg]` removes from the typed body.
-fn refuse_cfg(statement: &impl ToTokens) -> Result<()> {
-    let leading = |input: syn::parse::ParseStream<'_>| {
-        Ok((input.call(syn::Attribute::parse_outer)?, input.parse::<TokenStream>()?).0)
-    };
-    let attributes = syn::parse::Parser::parse2(leading, statement.to_token_stream())?;
-    match attributes.iter().find(|attribute| attribute.path().is_ident("cfg")) {
-        Some(cfg) => refuse(cfg, "`#[cfg]` on a statement", "write `if cfg!(...)`"),
-        None => Ok(()),
+/// The tree would keep what `#[cfg]` removes from the typed body.
+fn refuse_cfg(tokens: TokenStream) -> Result<()> {
+    let mut after_hash = false;
+    for token in tokens {
+        if let TokenTree::Group(group) = &token {
+            if after_hash
+                && group.stream().into_iter().next().is_some_and(|t| t.to_string() == "cfg")
+            {
+                return refuse(group, "`#[cfg]` within a body", "write `if cfg!(..)`");
+            }
+            refuse_cfg(group.stream())?;
+        }
+        after_hash = matches!(token, TokenTree::Punct(punct) if punct.as_char() == '#');
     }
+    Ok(())
 }
 
 /// `expr` without the parentheses around it.

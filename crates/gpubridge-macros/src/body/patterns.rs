@@ -9,6 +9,14 @@ use super::expressions::range_tree;
 use super::{Body, bare, capitalised, field_name, refuse, refuse_variant};
 
 impl Body {
+    /// [`pattern`](Self::pattern), for an arm of a `match`.
+    pub(super) fn arm_pattern(&mut self, pat: &Pat) -> Result<TokenStream> {
+        self.refutable = true;
+        let tree = self.pattern(pat);
+        self.refutable = false;
+        tree
+    }
+
     /// Translates `pat`, and brings its variables into scope.
     pub(super) fn pattern(&mut self, pat: &Pat) -> Result<TokenStream> {
         let tree = match pat {
@@ -19,7 +27,7 @@ impl Body {
             Pat::Ident(name) if name.by_ref.is_some() => {
                 return refuse(name.by_ref, "`ref`", "borrow the value with `&` instead");
             }
-            Pat::Ident(name) if capitalised(&name.ident) && name.mutability.is_none() => {
+            Pat::Ident(name) if self.refutable && capitalised(&name.ident) => {
                 let constant = self.constant(&name.ident);
                 quote!(Equal(&#constant))
             }

@@ -39,7 +39,9 @@ impl Stage {
             Expr::Block(statements) => self.scoped(|stage| {
                 statements.iter().try_fold(Item::UNIT, |_, statement| stage.value(statement))
             }),
-            Expr::Let(pat, value) => self.declare(pat, value),
+            Expr::Let(pat, value) => {
+                self.named(pat, value).and_then(|it| self.bind(pat, it)).map(|()| Item::UNIT)
+            }
             Expr::If(condition, then, otherwise) => self.conditional(condition, then, otherwise),
             Expr::Match(value, arms) => {
                 self.place(value).and_then(|value| self.choose(&value, arms))
@@ -59,7 +61,11 @@ impl Stage {
     fn operation(&mut self, expr: &'static Expr) -> Staged {
         Ok(match *expr {
             Expr::Constant(hole) => match &Rc::clone(&self.frame).holes[hole] {
-                Hole::Constant(_, data) => self.constant(data),
+                Hole::Constant { data, borrowed: false, .. } => self.constant(data),
+                Hole::Constant { name, data, .. } => {
+                    let elements = self.constant(data);
+                    self.settle(name, elements, false)?.borrowed()
+                }
                 _ => unreachable!("the macro pairs holes with expressions"),
             },
             Expr::Not(operand) => {
@@ -154,14 +160,24 @@ impl Stage {
         Ok(result)
     }
 
-    fn declare(&mut self, pat: &'static Pat, value: &'static Expr) -> Staged {
-        let outer = self.naming;
-        if let (Pat::Bind { name, .. }, Some(_)) = (pat, self.frame.file) {
-            self.naming = name;
+    /// [`place`](Self::place), naming any new memory after the variable of `pat` that gets it.
+    fn named(&mut self, pat: &Pat, value: &'static Expr) -> Staged {
+        match (pat, value) {
+            (Pat::Bind { name, .. }, _) if self.frame.file.is_some() => {
+                let outer = std::mem::replace(&mut self.naming, name);
+                let place = self.place(value);
+                self.naming = outer;
+                place
+            }
+            (Pat::Fields(pats), Expr::Record(fields, None)) => {
+                let fields = fields.iter().map(|(key, field)| {
+                    let pat = pats.iter().find(|(k, _)| k == key).map_or(&Pat::Any, |(_, pat)| pat);
+                    self.named(pat, field).map(|place| (*key, self.load(&place)))
+                });
+                fields.collect::<Staged<Vec<_>>>().map(Item::record)
+            }
+            _ => self.place(value),
         }
-        let value = self.place(value);
-        self.naming = outer;
-        self.bind(pat, value?).map(|()| Item::UNIT)
     }
 
     fn assign(&mut self, place: &'static Expr, value: Item) -> Staged<()> {
@@ -215,7 +231,7 @@ impl Stage {
         let place = self.place(base)?;
         match *base {
             Expr::Constant(hole) => match self.frame.holes[hole] {
-                Hole::Constant(name, _) => self.settle(name, place, false),
+                Hole::Constant { name, .. } => self.settle(name, place, false),
                 _ => Ok(place),
             },
             _ => Ok(place),

@@ -96,27 +96,34 @@ impl Stage {
         body: impl FnOnce(&mut Self, Value) -> Staged<()>,
     ) -> Staged {
         let (ty, counter) = (self.b.ty(start), self.b.var(start));
-        // If even the last value below the end has room for a step, no step overflows.
-        let room = self.b.known(end).zip(step.and_then(|step| self.known(step)));
-        let room = room.is_some_and(|(end, step)| {
-            let end = if ty.is_signed() { end.extended().into() } else { i128::from(end.bits()) };
-            end - 1 + i128::from(step) <= i128::from(ty.mask() >> u32::from(ty.is_signed()))
-        });
+        // A step too large for the type is as good as the largest that fits.
+        let step = step.map(|step| self.b.binary_with(BinaryOp::Min, step, ty.mask()));
+        let step = step.map(|step| self.b.cast(ty, step));
         self.looping(id, |stage| {
             let i = stage.b.get(counter);
             let more = stage.b.compare(Comparison::Lt, i, end);
             stage.leave_unless(more)?;
             body(stage, i)?;
-            if let Some(step) = step.filter(|_| !room) {
-                let left = stage.distance(i, end);
-                let more = stage.b.compare(Comparison::Lt, step, left);
-                stage.leave_unless(more)?;
-            }
-            let step = step.unwrap_or_else(|| stage.b.constant(1u64));
-            let next = stage.offset(i, step);
+            let next = match step {
+                Some(step) => stage.stride(i, step, end)?,
+                None => stage.b.binary_with(BinaryOp::Add, i, 1),
+            };
             stage.b.set(counter, next);
             Ok(())
         })
+    }
+
+    /// `i + step`, where `i < end`. If that would overflow, it leaves the loop.
+    fn stride(&mut self, i: Value, step: Value, end: Value) -> Staged<Value> {
+        let ty = self.b.ty(i);
+        let greatest = self.b.constant_like(i, ty.mask() >> u32::from(ty.is_signed()));
+        let limit = self.b.binary(BinaryOp::Sub, greatest, step);
+        let never = self.b.compare(Comparison::Le, end, limit);
+        if self.known(never) != Some(1) {
+            let room = self.b.compare(Comparison::Le, i, limit);
+            self.leave_unless(room)?;
+        }
+        Ok(self.b.binary(BinaryOp::Add, i, step))
     }
 
     fn unroll(&mut self, it: &'static Loop, pat: &'static Pat, items: &'static Iter) -> Staged {

@@ -1,5 +1,6 @@
 //! Values that pass from the host into a kernel.
 
+use super::Hole;
 use crate::ir::{Element, Scalar};
 
 /// A value, taken apart into its numbers.
@@ -23,13 +24,37 @@ impl Data {
 /// `Kind` is always inferred. It keeps the `impl` for every `Element` apart from the others.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot pass from the host into a kernel",
-    note = "arguments, constants and shared memory are numbers, `bool`s, \
-            and arrays, tuples and `#[kernel]` structs of those",
-    note = "to pass a function, wrap it in a closure"
+    note = "arguments and shared memory are numbers, `bool`s, \
+            and arrays, tuples and `#[kernel]` structs of those"
 )]
 pub trait Plain<Kind> {
     /// The parts of `this`, or zeros in their place.
     fn data(this: Option<&Self>) -> Data;
+}
+
+/// `Kind` is as for [`Plain`].
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot use a constant of type `{Self}`",
+    note = "constants are numbers, `bool`s, and arrays, slices, tuples and `#[kernel]` structs of those",
+    note = "to pass a function, wrap it in a closure"
+)]
+pub trait Constant<Kind> {
+    fn hole(&self, name: &'static str) -> Hole;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Plain<Kind>, Kind> Constant<(Kind,)> for T {
+    fn hole(&self, name: &'static str) -> Hole {
+        Hole::Constant { name, data: T::data(Some(self)), borrowed: false }
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Plain<Kind>, Kind> Constant<[Kind; 1]> for &[T] {
+    fn hole(&self, name: &'static str) -> Hole {
+        let data = Data::Array(self.iter().map(|element| T::data(Some(element))).collect());
+        Hole::Constant { name, data, borrowed: true }
+    }
 }
 
 pub enum Leaf {}

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 
 use crate::ir::Element;
 
-use super::{Callee, Hole, Plain};
+use super::{Callee, Constant, Hole};
 use crate::lang::Number;
 
 pub struct Slot<T>(PhantomData<fn(T) -> T>);
@@ -35,7 +35,7 @@ impl<T> Slot<T> {
 
     pub fn constant<Kind>(&self, value: T) -> Hole
     where
-        T: Plain<Kind>,
+        T: Constant<Kind>,
     {
         constant("a constant", &value)
     }
@@ -99,8 +99,8 @@ impl<L> Slot<(L, bool)> {
     }
 }
 
-pub fn constant<T: Plain<Kind>, Kind>(name: &'static str, value: &T) -> Hole {
-    Hole::Constant(name, T::data(Some(value)))
+pub fn constant<T: Constant<Kind>, Kind>(name: &'static str, value: &T) -> Hole {
+    value.hole(name)
 }
 
 /// Checks an operand of a comparison or of `println!`.

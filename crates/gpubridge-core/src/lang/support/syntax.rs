@@ -132,7 +132,11 @@ pub struct Definition {
 /// What rustc worked out for one place in a tree.
 pub enum Hole {
     /// A value, and its name for messages.
-    Constant(&'static str, Data),
+    Constant {
+        name: &'static str,
+        data: Data,
+        borrowed: bool,
+    },
     Type(Type),
     Length(usize),
     /// What is called. An operator on numbers calls nothing.

@@ -1,0 +1,250 @@
+//! Kernels that are refused at launch, or that fail as they run.
+
+use gpubridge_core::Result;
+use gpubridge_core::prelude::*;
+
+use super::{Tests, run};
+use crate::Fixture;
+
+/// Checks that the kernel `faulty` fails, with a message that has all the `parts`.
+macro_rules! fails {
+    ($t:expr, $grid:expr, $parts:expr, $($function:item),+) => {{
+        $($function)+
+        let outcome = run($t, $grid, &Vec::from_iter(0..64u32), 64, |x, y| faulty(x, y));
+        check(&outcome.expect_err("the kernel should fail").to_string(), &$parts);
+    }};
+}
+
+/// A part that begins with `@` is code, on a line of this file that the message must name.
+fn check(message: &str, parts: &[&str]) {
+    let numbers = message
+        .split("failures.rs:")
+        .skip(1)
+        .filter_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse::<usize>().ok());
+    let lines =
+        Vec::from_iter(numbers.flat_map(|n| include_str!("failures.rs").lines().nth(n - 1)));
+    for part in ["`faulty`"].iter().chain(parts) {
+        let found = match part.strip_prefix('@') {
+            Some(code) => lines.iter().any(|line| line.contains(code)),
+            None => message.contains(part),
+        };
+        assert!(found, "{part} is not in: {message}");
+    }
+}
+
+fn an_overrun_names_its_place(t: &Fixture) -> Result<()> {
+    fails!(
+        t,
+        64,
+        ["`x`", "at 64", "length is 64", "@+ 1]"],
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            y[thread::global_x()] = x[thread::global_x() + 1];
+        }
+    );
+    fails!(
+        t,
+        1,
+        ["`grid`", "length 4", "@grid[0]"],
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            let grid = [[x[1]; 4]; 4];
+            y[0] = grid[0][x[4] as usize];
+        }
+    );
+    fails!(
+        t,
+        1,
+        ["`tile`", "at 9", "@tile["],
+        #[kernel(block = 1)]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            let (i, tile) = (x[9] as usize, block::shared::<[u32; 9]>());
+            tile[i] = y[0];
+        }
+    );
+    fails!(
+        t,
+        1,
+        ["an index", "`y`", "@[3] = 1"],
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            y[..x[3] as usize][3] = 1;
+        }
+    );
+    fails!(
+        t,
+        1,
+        ["a range", "`x`", "@60.."],
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            y[0] = x[60..][..=4].len() as u32;
+        }
+    );
+    Ok(())
+}
+
+fn assertions_and_panics_say_why(t: &Fixture) -> Result<()> {
+    fails!(
+        t,
+        64,
+        ["assert_ne!(x[i], 40)", "@assert_ne"],
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            let i = thread::global_x();
+            assert!(x[i] < 64, "never seen");
+            assert_ne!(x[i], 40);
+            y[i] = 1;
+        }
+    );
+    fails!(
+        t,
+        64,
+        ["no such {kind}", "@panic"],
+        #[kernel(block = 64)]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            let value = match x[thread::global_x()] {
+                63 => panic!("no such {{kind}}"),
+                0..63 => 1,
+                _ => unreachable!(),
+            };
+            y[thread::global_x()] = block::sum(value);
+        }
+    );
+    fails!(
+        t,
+        1,
+        ["step of 0", "@step_by"],
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            for i in (0..4).step_by(x[0] as usize) {
+                y[i] = 1;
+            }
+        }
+    );
+    Ok(())
+}
+
+fn a_barrier_that_threads_can_skip_is_refused(t: &Fixture) -> Result<()> {
+    fails!(
+        t,
+        64,
+        ["@return", "@barrier"],
+        #[kernel(block = 64)]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            if x[thread::global_x()] > 9 {
+                return;
+            }
+            block::barrier();
+            y[0] = 1;
+        }
+    );
+    fails!(
+        t,
+        64,
+        ["@continue", "@barrier"],
+        #[kernel(block = 64)]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            for i in 0..4 {
+                if thread::local_x() == i {
+                    continue;
+                }
+                block::barrier();
+            }
+            y[0] = x[0];
+        }
+    );
+    fails!(
+        t,
+        64,
+        ["@lane()", "@warp::sum"],
+        #[kernel(block = 64)]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            if warp::lane() < 16 {
+                y[thread::global_x()] = warp::sum(x[0]);
+            }
+        }
+    );
+    Ok(())
+}
+
+fn a_block_has_exactly_one_size(t: &Fixture) -> Result<()> {
+    fails!(
+        t,
+        64,
+        ["needs a block size"],
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            y[0] = x[block::size()];
+        }
+    );
+    fails!(
+        t,
+        Grid::threads(64).block(32),
+        ["[64, 1, 1]", "[32, 1, 1]"],
+        #[kernel(block = 64)]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            y[thread::global_x()] = x[0];
+        }
+    );
+    Ok(())
+}
+
+fn what_only_types_reveal_is_refused_at_launch(t: &Fixture) -> Result<()> {
+    fails!(
+        t,
+        1,
+        ["choose an index", "@*if"],
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            y[0] = *if x[0] > 0 { &x[1] } else { &x[2] };
+        }
+    );
+    fails!(
+        t,
+        1,
+        ["keep an index", "@x = &"],
+        #[kernel]
+        fn faulty(mut x: &[u32], y: &mut [u32]) {
+            y[0] = x[0];
+            x = &x[1..];
+            y[1] = x[0];
+        }
+    );
+    fails!(
+        t,
+        1,
+        ["`#[unroll]`"],
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            #[unroll]
+            for i in 0..x.len() {
+                y[i] = 1;
+            }
+        }
+    );
+    fails!(
+        t,
+        1,
+        ["write a loop"],
+        #[kernel]
+        fn factorial(n: u32) -> u32 {
+            match n {
+                0 => 1,
+                _ => n * factorial(n - 1),
+            }
+        },
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            y[0] = factorial(x[5]);
+        }
+    );
+    Ok(())
+}
+
+pub(super) const TESTS: Tests = tests![
+    an_overrun_names_its_place,
+    assertions_and_panics_say_why,
+    a_barrier_that_threads_can_skip_is_refused,
+    a_block_has_exactly_one_size,
+    what_only_types_reveal_is_refused_at_launch
+];

@@ -1,0 +1,76 @@
+//! Kernels as users write them, with `#[kernel]`.
+
+/// Runs a helper on a device and on the host, where it is plain Rust, for each of some inputs.
+macro_rules! agree {
+    ($t:expr, $inputs:expr, |$x:ident: $from:ty| -> $to:ty $body:block) => {{
+        #[kernel]
+        fn each($x: $from) -> $to $body
+
+        #[kernel]
+        fn apply(x: &[$from], y: &mut [$to]) {
+            y[thread::global_x()] = each(x[thread::global_x()]);
+        }
+
+        let inputs: Vec<$from> = $inputs.into_iter().collect();
+        let got = super::map($t, &inputs, |x, y| apply(x, y))?;
+        assert_eq!(got, Vec::from_iter(inputs.into_iter().map(each)));
+    }};
+}
+
+mod arithmetic;
+mod collectives;
+mod control;
+mod data;
+mod failures;
+mod functions;
+mod memory;
+mod methods;
+
+use gpubridge_core::{Buffer, Call, Element, Grid, Result};
+
+use super::{Kind, Tests};
+use crate::Fixture;
+
+pub(super) const MODULES: &[(&str, Kind, Tests)] = &[
+    ("language::arithmetic", Kind::Kernel, arithmetic::TESTS),
+    ("language::collectives", Kind::Kernel, collectives::TESTS),
+    ("language::control", Kind::Kernel, control::TESTS),
+    ("language::data", Kind::Kernel, data::TESTS),
+    ("language::failures", Kind::Kernel, failures::TESTS),
+    ("language::functions", Kind::Kernel, functions::TESTS),
+    ("language::memory", Kind::Kernel, memory::TESTS),
+    ("language::methods", Kind::Kernel, methods::TESTS),
+];
+
+/// Launches a kernel from `input` to an output of `len` zeros, and gives that output.
+fn run<T: Element, U: Element>(
+    t: &Fixture,
+    grid: impl Into<Grid>,
+    input: &[T],
+    len: usize,
+    call: impl for<'a> FnOnce(&'a Buffer<T>, &'a mut Buffer<U>) -> Call<'a>,
+) -> Result<Vec<U>> {
+    let stream = t.stream()?;
+    let (x, mut y) = (stream.upload(input)?, stream.zeros(len)?);
+    stream.launch(grid, call(&x, &mut y))?.wait()?;
+    stream.download(&y).wait()
+}
+
+/// A thread and an output for each input.
+fn map<T: Element, U: Element>(
+    t: &Fixture,
+    input: &[T],
+    call: impl for<'a> FnOnce(&'a Buffer<T>, &'a mut Buffer<U>) -> Call<'a>,
+) -> Result<Vec<U>> {
+    run(t, input.len(), input, input.len(), call)
+}
+
+/// Launches a kernel that has only an output.
+fn generate<U: Element>(
+    t: &Fixture,
+    grid: impl Into<Grid>,
+    len: usize,
+    call: impl for<'a> FnOnce(&'a mut Buffer<U>) -> Call<'a>,
+) -> Result<Vec<U>> {
+    run(t, grid, &[0u8], len, |_, y| call(y))
+}
