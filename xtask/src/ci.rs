@@ -19,6 +19,10 @@ const STEPS: &[(&str, Step)] = &[
         cargo(sh, "clippy --locked --workspace --all-targets --all-features -- -D warnings")
     }),
     ("test", |sh| cargo(sh, "test --locked --workspace --no-fail-fast")),
+    ("checked", |sh| {
+        let _device = sh.push_env("GPUBRIDGE_DEVICE", "cpu:checked");
+        cargo(sh, "test --locked --workspace --examples")
+    }),
     ("doc", doc),
     ("deny", |sh| deny(sh, "check bans licenses sources")),
     ("advisories", advisories),
