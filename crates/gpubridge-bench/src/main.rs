@@ -38,8 +38,9 @@ fn main() -> Result<()> {
         None => gpubridge::default_device()?,
     };
     let info = device.info();
-    let (code, intrinsics) = (info.architecture.as_deref().unwrap_or("unknown"), simd::Isa::best());
-    tracing::info!("{} ({}), {code} code; intrinsics: {intrinsics:?}", info.id, info.name);
+    let code = info.architecture.as_deref().unwrap_or("unknown");
+    let bits = simd::Isa::best().map_or(0, simd::Isa::vector_bits);
+    tracing::info!("{} ({}), {code} code; intrinsics of {bits} bits", info.id, info.name);
     for &(workload, run) in WORKLOADS {
         if args.workloads.is_empty() || args.workloads.iter().any(|name| name == workload) {
             run(&Bench { workload, json: args.json, device: device.clone() })?;

@@ -66,6 +66,10 @@ impl Isa {
         None
     }
 
+    pub(crate) fn vector_bits(self) -> u32 {
+        self.vector_bits
+    }
+
     pub(crate) fn run(self, work: impl Work) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: `best`, which alone makes an `Isa`, has detected the instructions.

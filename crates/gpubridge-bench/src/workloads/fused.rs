@@ -59,10 +59,25 @@ struct Chunk<'a> {
 impl Work for Chunk<'_> {
     #[inline(always)]
     fn run<V: Vector>(self) {
-        let inputs = self.x.chunks_exact(V::LANES).zip(self.y.chunks_exact(V::LANES));
-        for (out, (x, y)) in self.out.chunks_exact_mut(V::LANES).zip(inputs) {
-            let (x, y) = (V::load(x), V::load(y));
-            exp((x ^ V::splat(-0.0)) * x).mul_add(sin(y), log(y) * tanh(x)).stream(out);
+        // A pass for each function over a block in the cache: the constants of one fit the registers.
+        const BLOCK: usize = 128;
+        let inputs = self.x.as_chunks::<BLOCK>().0.iter().zip(self.y.as_chunks::<BLOCK>().0);
+        let (mut left, mut right) = ([0.0; BLOCK], [0.0; BLOCK]);
+        for (out, (x, y)) in self.out.as_chunks_mut::<BLOCK>().0.iter_mut().zip(inputs) {
+            for i in (0..BLOCK).step_by(V::LANES) {
+                tanh(V::load(&x[i..])).store(&mut right[i..]);
+            }
+            for i in (0..BLOCK).step_by(V::LANES) {
+                (log(V::load(&y[i..])) * V::load(&right[i..])).store(&mut right[i..]);
+            }
+            for i in (0..BLOCK).step_by(V::LANES) {
+                let x = V::load(&x[i..]);
+                exp((x ^ V::splat(-0.0)) * x).store(&mut left[i..]);
+            }
+            for i in (0..BLOCK).step_by(V::LANES) {
+                let (left, right) = (V::load(&left[i..]), V::load(&right[i..]));
+                left.mul_add(sin(V::load(&y[i..])), right).stream(&mut out[i..]);
+            }
         }
     }
 }

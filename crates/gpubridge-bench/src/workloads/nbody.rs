@@ -26,12 +26,15 @@ fn nbody(x: &[f32], y: &[f32], z: &[f32], out: &mut [f32]) {
 /// The same loop on the host, in the given float type.
 macro_rules! force {
     ($float:ty, $axes:expr, $i:expr) => {{
-        let pull = |j: usize| {
-            let [dx, dy, dz] = $axes.map(|axis| axis[j] as $float - axis[$i] as $float);
+        let [x, y, z] = $axes;
+        let (xi, yi, zi) = (x[$i] as $float, y[$i] as $float, z[$i] as $float);
+        let mut total = 0.0;
+        for ((&x, &y), &z) in x.iter().zip(y).zip(z) {
+            let (dx, dy, dz) = (x as $float - xi, y as $float - yi, z as $float - zi);
             let d = dx * dx + dy * dy + dz * dz + SOFTENING as $float;
-            dx / (d * d.sqrt())
-        };
-        (0..BODIES).map(pull).sum::<$float>()
+            total += dx / (d * d.sqrt());
+        }
+        total
     }};
 }
 

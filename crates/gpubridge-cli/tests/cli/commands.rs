@@ -73,6 +73,19 @@ fn emit_takes_types_or_values() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn emit_shows_wide_vector_code() {
+    let folder = Folder::new();
+    let asm = folder.ok(&["emit", "log1p(z - 236) * tanh(z / 500)", "z=i16", "--target", "asm"]);
+    let registers = match folder.ok(&["devices"]) {
+        devices if devices.contains("avx512") => "zmm",
+        devices if devices.contains("avx2") => "ymm",
+        _ => "kernel",
+    };
+    assert!(asm.contains(registers), "{asm}");
+}
+
+#[test]
 fn devices_lists_the_cpu() {
     let folder = Folder::new();
     assert!(folder.ok(&["devices"]).lines().any(|line| line.starts_with("cpu ")));

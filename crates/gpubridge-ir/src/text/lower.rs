@@ -13,8 +13,8 @@ use super::error::{Error, Problem, Span, quote};
 use super::function::{Common, Function};
 use super::number::holds;
 use super::parser::Step;
-use super::{Argument, Binding, Formula, Lowered, Number};
-use crate::{BinaryOp, Builder, Comparison, MathFn, Scalar, Type, UnaryOp, Value};
+use super::{Argument, Binding, Formula, Lowered, MAX_MATH_CALLS, Number};
+use crate::{BinaryOp, Builder, Comparison, Inst, MathFn, Pure, Scalar, Type, UnaryOp, Value};
 
 #[derive(Clone)]
 enum Operand {
@@ -148,6 +148,15 @@ impl Lowering {
         self.b.store_element(output, value);
         self.args.push(Argument::Output);
         let kernel = self.b.finish().map_err(|error| Problem::new(error.to_string()))?;
+        let mut calls = 0;
+        kernel.body().walk(&mut |inst| {
+            calls += usize::from(matches!(inst, Inst::Let(_, Pure::Math(..))));
+        });
+        if calls > MAX_MATH_CALLS {
+            let message =
+                format!("there are more math functions than the limit of {MAX_MATH_CALLS}");
+            return Err(Problem::new(message));
+        }
         Ok(Lowered { kernel, args: self.args, ty })
     }
 

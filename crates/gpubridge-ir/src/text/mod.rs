@@ -47,6 +47,8 @@ use crate::{Kernel, Scalar, Type};
 pub const MAX_LENGTH: usize = 1_000_000;
 /// The most operators and calls.
 pub const MAX_OPERATIONS: usize = 100_000;
+/// The most uses of the math library, each of which becomes up to a few hundred instructions.
+pub const MAX_MATH_CALLS: usize = 20_000;
 /// How deep parentheses and calls can nest.
 pub const MAX_DEPTH: usize = 10_000;
 /// The most different names.

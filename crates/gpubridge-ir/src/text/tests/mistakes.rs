@@ -69,6 +69,7 @@ fn text_past_a_limit_is_refused_in_a_short_message() {
         ("é".repeat(MAX_LENGTH), MAX_LENGTH),
         ("(".repeat(MAX_DEPTH + 1), MAX_DEPTH),
         ("x+".repeat(MAX_OPERATIONS + 1), MAX_OPERATIONS),
+        ("sin(x)+".repeat(MAX_MATH_CALLS) + "exp(x)", MAX_MATH_CALLS),
         (names.join("+"), MAX_NAMES),
         ("9".repeat(MAX_LENGTH), MAX_INT_BITS as usize),
     ] {
