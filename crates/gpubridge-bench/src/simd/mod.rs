@@ -6,10 +6,13 @@
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+use std::marker::PhantomData;
 use std::ops::{Add, BitAnd, BitXor, Div, Mul, Sub};
 
-/// Elements that one thread takes at a time in the large workloads.
-pub(crate) const CHUNK: usize = 1 << 16;
+use rayon::prelude::*;
+
+/// Elements that one thread takes at a time in [`Isa::zip`].
+const CHUNK: usize = 1 << 16;
 
 /// A register of `f32` lanes.
 pub(crate) trait Vector:
@@ -52,6 +55,21 @@ pub(crate) trait Work {
     fn run<V: Vector>(self);
 }
 
+/// [`Work`] that makes each element from those of two inputs.
+pub(crate) trait Zip {
+    fn run<V: Vector>(out: &mut [f32], x: &[f32], y: &[f32]);
+}
+
+struct Chunk<'a, Z>((&'a mut [f32], &'a [f32], &'a [f32]), PhantomData<Z>);
+
+impl<Z: Zip> Work for Chunk<'_, Z> {
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        let (out, x, y) = self.0;
+        Z::run::<V>(out, x, y);
+    }
+}
+
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Isa {
@@ -68,6 +86,12 @@ impl Isa {
 
     pub(crate) fn vector_bits(self) -> u32 {
         self.vector_bits
+    }
+
+    /// Runs `Z` on all cores.
+    pub(crate) fn zip<Z: Zip>(self, out: &mut [f32], x: &[f32], y: &[f32]) {
+        let chunks = (out.par_chunks_mut(CHUNK), x.par_chunks(CHUNK), y.par_chunks(CHUNK));
+        chunks.into_par_iter().for_each(|chunk| self.run(Chunk::<Z>(chunk, PhantomData)));
     }
 
     pub(crate) fn run(self, work: impl Work) {

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use crate::data::{Floats, N};
 use crate::measure::{Bench, Reference};
-use crate::simd::{CHUNK, Vector, Work};
+use crate::simd::{Vector, Zip};
 
 pub(super) fn data(len: usize) -> Result<(Floats, Floats, Reference)> {
     let (x, y) = (Floats::uniform(len, -4.0..4.0, 1)?, Floats::uniform(len, 0.1..9.0, 2)?);
@@ -44,26 +44,19 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
         });
     })?;
 
-    bench.intrinsics(&reference, |isa, out| {
-        let chunks = (out.par_chunks_mut(CHUNK), x.par_chunks(CHUNK), y.par_chunks(CHUNK));
-        chunks.into_par_iter().for_each(|(out, x, y)| isa.run(Chunk { out, x, y }));
-    })
+    bench.intrinsics(&reference, |isa, out| isa.zip::<Fused>(out, x, y))
 }
 
-struct Chunk<'a> {
-    out: &'a mut [f32],
-    x: &'a [f32],
-    y: &'a [f32],
-}
+struct Fused;
 
-impl Work for Chunk<'_> {
+impl Zip for Fused {
     #[inline(always)]
-    fn run<V: Vector>(self) {
+    fn run<V: Vector>(out: &mut [f32], x: &[f32], y: &[f32]) {
         // A pass for each function over a block in the cache: the constants of one fit the registers.
         const BLOCK: usize = 128;
-        let inputs = self.x.as_chunks::<BLOCK>().0.iter().zip(self.y.as_chunks::<BLOCK>().0);
+        let inputs = x.as_chunks::<BLOCK>().0.iter().zip(y.as_chunks::<BLOCK>().0);
         let (mut left, mut right) = ([0.0; BLOCK], [0.0; BLOCK]);
-        for (out, (x, y)) in self.out.as_chunks_mut::<BLOCK>().0.iter_mut().zip(inputs) {
+        for (out, (x, y)) in out.as_chunks_mut::<BLOCK>().0.iter_mut().zip(inputs) {
             for i in (0..BLOCK).step_by(V::LANES) {
                 tanh(V::load(&x[i..])).store(&mut right[i..]);
             }

@@ -68,7 +68,7 @@ struct Row<'a> {
 impl Work for Row<'_> {
     #[inline(always)]
     fn run<V: Vector>(self) {
-        if V::REGISTERS > 16 { self.interleaved::<V, 4>() } else { self.interleaved::<V, 4>() }
+        if V::REGISTERS > 16 { self.interleaved::<V, 4>() } else { self.interleaved::<V, 2>() }
     }
 }
 

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use crate::data::{Floats, N};
 use crate::measure::{Bench, Reference};
-use crate::simd::{CHUNK, Vector, Work};
+use crate::simd::{Vector, Zip};
 
 pub(super) fn run(bench: &Bench) -> Result<()> {
     let (x, y) = (&*Floats::uniform(N, -1.0..1.0, 1)?, &*Floats::uniform(N, -1.0..1.0, 2)?);
@@ -21,23 +21,16 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
         (out, x, y).into_par_iter().for_each(|(out, x, y)| *out = 2.5 * x + y);
     })?;
 
-    bench.intrinsics(&reference, |isa, out| {
-        let chunks = (out.par_chunks_mut(CHUNK), x.par_chunks(CHUNK), y.par_chunks(CHUNK));
-        chunks.into_par_iter().for_each(|(out, x, y)| isa.run(Chunk { out, x, y }));
-    })
+    bench.intrinsics(&reference, |isa, out| isa.zip::<Saxpy>(out, x, y))
 }
 
-struct Chunk<'a> {
-    out: &'a mut [f32],
-    x: &'a [f32],
-    y: &'a [f32],
-}
+struct Saxpy;
 
-impl Work for Chunk<'_> {
+impl Zip for Saxpy {
     #[inline(always)]
-    fn run<V: Vector>(self) {
-        let inputs = self.x.chunks_exact(V::LANES).zip(self.y.chunks_exact(V::LANES));
-        for (out, (x, y)) in self.out.chunks_exact_mut(V::LANES).zip(inputs) {
+    fn run<V: Vector>(out: &mut [f32], x: &[f32], y: &[f32]) {
+        let inputs = x.chunks_exact(V::LANES).zip(y.chunks_exact(V::LANES));
+        for (out, (x, y)) in out.chunks_exact_mut(V::LANES).zip(inputs) {
             V::load(x).mul_add(V::splat(2.5), V::load(y)).stream(out);
         }
     }
