@@ -97,7 +97,7 @@ fn flags(device: &Device, options: &CompileOptions, generated: bool) -> String {
         (generated, "-cl-std=CL1.2"),
         (exact && device.rounds_division, "-cl-fp32-correctly-rounded-divide-sqrt"),
         (exact && !device.rounds_division && device.info.capabilities.f64, "-D DIVIDE_AS_DOUBLE"),
-        (device.info.class == DeviceClass::Cpu, "-D BARRIER_ENDS_TRIP"),
+        (device.info.class == DeviceClass::Cpu, "-D SEAMS"),
         (options.fast_math, "-cl-mad-enable -cl-no-signed-zeros"),
         (plain, "-cl-opt-disable"),
     ];

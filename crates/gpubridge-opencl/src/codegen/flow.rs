@@ -233,7 +233,7 @@ impl<'a> Function<'a> {
                 self.innermost = outer;
                 self.label(*head);
                 if together {
-                    self.line("END_OF_TRIP;");
+                    self.line("SEAM(LOCAL);");
                 }
             }
             _ => {

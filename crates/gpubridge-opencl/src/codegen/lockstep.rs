@@ -117,7 +117,7 @@ impl Function<'_> {
         if self.block.votes {
             self.line("local uint votes[3];");
             self.line("uint turn = 0u;");
-            self.line("if (self == 0u) votes[0] = votes[1] = 0u;");
+            self.line("if (self == 0u) votes[0] = 0u;");
             self.line("barrier(CLK_LOCAL_MEM_FENCE);");
         }
     }
@@ -125,6 +125,7 @@ impl Function<'_> {
     /// Ends the loop for the whole block if any thread has faulted or, in lockstep, none is running.
     /// Three counts take turns, so that one barrier parts each one's clearing, casting and reading.
     pub(super) fn vote(&mut self) {
+        self.line("if (self == 0u) votes[(turn + 1u) % 3u] = 0u;");
         if self.block.lockstep {
             emit!(self, "if (!parked && self % {WARP}u == 0u) atomic_or(&votes[turn], 1u);");
         }
@@ -132,10 +133,11 @@ impl Function<'_> {
             self.line("if (failed) atomic_or(&votes[turn], 2u);");
         }
         self.line("barrier(CLK_LOCAL_MEM_FENCE);");
-        self.line("if (self == 0u) votes[(turn + 2u) % 3u] = 0u;");
         self.line("const uint tally = votes[turn];");
         self.line("turn = (turn + 1u) % 3u;");
-        emit!(self, "if (tally != {}u) break;", u8::from(self.block.lockstep));
+        // The seams differ so that a compiler cannot merge them into one ahead of the branch.
+        emit!(self, "if (tally != {}u) {{ SEAM(GLOBAL); break; }}", u8::from(self.block.lockstep));
+        self.line("SEAM(LOCAL);");
     }
 
     pub(super) fn collective(&mut self, inst: &Inst) {
@@ -227,7 +229,7 @@ impl Function<'_> {
                 self.vote();
                 self.lockstep_region(body);
                 self.resume(spot(*head));
-                self.line("END_OF_TRIP;");
+                self.line("SEAM(LOCAL);");
                 self.line("}");
             }
             _ => inst.regions().for_each(|body| self.lockstep_region(body)),

@@ -39,12 +39,12 @@ static global ulong *log_line(global Status *status, uint words) {
 //# BARRIER
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 
-//# END_OF_TRIP
-// PoCL 3.1 miscompiles some loops with barriers in which a divergent branch ends the trip.
-#ifdef BARRIER_ENDS_TRIP
-#define END_OF_TRIP barrier(CLK_LOCAL_MEM_FENCE)
+//# SEAM(
+// PoCL 3.1 can miscompile a loop with barriers unless others part its own jumps from divergent ones.
+#ifdef SEAMS
+#define SEAM(space) barrier(CLK_##space##_MEM_FENCE)
 #else
-#define END_OF_TRIP
+#define SEAM(space)
 #endif
 
 //# ballot(
