@@ -86,9 +86,9 @@ fn futures_can_be_dropped_or_leaked(t: &Fixture) -> Result<()> {
     let (x, mut y, mut z) = (s.full(500, 7)?, s.alloc(500)?, s.alloc(500)?);
     let signal = hold(s);
     assert!(is_pending(s.launch(500, shift(0, &x, &mut y))?) && is_pending(s.download(&y)));
+    // As good as leaked until the end, where a back end may check that nothing is left.
     let mut leaked = s.launch(500, shift(0, &y, &mut z))?;
     assert!(is_pending(&mut leaked));
-    std::mem::forget(leaked);
     drop((x, y));
     let _others = [(); 4].map(|()| other.full(500, 9u32).unwrap());
     other.synchronize()?;
@@ -219,23 +219,28 @@ fn a_callback_cannot_wait_for_itself(t: &Fixture) -> Result<()> {
 }
 
 fn a_callback_can_share_a_lock_with_a_producer(t: &Fixture) -> Result<()> {
-    let (s, count) =
-        (t.fresh(Config::default().max_pending(256))?.default_stream(), Arc::new(Mutex::new(0)));
-    for _ in 0..1000 {
-        let _locked = count.lock().unwrap();
-        let (own, count, buffer) = (s.clone(), count.clone(), s.full(10, 1u8)?);
-        let callback = move || {
-            let mut count = count.lock().unwrap();
-            drop((buffer, own.full(10, 2u8).unwrap()));
-            *count += 1;
-        };
-        s.callback(callback)?;
-        drop(_locked);
-        // The lock is not fair, and would starve the callbacks.
-        thread::yield_now();
+    // The second stream reaches its cap while the lock is held.
+    let cramped = t.fresh(Config::default().max_pending(2))?.default_stream();
+    for (s, rounds, batch) in [(t.stream()?, t.scaled(1000), 1), (cramped, 1, 4)] {
+        let count = Arc::new(Mutex::new(0));
+        for round in 0..rounds {
+            let locked = count.lock().unwrap();
+            for _ in 0..batch {
+                let (own, count, buffer) = (s.clone(), count.clone(), s.full(10, 1u8)?);
+                s.callback(move || {
+                    let mut count = count.lock().unwrap();
+                    drop((buffer, own.full(10, 2u8).unwrap()));
+                    *count += 1;
+                })?;
+            }
+            drop(locked);
+            if round % 100 == 99 {
+                s.synchronize()?;
+            }
+        }
+        s.synchronize()?;
+        assert_eq!(*count.lock().unwrap(), rounds * batch);
     }
-    s.synchronize()?;
-    assert_eq!(*count.lock().unwrap(), 1000);
     Ok(())
 }
 

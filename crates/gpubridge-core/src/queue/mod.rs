@@ -36,9 +36,10 @@ pub(crate) use self::point::Point;
 use crate::backend::Backend;
 use crate::{CancelToken, Error, NativeHandle, Result};
 
-/// How long an enqueuer at the cap waits on a callback before it goes ahead regardless. It may hold
-/// a lock that the callback wants.
-const CALLBACK_PATIENCE: Duration = Duration::from_millis(20);
+/// How long an enqueuer at the cap waits on one callback before it goes ahead regardless, since it
+/// may hold a lock that the callback wants. Each operation past the cap adds as much again, so
+/// callbacks that are merely slow let only a bounded number through.
+const CALLBACK_PATIENCE: Duration = Duration::from_millis(5);
 
 pub(crate) struct Queue {
     pub(crate) id: u64,
@@ -76,6 +77,8 @@ struct State {
     last_callback: u64,
     /// The callback that is running.
     calling: Option<u64>,
+    /// How many operations were pending when the queue last became full.
+    full_at: Option<u64>,
     /// Whether some thread is submitting.
     dispatching: bool,
     /// Whether the worker will sleep until it is woken.
@@ -145,21 +148,30 @@ impl Queue {
     pub(crate) fn admit(self: &Arc<Self>, cancel: Option<&CancelToken>) -> Result<()> {
         // A callback holds up its own stream, and whichever others depend on that.
         while let Some(point) = self.backlog().filter(|_| !point::in_callback()) {
-            let state = self.state.lock();
-            let patience = (state.last_callback > self.retired()).then_some(CALLBACK_PATIENCE);
-            let calling = state.calling;
-            drop(state);
-            match point.wait(patience, cancel) {
-                Err(Error::Timeout(_))
-                    if calling.is_some() && self.state.lock().calling == calling =>
-                {
-                    break;
-                }
-                Ok(()) | Err(Error::Timeout(_)) => {}
-                Err(error) => return Err(error),
+            if self.wait_at_cap(&point, cancel)? {
+                break;
             }
         }
         Ok(())
+    }
+
+    /// Waits for `point`, or for a while, and says whether to go past the cap.
+    #[cold]
+    fn wait_at_cap(&self, point: &Point, cancel: Option<&CancelToken>) -> Result<bool> {
+        let mut state = self.state.lock();
+        let pending = self.enqueued.load(Relaxed) - self.retired();
+        let excess = pending.saturating_sub(*state.full_at.get_or_insert(pending));
+        let patience = CALLBACK_PATIENCE.saturating_mul(1 + excess as u32);
+        let (patience, calling) =
+            ((state.last_callback > self.retired()).then_some(patience), state.calling);
+        drop(state);
+        match point.wait(patience, cancel) {
+            Err(Error::Timeout(_)) => Ok(calling.is_some() && self.state.lock().calling == calling),
+            reached => {
+                self.state.lock().full_at = None;
+                reached.map(|()| false)
+            }
+        }
     }
 
     /// Appends an operation, whose buffers the caller has checked to be this device's. It will
