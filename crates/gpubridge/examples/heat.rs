@@ -33,7 +33,7 @@ fn simulate(device: &Device, width: usize, height: usize, steps: i32) -> Result<
         let expected = wave(i) * decay;
         ensure!((heat - expected).abs() < 1e-3, "cell {i} is {heat}, not {expected}");
     }
-    println!("after {steps} steps, {:.1}% of the heat remains, as predicted", decay * 100.0);
+    println!("after {steps} steps, {:.1}% of the wave is left, as predicted", decay * 100.0);
     Ok(())
 }
 
