@@ -1,18 +1,27 @@
 //! What generated code and the Rust that calls it agree on.
 //!
-//! A kernel becomes `fn(context, frame) -> code`, which runs the threads `first..end` of one row: a
-//! line along x of a launch by count, or a whole block, flattened. It calls nothing. For a barrier
-//! or a print it returns, with all its state in the frame, and is called again.
+//! A kernel becomes `fn(context) -> code`, which runs a range of units: threads, or whole blocks.
+//! It calls nothing, so it is as fast in a debug build. To print it returns, with all its state in
+//! a frame, and is called again.
+//!
+//! A block with barriers has a frame for each gang, linked in a ring. At a barrier a gang saves its
+//! state and jumps into the next, which splits the kernel into loops without copying any code.
 
 use std::sync::atomic::AtomicBool;
 
 use gpubridge_ir::{Memory, Site, Type};
 
-/// What the gangs of a row share. The launch's arguments follow it in memory.
+/// What all the gangs share. The launch's arguments follow it in memory.
 #[repr(C)]
 pub(super) struct Context {
-    /// By [`Index`](gpubridge_ir::Index) and axis; those that differ within a row are unused.
-    pub(super) indices: [[u64; 3]; 4],
+    /// The frame of the gang that runs next.
+    pub(super) frame: *mut Frame,
+    /// The launch's threads, and its units, along each axis.
+    pub(super) size: [u64; 3],
+    pub(super) grid: [u64; 3],
+    /// The first unit to run, and how many.
+    pub(super) start: [u64; 3],
+    pub(super) units: u64,
     pub(super) shared: *mut u8,
     pub(super) tables: *const u64,
     pub(super) stop: *const AtomicBool,
@@ -25,8 +34,10 @@ pub(super) struct Context {
 /// The start of a frame. Local arrays, staged vectors and spilled registers follow.
 #[repr(C, align(64))]
 pub(super) struct Frame {
-    /// The address at which the next call continues.
+    /// The address at which the gang continues.
     pub(super) resume: *const u8,
+    pub(super) next: *mut Frame,
+    /// The threads of each block that it runs, flattened.
     pub(super) first: u64,
     pub(super) end: u64,
 }
@@ -35,8 +46,6 @@ pub(super) struct Frame {
 #[derive(Clone, Debug)]
 pub(super) enum Exit {
     Done,
-    Barrier,
-    Stopped,
     OutOfBounds(Memory, Site),
     Assert(Site),
     /// The values are in the frame from this offset, 8 bytes apart.
@@ -45,8 +54,7 @@ pub(super) enum Exit {
 
 impl Exit {
     /// How every list begins.
-    pub(super) const FIXED: [Self; 3] = [Self::Done, Self::Barrier, Self::Stopped];
+    pub(super) const FIXED: [Self; 1] = [Self::Done];
+    /// It has run all its units, or has been asked to stop.
     pub(super) const DONE: u32 = 0;
-    pub(super) const BARRIER: u32 = 1;
-    pub(super) const STOPPED: u32 = 2;
 }

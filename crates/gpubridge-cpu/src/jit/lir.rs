@@ -86,6 +86,8 @@ pub(super) enum Op {
     },
     Compare(Comparison, Type),
     Select(Type),
+    /// The first of the two scalars after the test's arguments if it holds, else the second.
+    SelectIf(Test),
     MulAdd {
         ty: Type,
         negate_product: bool,
@@ -150,6 +152,8 @@ pub(super) enum Op {
     ExitIf(Test, u32),
     /// Returns this code; the next call continues from here.
     Yield(u32),
+    /// Lets the other gangs run up to here.
+    Barrier,
     /// Marks the listing.
     Line(Site),
 }

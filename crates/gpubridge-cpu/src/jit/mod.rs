@@ -7,7 +7,7 @@
 //! | class values as uniform, linear or varying | [`shape`] |
 //! | turn control flow into masks, and accesses into vectors | [`lower`], over [`gang`], into [`lir`] |
 //! | assign registers, select and encode instructions | [`regalloc`], with [`x86`] |
-//! | call the code, for each row or block | [`run`], by the rules of [`abi`] |
+//! | call the code | [`run`], by the rules of [`abi`] |
 
 mod abi;
 mod gang;
@@ -22,7 +22,7 @@ mod shape;
 mod tests;
 mod x86;
 
-use gpubridge_ir::{Inst, Kernel, Site};
+use gpubridge_ir::{Kernel, Site};
 use memmap2::{Mmap, MmapMut};
 
 pub(crate) use self::run::Scratch;
@@ -38,7 +38,7 @@ pub(crate) struct Code {
     exits: Vec<abi::Exit>,
     tables: Vec<u64>,
     lanes: u64,
-    has_barriers: bool,
+    frames: usize,
     frame_size: usize,
     shared_size: usize,
 }
@@ -59,7 +59,7 @@ impl Code {
             exits: lowered.exits,
             tables: lowered.layout.tables,
             lanes: lowered.lanes as u64,
-            has_barriers: kernel.any(|inst| matches!(inst, Inst::Barrier { .. })),
+            frames: lowered.frames,
             frame_size: image.frame_size,
             shared_size: lowered.layout.shared_size,
         })

@@ -50,13 +50,15 @@ pub(super) fn vectors(kernel: &Kernel, features: Features) -> usize {
     if kernel.any(|inst| matches!(inst, Inst::Shuffle { .. } | Inst::Ballot { .. })) {
         return WARP as usize / features.width;
     }
-    let mut floats = [0; 2];
-    kernel.body().walk(&mut |inst| {
-        if let Some(ty) = inst.result().map(|value| kernel.ty(value)).filter(|ty| ty.is_float()) {
-            floats[ty.size() / 8] += 1;
+    // Indices are 64-bit too, but seldom in vectors, so only the data counts.
+    let mut wide = 0;
+    kernel.body().walk(&mut |inst| match inst.result().map(|value| kernel.ty(value)) {
+        Some(ty) if ty.is_float() || inst.access().is_some() => {
+            wide += if ty.size() == 8 { 1 } else { -1 }
         }
+        _ => {}
     });
-    let mut most = if floats[1] > floats[0] { 2 } else { 4 };
+    let mut most = if wide > 0 { 2 } else { 4 };
     if kernel.size() > 20_000 {
         most = 1;
     }

@@ -34,6 +34,7 @@ impl Shapes {
         let whole_warps =
             kernel.block().is_some_and(|shape| shape.iter().product::<u32>() % WARP == 0);
         let uniformity = Uniformity::new(kernel, |inst, so_far| match *inst {
+            _ if kernel.block() == Some([1; 3]) => Some(Level::Uniform),
             Inst::Let(value, _) => segment.trend(value).map(|trend| match trend {
                 Trend::Constant => Level::Uniform,
                 Trend::Step => Level::Thread,

@@ -1,4 +1,4 @@
-//! Removes the bounds checks that cannot fail.
+//! Removes the bounds checks and assertions that cannot fail.
 //!
 //! Two kinds of knowledge suffice for most kernels: a ceiling on each integer's bits, read as
 //! unsigned, and facts `a < b` that hold within an arm of an `if` or after a guard.
@@ -31,8 +31,9 @@ struct Prover<'a> {
 impl Prover<'_> {
     fn region(&mut self, region: &mut Region) {
         let outer = self.facts.len();
-        for inst in &mut region.insts {
+        region.insts.retain_mut(|inst| {
             match inst {
+                Inst::Assert { condition, .. } => return !self.holds(*condition),
                 Inst::Load { at, .. }
                 | Inst::Store { at, .. }
                 | Inst::Atomic { at, .. }
@@ -56,11 +57,29 @@ impl Prover<'_> {
                         self.assume(*condition, false, DEPTH);
                     }
                 }
-                // An assertion teaches nothing: on a GPU the thread runs on after one fails.
                 _ => inst.regions_mut().for_each(|region| self.region(region)),
             }
-        }
+            true
+        });
         self.facts.truncate(outer);
+    }
+
+    /// Whether a comparison is sure to be true. One that is asserted is never assumed in turn: on a
+    /// GPU the thread runs on after it fails.
+    fn holds(&self, condition: Value) -> bool {
+        let Some(&Pure::Compare(op @ (Comparison::Lt | Comparison::Le), a, b)) =
+            self.definitions[condition.index()]
+        else {
+            return false;
+        };
+        let strict = op == Comparison::Lt;
+        self.kernel.ty(a).is_unsigned()
+            && (self.above(a).any(|fact| fact.high == b && (fact.strict || !strict))
+                || match self.definitions[b.index()] {
+                    Some(Pure::Const(limit)) => op.holds(self.ceiling(a, DEPTH), limit.bits()),
+                    Some(limit) => self.below(a, limit, strict, DEPTH),
+                    None => false,
+                })
     }
 
     fn assume(&mut self, condition: Value, truth: bool, depth: u32) {

@@ -6,6 +6,7 @@ mod dead;
 mod halves;
 mod params;
 mod rewrite;
+mod unroll;
 
 pub(crate) use self::params::forward_params;
 use crate::{BinaryOp, Builder, Kernel, Pure, Value, math, verify};
@@ -67,12 +68,14 @@ impl Kernel {
         let mut kernel = self.rewrite(|_, _| None);
         // Straight code is done in one round. Elsewhere a round shows the next which branches,
         // variables and indices are constant.
-        let mut size = usize::MAX;
-        while kernel.size() < size
-            && kernel.any(|inst| inst.end().is_some() || rewrite::is_local(&kernel, inst))
-        {
-            size = kernel.size();
-            kernel = kernel.rewrite(|_, _| None);
+        for _ in 0..8 {
+            let size = kernel.size();
+            if kernel.any(|inst| inst.end().is_some() || rewrite::is_local(&kernel, inst)) {
+                kernel = kernel.rewrite(|_, _| None);
+            }
+            if kernel.size() == size {
+                break;
+            }
         }
         kernel
     }

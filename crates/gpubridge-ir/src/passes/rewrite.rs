@@ -1,11 +1,12 @@
 //! Rebuilds a kernel through a builder, which folds and shares values as they arrive. On the way,
-//! control flow is flattened and local arrays with constant indices become variables.
+//! control flow is flattened, short loops are unrolled, and local arrays with constant indices become variables.
 //!
 //! An `if` of which one arm leaves becomes a guard, `if c { …; jump } else {}`, followed by the
 //! other arm. Analyses read facts off guards, and loops come out with a flat body.
 
 use smallvec::SmallVec;
 
+use super::unroll::is_short;
 use crate::*;
 
 type Lower<'a> = dyn FnMut(&mut Builder, &Pure) -> Option<Value> + 'a;
@@ -23,6 +24,7 @@ pub(super) fn is_local(kernel: &Kernel, inst: &Inst) -> bool {
 pub(super) fn rewrite(old: &Kernel, simplify: bool, lower: &mut Lower<'_>) -> Kernel {
     let mut rewriter = Rewriter {
         old,
+        definitions: old.definitions(),
         b: Builder::rebuild(old, simplify),
         simplify,
         lower,
@@ -39,6 +41,7 @@ pub(super) fn rewrite(old: &Kernel, simplify: bool, lower: &mut Lower<'_>) -> Ke
 
 struct Rewriter<'a, 'l> {
     old: &'a Kernel,
+    definitions: Vec<Option<&'a Pure>>,
     b: Builder,
     simplify: bool,
     lower: &'a mut Lower<'l>,
@@ -53,7 +56,7 @@ struct Rewriter<'a, 'l> {
 impl Rewriter<'_, '_> {
     fn promote_locals(&mut self) {
         let old = self.old;
-        let definitions = old.definitions();
+        let definitions = &self.definitions;
         let mut promote = vec![None; old.memories.len()];
         old.body.walk(&mut |inst| {
             let Some(at) = inst.access() else { return };
@@ -163,6 +166,17 @@ impl Rewriter<'_, '_> {
             Inst::Loop { head, init, body, .. } if self.simplify && body.jumps_to(*head) == 0 => {
                 self.bind(*head, self.map(init));
                 self.block(body, end)
+            }
+            Inst::Loop { head, init, body, .. }
+                if self.simplify && is_short(self.old, &self.definitions, *head, init, body) =>
+            {
+                self.declare(end, None);
+                self.labels[end.index()].0 = self.b.begin_block();
+                self.bind(*head, self.map(init));
+                // The counter is constant on each trip, so on the last one its guard folds.
+                while self.region(body, Some(*head)) {}
+                self.leave(end);
+                body.jumps_to(end) > 0
             }
             Inst::Loop { head, init, body, .. } => {
                 self.declare(end, None);

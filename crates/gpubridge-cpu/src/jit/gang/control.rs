@@ -41,6 +41,14 @@ impl Gang {
 
     /// The test of whether a condition holds in `any` lane, or else in none.
     pub(in crate::jit) fn test_lanes(&mut self, any: bool, condition: Val) -> (Test, Regs) {
+        if let Form::Scalar(reg) = condition.form
+            && let Some(&(Test::Compare(op, ty), operands)) = self.comparisons.get(&reg)
+        {
+            return (
+                Test::Compare(if any { op } else { op.inverted() }, ty),
+                Regs::from_slice(&operands),
+            );
+        }
         if !matches!(condition.form, Form::Vector(_)) {
             return self.test(
                 if any { Comparison::Ne } else { Comparison::Eq },
@@ -68,14 +76,14 @@ impl Gang {
     }
 
     /// Runs `arm(true)` if the test holds, which should be the rarer case, and else `arm(false)`.
-    /// Each gives a varying value if there is a type.
+    /// Each gives a value if there is a `kind` of result.
     pub(in crate::jit) fn either(
         &mut self,
         test: (Test, Regs),
-        ty: Option<Type>,
+        kind: Option<(Type, Shape)>,
         mut arm: impl FnMut(&mut Self, bool) -> Option<Val>,
     ) -> Option<Val> {
-        let result = ty.map(|ty| self.fresh(ty, Shape::Varying));
+        let result = kind.map(|(ty, shape)| self.fresh(ty, shape));
         let (taken, join) = (self.label(&[]), self.label(result.as_slice()));
         self.branch(test, taken, &[]);
         for (holds, next) in [(false, taken), (true, join)] {
@@ -192,6 +200,9 @@ impl Gang {
         ty: Option<Type>,
         body: impl FnOnce(&mut Self, &[Val]) -> Option<Val>,
     ) -> Option<Val> {
+        if self.is_single {
+            return body(self, args);
+        }
         let (used, frame) = (self.frame_used, self.frame());
         let needs_staging = |arg: Val| matches!(arg.form, Form::Vector(_) | Form::Bits(_));
         let staged: Vec<_> =

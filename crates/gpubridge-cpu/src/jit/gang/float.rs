@@ -24,6 +24,7 @@ impl Gang {
         let (pick, merge) = match op {
             Min | Minimum => (Op::Binary(Min, ty), Or),
             Max | Maximum => (Op::Binary(Max, ty), And),
+            Mul if b == b.like(2) => return self.zip(Op::Binary(Add, ty), ty, &[a, a]),
             _ => return self.zip(Op::Binary(op, ty), ty, &[a, b]),
         };
         // The instruction gives its second operand for a NaN, and for two zeros.

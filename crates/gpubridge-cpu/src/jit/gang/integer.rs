@@ -7,7 +7,7 @@ use crate::jit::lir::Op;
 
 impl Gang {
     /// Restores the bits above those of the value's type.
-    pub(super) fn extend(&mut self, value: Val) -> Val {
+    pub(in crate::jit) fn extend(&mut self, value: Val) -> Val {
         let ty = value.ty;
         let spare = 32u32.saturating_sub(ty.bits());
         match value.known() {
@@ -90,13 +90,12 @@ impl Gang {
     pub(super) fn integer_binary(&mut self, op: BinaryOp, a: Val, b: Val) -> Val {
         let ty = a.ty;
         let lacks = ty.size() == 8 && !self.features.full_64 && !(a.is_scalar() && b.is_scalar());
-        match (op, a.known(), b.known()) {
-            (Add | Sub | Or | Xor | Shl | Shr, _, Some(0)) | (Mul | Div, _, Some(1)) => a,
-            (Xor, Some(a), Some(b)) => Val::constant(Scalar::from_bits(ty, (a ^ b) as u64)),
-            (Mul, _, Some(factor @ 1..)) if factor.count_ones() == 1 => {
+        match (op, b.known()) {
+            (Add | Sub | Or | Xor | Shl | Shr, Some(0)) | (Mul | Div, Some(1)) => a,
+            (Mul, Some(factor @ 1..)) if factor.count_ones() == 1 => {
                 self.binary_with(Shl, a, factor.ilog2())
             }
-            (Mul, ..) if lacks => {
+            (Mul, _) if lacks => {
                 let [low, cross, other_cross, _] = self.partial_products(a, b);
                 let cross = if b.known().is_some_and(|b| b >> 32 == 0) {
                     cross
@@ -106,15 +105,15 @@ impl Gang {
                 let cross = self.binary_with(Shl, cross, 32);
                 self.binary(Add, low, cross).retyped(ty)
             }
-            (Min, ..) if lacks => self.choose(Gt, [a, b], b, a),
-            (Max, ..) if lacks => self.choose(Gt, [a, b], a, b),
-            (Shr, ..) if lacks && ty.is_signed() => {
+            (Min, _) if lacks => self.choose(Gt, [a, b], b, a),
+            (Max, _) if lacks => self.choose(Gt, [a, b], a, b),
+            (Shr, _) if lacks && ty.is_signed() => {
                 let sign = self.choose(Lt, [a, a.like(0)], a.like(-1), a.like(0));
                 let natural = self.binary(Xor, a, sign).retyped(Type::U64);
                 let shifted = self.binary(Shr, natural, b.retyped(Type::U64));
                 self.binary(Xor, shifted.retyped(ty), sign)
             }
-            (Shl | Shr, _, Some(count)) => {
+            (Shl | Shr, Some(count)) => {
                 let count = count & i64::from(ty.bits() - 1);
                 if a.is_scalar() {
                     return self.native(op, a, a.like(count));
@@ -123,13 +122,13 @@ impl Gang {
                 let count = Val { ty, form: Form::Splat(count) };
                 self.native(op, a, count)
             }
-            (Shl | Shr, ..) => {
+            (Shl | Shr, _) => {
                 let count = self.binary_with(And, b, ty.bits() - 1);
                 self.native(op, a, count)
             }
-            (MulHigh, ..) => self.mul_high(a, b),
-            (Div, ..) => self.divide(a, b),
-            (Rem, ..) => {
+            (MulHigh, _) => self.mul_high(a, b),
+            (Div, _) => self.divide(a, b),
+            (Rem, _) => {
                 let quotient = self.divide(a, b);
                 let whole = self.binary(Mul, quotient, b);
                 let rest = self.binary(Sub, a, whole);
@@ -147,10 +146,7 @@ impl Gang {
     /// and high by high.
     fn partial_products(&mut self, a: Val, b: Val) -> [Val; 4] {
         let [a, b] = [a, b].map(|x| x.retyped(Type::U64));
-        let [a_high, b_high] = [a, b].map(|x| match x.known() {
-            Some(x) => Val::constant(x as u64 >> 32),
-            None => self.binary_with(Shr, x, 32),
-        });
+        let [a_high, b_high] = [a, b].map(|x| self.binary_with(Shr, x, 32));
         [[a, b], [a_high, b], [a, b_high], [a_high, b_high]]
             .map(|pair| self.zip(Op::MulWide { signed: false }, Type::U64, &pair))
     }

@@ -3,7 +3,8 @@
 use gpubridge_ir::{BinaryOp, BinaryOp::*, Comparison, Comparison::*, Type, UnaryOp};
 
 use super::{Form, Gang, Val};
-use crate::jit::lir::{Class, Op, Place, Regs};
+use crate::jit::lir::{Class, Op, Place, Regs, Test};
+use crate::jit::shape::Shape;
 
 /// Whether scalar instructions can do logic on it.
 fn is_bits(condition: Val) -> bool {
@@ -147,7 +148,9 @@ impl Gang {
                 }
             }
             _ if condition.is_uniform() && yes.is_scalar() && no.is_scalar() => {
-                self.scalar_op(Op::Select(ty), ty, &[condition, yes, no])
+                let (test, mut args) = self.test_lanes(true, condition);
+                args.extend([yes, no].map(|x| self.int(x)));
+                Val::scalar(ty, self.lir.compute(Op::SelectIf(test), Class::Int, &args))
             }
             _ if ty == Type::Bool => {
                 let (yes, no) = (self.binary(And, condition, yes), self.and_not(no, condition));
@@ -170,7 +173,10 @@ impl Gang {
     pub(in crate::jit) fn compare(&mut self, op: Comparison, a: Val, b: Val) -> Val {
         match (a.form, b.form) {
             _ if a.is_scalar() && b.is_scalar() => {
-                self.scalar_op(Op::Compare(op, a.ty), Type::Bool, &[a, b])
+                let operands = [a, b].map(|x| self.int(x));
+                let truth = self.lir.compute(Op::Compare(op, a.ty), Class::Int, &operands);
+                self.comparisons.insert(truth, (Test::Compare(op, a.ty), operands));
+                Val::scalar(Type::Bool, truth)
             }
             (Form::Linear(_, 1), _) if b.is_scalar() => self.compare_steps(op, a.first(), b),
             (_, Form::Linear(_, 1)) if a.is_scalar() => {
@@ -227,18 +233,29 @@ impl Gang {
     fn compare_steps(&mut self, op: Comparison, base: Val, bound: Val) -> Val {
         let ty = base.ty;
         let least = base.like(u64::from(ty.is_signed()) << (ty.bits() - 1));
-        let [from, to] = [least, bound].map(|target| {
-            let distance = self.binary(Sub, target, base);
-            self.cast(ty.unsigned(), distance).retyped(Type::U64)
-        });
-        // The lanes below the bound run from the one with the least value up to the one with the
-        // bound, round the end if they come in the other order.
-        let [before_from, before_to] = [from, to].map(|lane| self.first_bits(lane));
-        let between = self.binary(Xor, before_from, before_to);
-        let round = self.choose(Gt, [from, to], self.all_bits(), Val::constant(0u64));
-        let below = self.binary(Xor, between, round);
+        let distance = |gang: &mut Self, target| {
+            let distance = gang.binary(Sub, target, base);
+            gang.cast(ty.unsigned(), distance).retyped(Type::U64)
+        };
+        let to = distance(self, bound);
+        let before_to = self.first_bits(to);
         let next = self.binary_with(Add, before_to, 1);
         let equal = self.binary(And, next, self.all_bits());
+        // The lanes below the bound run from the one with the least value up to the one with the
+        // bound, round the end if they come in the other order. Seldom is the least in the gang.
+        let last_safe = self.binary_with(Sub, least, self.lanes());
+        let wraps = self.test(Gt, base, last_safe);
+        let below = self.either(wraps, Some((Type::U64, Shape::Uniform)), |gang, wraps| {
+            if !wraps {
+                return Some(gang.choose(Lt, [base, bound], before_to, to.like(0)));
+            }
+            let from = distance(gang, least);
+            let before_from = gang.first_bits(from);
+            let between = gang.binary(Xor, before_from, before_to);
+            let round = gang.choose(Gt, [from, to], gang.all_bits(), to.like(0));
+            Some(gang.binary(Xor, between, round))
+        });
+        let below = below.expect("it has a type");
         let bits = match op {
             Lt | Ge => below,
             Eq | Ne => equal,

@@ -12,7 +12,7 @@ use gpubridge_ir::{BinaryOp, Comparison, Scalar, Type, UnaryOp};
 use rustc_hash::FxHashMap;
 
 use super::abi::Frame;
-use super::lir::{Class, Function, Op, Place, Reg, Regs};
+use super::lir::{Class, Function, Op, Place, Reg, Regs, Test};
 use super::shape::Shape;
 
 /// What the lowering needs to know of a target.
@@ -112,11 +112,15 @@ pub(super) struct Gang {
     pub(super) vectors: usize,
     /// Whether `bool`s are kept as wide masks, which suits code that mostly compares 64-bit values.
     pub(super) wide_masks: bool,
+    /// Whether there is one thread only, so that every value is uniform.
+    pub(super) is_single: bool,
     /// The bytes of the frame that are in use, and the most that ever were.
     pub(super) frame_used: u32,
     pub(super) frame_size: u32,
     /// The vector or mask that an `Int` register has been spread to, by the bits of a lane.
     splats: FxHashMap<(Reg, u32), Reg>,
+    /// The test that made each scalar condition, which a branch or a selection can do itself.
+    comparisons: FxHashMap<Reg, (Test, [Reg; 2])>,
 }
 
 impl Gang {
@@ -127,9 +131,11 @@ impl Gang {
             features,
             vectors: 1,
             wide_masks: false,
+            is_single: false,
             frame_used: header,
             frame_size: header,
             splats: FxHashMap::default(),
+            comparisons: FxHashMap::default(),
         }
     }
 
@@ -210,13 +216,17 @@ impl Gang {
                     })
                 })
             }
-            Form::Linear(_, stride) => {
-                let base = self.spread(value.first()).part(0);
+            Form::Linear(base, stride) => {
                 let (parts, lanes) = (self.parts(ty), self.lanes());
-                let steps: Regs = (0..parts)
-                    .map(|i| self.vector_constant(ty, |j| (i * lanes / parts + j) as i64 * stride))
-                    .collect();
-                let sum = self.each_part(ty, Op::Binary(BinaryOp::Add, ty), |i| [base, steps[i]]);
+                let steps = (0..parts)
+                    .map(|i| self.vector_constant(ty, |j| (i * lanes / parts + j) as i64 * stride));
+                let steps: Regs = steps.collect();
+                let sum = if base == self.lir.immediate(0) {
+                    self.each_part(ty, Op::Copy, |i| [steps[i]])
+                } else {
+                    let base = self.spread(value.first()).part(0);
+                    self.each_part(ty, Op::Binary(BinaryOp::Add, ty), |i| [base, steps[i]])
+                };
                 return self.extend(sum);
             }
             Form::Bits(_) => unreachable!("only a `bool` is in bits"),
@@ -308,6 +318,10 @@ impl Gang {
     }
 
     pub(super) fn binary(&mut self, op: BinaryOp, a: Val, b: Val) -> Val {
+        if let Some((x, y)) = a.known().zip(b.known()) {
+            let [x, y] = [x, y].map(|bits| Scalar::from_bits(a.ty, bits as u64));
+            return Val::constant(op.apply(x, y));
+        }
         let [a, b] = [a, b].map(|x| self.flatten(x));
         let (a, b) = if op.commutes() && a.known().is_some() { (b, a) } else { (a, b) };
         match a.ty {

@@ -4,14 +4,11 @@
 //! to the innermost place where other lanes may be waiting, and from there outwards until it finds
 //! some. A label that does not gather is reached by all its lanes at once, with a real jump.
 
-use std::mem::offset_of;
-
-use gpubridge_ir::{BinaryOp::*, Comparison, Inst, Label, Pure, Region, Type, UnaryOp, Value};
+use gpubridge_ir::{BinaryOp::*, Inst, Label, Pure, Region, Type, UnaryOp, Value};
 
 use super::Lowerer;
-use crate::jit::abi::{Context, Exit};
 use crate::jit::gang::{Form, Val};
-use crate::jit::lir::{self, Address, Op, Regs, Test};
+use crate::jit::lir::{self, Op, Regs, Test};
 use crate::jit::shape::Shape;
 
 /// An arm with at most this many pure instructions is run even if no lane takes it.
@@ -241,19 +238,11 @@ impl Lowerer<'_> {
 
     /// The test of whether `condition` has this truth in any running lane.
     pub(super) fn test_where(&mut self, condition: Value, truth: bool) -> (Test, Regs) {
-        let scalar = |value: Value| self.value(value).is_scalar();
-        match self.definitions[condition.index()] {
-            Some(&Pure::Compare(op, a, b)) if scalar(a) && scalar(b) => {
-                self.g.test(if truth { op } else { op.inverted() }, self.value(a), self.value(b))
-            }
-            _ if self.value(condition).is_uniform() => {
-                self.g.test_lanes(truth, self.value(condition))
-            }
-            _ => {
-                let lanes = self.lanes_where(condition, truth);
-                self.g.test_lanes(true, lanes)
-            }
+        if self.value(condition).is_uniform() {
+            return self.g.test_lanes(truth, self.value(condition));
         }
+        let lanes = self.lanes_where(condition, truth);
+        self.g.test_lanes(true, lanes)
     }
 
     /// The running lanes in which `condition` has this truth.
@@ -277,13 +266,11 @@ impl Lowerer<'_> {
             && otherwise.target == end
             && self.kernel.label(end).is_empty()
             && then.jumps_to(end) == 0;
+        if is_guard {
+            return self.guard(condition, true, then);
+        }
         if self.shapes.of(condition) != Shape::Uniform {
             let masks = [true, false].map(|truth| self.lanes_where(condition, truth));
-            if is_guard {
-                self.arm(then, masks[0], Some(entry));
-                self.mask = masks[1];
-                return self.pass_on_if_idle();
-            }
             // An empty arm goes first: it only sets the values that the other may replace.
             let first = usize::from(otherwise.insts.is_empty());
             let sure = arms[first].target == end && !self.needs_test(arms[first], masks[first]);
@@ -291,11 +278,6 @@ impl Lowerer<'_> {
             self.arm(arms[first], masks[first], Some(entry));
             self.arm(arms[1 - first], masks[1 - first], None);
             self.pass_on();
-        } else if is_guard && then.insts.is_empty() && !self.shapes.gathers(then.target) {
-            let scope = &self.scopes[self.scope_of(then.target)];
-            let (code, args) = (scope.code, self.g.arguments(&self.passed(then), &scope.params));
-            let test = self.test_where(condition, true);
-            return self.g.branch(test, code, &args);
         } else {
             self.open_end(inst, end, true);
             let (second, test) = (self.g.label(&[]), self.test_where(condition, false));
@@ -306,6 +288,44 @@ impl Lowerer<'_> {
             self.region(otherwise);
         }
         self.close();
+    }
+
+    /// Sends the lanes in which `condition` has this truth through `arm`, which leaves.
+    fn guard(&mut self, condition: Value, truth: bool, arm: &Region) {
+        let entry = self.mask;
+        let is_uniform = |value| self.shapes.of(value) == Shape::Uniform;
+        match self.definitions[condition.index()] {
+            Some(&Pure::Unary(UnaryOp::Not, inner)) => self.guard(inner, !truth, arm),
+            // Of two reasons to leave, one that all lanes share needs no mask.
+            Some(&Pure::Binary(op @ (And | Or), a, b))
+                if truth == (op == Or)
+                    && arm.insts.is_empty()
+                    && (is_uniform(a) || is_uniform(b)) =>
+            {
+                let reasons = if is_uniform(a) { [a, b] } else { [b, a] };
+                reasons.into_iter().for_each(|reason| self.guard(reason, truth, arm));
+            }
+            _ if !is_uniform(condition) => {
+                let [leaving, staying] =
+                    [truth, !truth].map(|truth| self.lanes_where(condition, truth));
+                self.arm(arm, leaving, Some(entry));
+                self.mask = staying;
+                self.pass_on_if_idle();
+            }
+            _ if arm.insts.is_empty() && !self.shapes.gathers(arm.target) => {
+                let scope = &self.scopes[self.scope_of(arm.target)];
+                let (code, args) = (scope.code, self.g.arguments(&self.passed(arm), &scope.params));
+                let test = self.test_where(condition, truth);
+                self.g.branch(test, code, &args);
+            }
+            _ => {
+                let (after, test) = (self.g.label(&[]), self.test_where(condition, !truth));
+                self.g.branch(test, after, &[]);
+                self.region(arm);
+                self.g.bind(after);
+                self.mask = entry;
+            }
+        }
     }
 
     /// Whether an arm must be skipped, or is worth skipping, when no lane takes it.
@@ -357,17 +377,9 @@ impl Lowerer<'_> {
         self.region(body);
         let (_, mut args) = self.arrive();
         args.push(self.mask);
-        self.stop_if_asked();
+        super::units::stop_if_asked(self.g);
         self.g.jump(top, &args, &params);
         self.close();
-    }
-
-    fn stop_if_asked(&mut self) {
-        let flag = self.field(offset_of!(Context, stop));
-        let place = [self.g.int(flag), self.g.lir.immediate(0)];
-        let asked = self.g.load_one(Address { ty: Type::U8, scale: 1, offset: 0 }, place);
-        let (test, args) = self.g.test(Comparison::Ne, asked, asked.like(0));
-        self.g.lir.push(Op::ExitIf(test, Exit::STOPPED), None, &args);
     }
 }
 

@@ -4,9 +4,12 @@
 //! [`Segment`]; the *general* one runs any threads, with a mask. The loop over a row takes the
 //! first for as long as it can, and the second to get past each boundary and the tail.
 
+mod atomic;
 mod flow;
 mod limits;
 mod memory;
+mod touch;
+mod units;
 mod warp;
 
 use std::mem::offset_of;
@@ -19,9 +22,10 @@ use rustc_hash::FxHashMap;
 
 use self::flow::Scope;
 pub(super) use self::memory::Layout;
-use super::abi::{Context, Exit, Frame};
+use self::units::{Row, field};
+use super::abi::{Context, Exit};
 use super::gang::{Features, Form, Gang, Val};
-use super::lir::{Address, Function, Op, Place, Regs, Test};
+use super::lir::{Address, Function, Op, Regs, Test};
 use super::segment::{Limit, Segment, Trend};
 use super::shape::{Shape, Shapes};
 use crate::program::{Arg, Target};
@@ -32,71 +36,89 @@ pub(super) struct Lowered {
     pub(super) layout: Layout,
     /// Threads in a gang.
     pub(super) lanes: usize,
+    /// How many gangs take turns, each with a frame.
+    pub(super) frames: usize,
     /// The bytes of the frame that are taken before any register is spilled.
     pub(super) frame_size: u32,
 }
 
 /// Lowers a kernel that has been [prepared](super::prepare::prepare).
 pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowered {
-    let definitions = kernel.definitions();
+    let threads = kernel.block().map(|shape| shape.iter().product::<u32>() as usize);
     let mut gang = Gang::new(features);
     gang.vectors = super::prepare::vectors(kernel, features);
+    gang.is_single = threads == Some(1);
     let lanes = gang.lanes();
-    let layout = Layout::new(kernel, &mut gang);
-    let mut exits = Exit::FIXED.to_vec();
+    let has_barriers = kernel.any(|inst| matches!(inst, Inst::Barrier { .. }));
+    let frames = threads.filter(|_| has_barriers).map_or(1, |threads| threads.div_ceil(lanes));
+    let whole_gangs = threads.is_some_and(|threads| threads == 1 || threads.is_multiple_of(lanes));
+    let (definitions, read_whole) = (kernel.definitions(), read_whole(kernel));
+    let (layout, mut exits) = (Layout::new(kernel, &mut gang), Exit::FIXED.to_vec());
     // What is hoisted to the start goes after this.
     gang.lir.push(Op::Line(kernel.body().site), None, &[]);
 
-    let [first, end] = [offset_of!(Frame, first), offset_of!(Frame, end)]
-        .map(|field| gang.word(Place::Frame(field as u32)));
-    let thread = gang.fresh(Type::U64, Shape::Uniform);
-    let (row, done) = (gang.label(&[thread]), gang.label(&[]));
-    gang.enter(row, &[first], &[thread]);
-    let finished = gang.test(Comparison::Ge, thread, end);
-    gang.branch(finished, done, &[]);
-    let left = gang.binary(Sub, end, thread);
-
-    let whole_gangs = kernel
-        .block()
-        .is_some_and(|shape| (shape.iter().product::<u32>() as usize).is_multiple_of(lanes));
-    for fast in [true, false] {
-        if !fast && kernel.block().is_none() {
-            gang.vectors = 1;
+    units::each_row(&mut gang, kernel, frames > 1, |g, row| {
+        let thread = g.fresh(Type::U64, Shape::Uniform);
+        let (head, done) = (g.label(&[thread]), g.label(&[]));
+        g.enter(head, &[row.first], &[thread]);
+        let left = g.binary(Sub, row.end, thread);
+        for fast in [true, false].into_iter().skip(g.is_single.into()) {
+            if !fast && threads.is_none() {
+                g.vectors = 1;
+            }
+            let segment = Segment::new(kernel, &definitions, g.lanes(), fast);
+            let shapes = Shapes::new(kernel, &definitions, &segment);
+            g.wide_masks = prefers_wide_masks(kernel, &shapes);
+            let general = g.label(&[]);
+            let mut lowerer = Lowerer {
+                g,
+                exits: &mut exits,
+                kernel,
+                definitions: &definitions,
+                read_whole: &read_whole,
+                target,
+                layout: &layout,
+                segment: &segment,
+                shapes,
+                take_turns: frames > 1,
+                row,
+                values: vec![Val::TRUE; kernel.value_count()],
+                thread,
+                mask: Val::TRUE,
+                scopes: Vec::new(),
+                offsets: FxHashMap::default(),
+                pointers: FxHashMap::default(),
+                hoisted: false,
+                line: None,
+            };
+            let next =
+                if fast { lowerer.fast(left, general) } else { lowerer.general(left, whole_gangs) };
+            let finished = g.test(Comparison::Ge, next, row.end);
+            g.branch(finished, done, &[]);
+            g.jump(head, &[next], &[thread]);
+            if whole_gangs && segment.limits.is_empty() {
+                break;
+            }
+            g.bind(general);
         }
-        let segment = Segment::new(kernel, &definitions, gang.lanes(), fast);
-        let shapes = Shapes::new(kernel, &definitions, &segment);
-        gang.wide_masks = prefers_wide_masks(kernel, &shapes);
-        let mut lowerer = Lowerer {
-            g: &mut gang,
-            exits: &mut exits,
-            kernel,
-            definitions: &definitions,
-            target,
-            layout: &layout,
-            segment: &segment,
-            shapes,
-            values: vec![Val::TRUE; kernel.value_count()],
-            thread,
-            mask: Val::TRUE,
-            scopes: Vec::new(),
-            offsets: FxHashMap::default(),
-            pointers: FxHashMap::default(),
-            hoisted: false,
-            line: None,
-        };
-        let general = lowerer.g.label(&[]);
-        let next =
-            if fast { lowerer.fast(left, general) } else { lowerer.general(left, whole_gangs) };
-        gang.jump(row, &[next], &[thread]);
-        if whole_gangs && segment.limits.is_empty() {
-            break;
-        }
-        gang.bind(general);
-    }
-    gang.bind(done);
-    gang.lir.push(Op::Yield(Exit::DONE), None, &[]);
+        g.bind(done);
+    });
     gang.lir.finish();
-    Lowered { function: gang.lir, exits, layout, lanes, frame_size: gang.frame_size }
+    Lowered { function: gang.lir, exits, layout, lanes, frames, frame_size: gang.frame_size }
+}
+
+/// For each value, whether anything but a sum or a product reads it.
+fn read_whole(kernel: &Kernel) -> Vec<bool> {
+    let mut read = vec![false; kernel.value_count()];
+    kernel.body().walk_regions(&mut |region| {
+        let others = region
+            .insts
+            .iter()
+            .filter(|inst| !matches!(inst, Inst::Let(_, Pure::Binary(Add | Sub | Mul, ..))));
+        others.for_each(|inst| inst.operands(|operand| read[operand.index()] = true));
+        region.args.iter().for_each(|arg| read[arg.index()] = true);
+    });
+    read
 }
 
 /// Whether more of the masks come from, or choose between, 64-bit values than narrower ones.
@@ -121,6 +143,9 @@ struct Lowerer<'a> {
     layout: &'a Layout,
     segment: &'a Segment<'a>,
     shapes: Shapes,
+    read_whole: &'a [bool],
+    take_turns: bool,
+    row: Row,
     values: Vec<Val>,
     /// The place in its row of the gang's first thread.
     thread: Val,
@@ -197,14 +222,9 @@ impl Lowerer<'_> {
         self.values[value.index()] = self.g.settle(val);
     }
 
-    /// A `u64` in the context.
-    fn field(&mut self, offset: usize) -> Val {
-        self.g.word(Place::Context(offset as u32))
-    }
-
     /// A field of an argument.
-    fn arg(&mut self, param: u32, field: usize) -> Val {
-        self.field(size_of::<Context>() + param as usize * size_of::<Arg>() + field)
+    fn arg(&mut self, param: u32, offset: usize) -> Val {
+        field(self.g, size_of::<Context>() + param as usize * size_of::<Arg>() + offset)
     }
 
     fn len(&mut self, memory: Memory) -> Val {
@@ -244,13 +264,20 @@ impl Lowerer<'_> {
             Inst::CompareSwap { at, expected, value, .. } => {
                 self.compare_swap(&at, [expected, value].map(|x| self.value(x)))
             }
-            Inst::Barrier { .. } => return self.g.lir.push(Op::Yield(Exit::BARRIER), None, &[]),
+            Inst::Barrier { .. } if self.take_turns => {
+                return self.g.lir.push(Op::Barrier, None, &[]);
+            }
+            Inst::Barrier { .. } => return,
             Inst::Shuffle { result, mode, value, lane, .. } => {
                 self.shuffle(self.shapes.of(result), mode, self.value(value), self.value(lane))
             }
             Inst::Ballot { condition, .. } => {
                 let votes = self.g.binary(And, self.mask, self.value(condition));
-                self.g.bits(votes).retyped(Type::U32)
+                if self.g.is_single {
+                    self.g.cast(Type::U32, votes)
+                } else {
+                    self.g.bits(votes).retyped(Type::U32)
+                }
             }
             Inst::Assert { condition, site } => {
                 let failed = self.test_where(condition, false);
@@ -291,7 +318,7 @@ impl Lowerer<'_> {
                 let sum = self.g.binary(Add, self.thread, self.offsets[&value]);
                 self.g.cast(ty, sum)
             }
-            None => self.evaluate(op, shape),
+            None => self.evaluate(value, op, shape),
         };
         match shape {
             Shape::Linear(stride) => {
@@ -303,7 +330,7 @@ impl Lowerer<'_> {
     }
 
     /// Computes an operation: only for the first lane, if that tells the rest.
-    fn evaluate(&mut self, op: &Pure, shape: Shape) -> Val {
+    fn evaluate(&mut self, value: Value, op: &Pure, shape: Shape) -> Val {
         let first_only = matches!(shape, Shape::Uniform | Shape::Linear(_));
         let values = &self.values;
         let of = |value: Value| {
@@ -320,10 +347,19 @@ impl Lowerer<'_> {
             }
             Pure::Len(memory) => self.len(memory),
             Pure::Index(Index::Global, Axis::X) => self.thread,
-            Pure::Index(index, axis) => {
-                self.field(offset_of!(Context, indices) + 8 * (3 * index as usize + axis as usize))
+            Pure::Index(Index::GlobalSize, axis) => {
+                field(self.g, offset_of!(Context, size) + 8 * axis as usize)
             }
+            Pure::Index(_, axis) => self.row.at[axis as usize],
             Pure::Unary(op, a) => self.g.unary(op, of(a)),
+            // A narrow result need not be extended if only its low bits are ever read.
+            Pure::Binary(op @ (Add | Sub | Mul), a, b)
+                if shape == Shape::Varying && self.kernel.ty(a).size() < 4 =>
+            {
+                let [x, y] = [a, b].map(|x| Val { ty: Type::I32, form: of(x).form });
+                let result = self.g.binary(op, x, y).retyped(of(a).ty);
+                if self.read_whole[value.index()] { self.g.extend(result) } else { result }
+            }
             Pure::Binary(op, a, b) => self.g.binary(op, of(a), of(b)),
             Pure::Compare(op, a, b) => self.g.compare(op, of(a), of(b)),
             Pure::MulAdd(a, b, c) => {

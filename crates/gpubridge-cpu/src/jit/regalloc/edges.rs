@@ -180,7 +180,11 @@ impl<M: Machine> Allocator<'_, M> {
                     self.machine.copy(class, to, from);
                 }
                 None => {
-                    let aside = Place::Frame(self.new_slot(blocked.class));
+                    let in_memory = |step: &Move| !matches!(step.to, Place::Register(_));
+                    let aside = match moves.iter().any(in_memory) {
+                        true => Place::Frame(self.new_slot(blocked.class)),
+                        false => Place::Register(self.machine.spare(blocked.class)),
+                    };
                     self.machine.copy(blocked.class, aside, blocked.to);
                     moves
                         .iter_mut()

@@ -21,10 +21,13 @@ pub(super) trait Machine: Sized {
     /// The registers that may be handed out, as bits. The target keeps one of each class back.
     fn registers(&self, class: Class) -> u32;
 
+    /// The one that it keeps back, through which [`copy`](Self::copy) goes from memory to memory.
+    fn spare(&self, class: Class) -> u8;
+
     /// The bytes that a register takes in the frame.
     fn slot_size(&self, class: Class) -> u32;
 
-    /// Copies between any two places. The flags may change.
+    /// Copies between any two places. The flags stay as they are.
     fn copy(&mut self, class: Class, to: Place, from: Place);
 
     /// Places a label. Those of the function keep their numbers; the allocator's own follow.
@@ -35,8 +38,8 @@ pub(super) trait Machine: Sized {
     /// Returns `code`, after storing `report` in the context.
     fn exit(&mut self, code: u32, report: Option<Place>);
 
-    /// Returns `code`, so that the next call continues here.
-    fn suspend(&mut self, code: u32);
+    /// Notes in the frame that it continues here, then returns `code` or else enters the next frame.
+    fn suspend(&mut self, code: Option<u32>);
 
     /// Emits an instruction that goes on to the next.
     fn select(a: &mut Allocator<'_, Self>, inst: &Inst);
@@ -188,9 +191,9 @@ impl<M: Machine> Allocator<'_, M> {
                 let report = matches!(test, Test::Compare(..)).then(|| self.place(inst.args[0]));
                 self.detour(flags, Cold::Exit(code, report));
             }
-            Op::Yield(code) => {
+            Op::Yield(_) | Op::Barrier => {
                 self.residents().into_iter().for_each(|reg| self.evict(reg));
-                self.machine.suspend(code);
+                self.machine.suspend(if let Op::Yield(code) = inst.op { Some(code) } else { None });
             }
             _ => M::select(self, inst),
         }

@@ -70,6 +70,12 @@ impl Flags {
     pub(super) const ABOVE: Self = Self(0x7);
     pub(super) const LESS: Self = Self(0xc);
     pub(super) const GREATER: Self = Self(0xf);
+
+    pub(super) fn conditional_move(self) -> Code {
+        // `iced-x86` numbers them as the processor does, with three sizes of each.
+        let code = Code::Cmovo_r64_rm64 as usize + 3 * usize::from(self.0);
+        code.try_into().expect("there is one for each condition")
+    }
 }
 
 impl std::ops::Not for Flags {
@@ -288,7 +294,8 @@ impl Assembler {
         self.bytes[start - 1] = i8::try_from(self.offset() - start).expect("it is short") as u8;
     }
 
-    fn patch(&mut self, end: usize, target: usize) {
+    /// Aims the instruction that ends at `end` with a 32-bit distance.
+    pub(super) fn patch(&mut self, end: usize, target: usize) {
         self.bytes[end - 4..end].copy_from_slice(&(target.wrapping_sub(end) as i32).to_le_bytes());
     }
 

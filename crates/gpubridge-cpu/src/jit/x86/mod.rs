@@ -53,12 +53,14 @@ pub(super) struct Image {
 
 pub(super) fn assemble(function: &Function, frame_size: u32, target: Target) -> Image {
     let mut asm = Assembler::new(target.isa == Isa::Avx512, &function.pool);
-    let entry = asm.offset();
+    let (entry, frame_field) =
+        (asm.offset(), Operand::at(CONTEXT, offset_of!(Context, frame) as i32));
     SAVED.into_iter().for_each(|register| asm.op(Push_r64, [register.into()]));
     asm.op(Mov_r64_rm64, [CONTEXT.into(), Register::RDI.into()]);
-    asm.op(Mov_r64_rm64, [FRAME.into(), Register::RSI.into()]);
+    asm.op(Mov_r64_rm64, [FRAME.into(), frame_field]);
     asm.op(Jmp_rm64, [resume_field()]);
     asm.epilogue = asm.offset();
+    asm.op(Mov_rm64_r64, [frame_field, FRAME.into()]);
     asm.op(VEX_Vzeroupper, []);
     SAVED.into_iter().rev().for_each(|register| asm.op(Pop_r64, [register.into()]));
     asm.op(Retnq, []);
@@ -116,6 +118,10 @@ impl Machine for Assembler {
         }
     }
 
+    fn spare(&self, class: Class) -> u8 {
+        [RAX, self.scratch(), encode::MASK][class as usize]
+    }
+
     fn slot_size(&self, class: Class) -> u32 {
         if class == Class::Vector { self.vector_size() as u32 } else { 8 }
     }
@@ -125,7 +131,7 @@ impl Machine for Assembler {
         let (target, source) = (self.operand(class, to), self.operand(class, from));
         match (class, from) {
             _ if !is_register(to) && !is_register(from) => {
-                let via = Place::Register([RAX, self.scratch(), encode::MASK][class as usize]);
+                let via = Place::Register(self.spare(class));
                 self.copy(class, via, from);
                 self.copy(class, to, via);
             }
@@ -161,14 +167,20 @@ impl Machine for Assembler {
         self.jump_to_epilogue();
     }
 
-    fn suspend(&mut self, code: u32) {
-        /// The bytes of the `lea`, the two `mov`s and the `jmp`.
-        const LENGTH: usize = 7 + 4 + 5 + 5;
-        let after = self.offset() + LENGTH;
-        self.op(Lea_r64_m, [qword(RAX), Operand::at(Register::RIP, after as i32)]);
+    fn suspend(&mut self, code: Option<u32>) {
+        self.op(Lea_r64_m, [qword(RAX), Operand::at(Register::RIP, 0)]);
+        let lea_end = self.offset();
         self.op(Mov_rm64_r64, [resume_field(), qword(RAX)]);
-        self.exit(code, None);
-        assert_eq!(self.offset(), after);
+        if let Some(code) = code {
+            self.exit(code, None);
+        } else {
+            self.op(
+                Mov_r64_rm64,
+                [FRAME.into(), Operand::at(FRAME, offset_of!(Frame, next) as i32)],
+            );
+            self.op(Jmp_rm64, [resume_field()]);
+        }
+        self.patch(lea_end, self.offset());
     }
 
     fn select(a: &mut Allocator<'_, Self>, inst: &Inst) {

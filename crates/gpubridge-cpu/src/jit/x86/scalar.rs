@@ -4,7 +4,7 @@ use gpubridge_ir::{BinaryOp::*, Comparison, Type, UnaryOp};
 use iced_x86::{Code::*, Register};
 
 use super::Selector;
-use super::encode::{Flags, Operand, RAX, RDX, dword, qword};
+use super::encode::{Assembler, Flags, Operand, RAX, RDX, dword, qword};
 use crate::jit::lir::{Class, Op, Place, Reg};
 use crate::jit::regalloc::Machine;
 
@@ -135,6 +135,11 @@ pub(super) fn select(a: Selector, op: Op, dst: Reg, args: &[Reg]) {
                     let (from, to) = (a.anywhere(x), a.result(dst));
                     a.machine.op(with_constant, [to, from, Operand::Extended(value)]);
                 }
+                Some(value) if op == Add && x != dst && !a.dies(x) => {
+                    let (from, to) = (a.read(x), a.result(dst));
+                    a.machine
+                        .op(Lea_r64_m, [to, Operand::at(Register::RAX + u32::from(from), value)]);
+                }
                 Some(value) => {
                     let to = qword(a.tie(dst, x));
                     a.machine.op(with_constant, [to, Operand::Extended(value)]);
@@ -151,10 +156,11 @@ pub(super) fn select(a: Selector, op: Op, dst: Reg, args: &[Reg]) {
             let to = dword(a.write(dst));
             a.machine.op(Movzx_r32_rm8, [to, Register::AL.into()]);
         }
-        Op::Select(_) => {
-            let (condition, yes, to) = (a.register(x), a.anywhere(args[1]), qword(a.tie(dst, y)));
-            a.machine.op(Test_rm64_r64, [condition, condition]);
-            a.machine.op(Cmovne_r64_rm64, [to, yes]);
+        Op::SelectIf(test) => {
+            // Moves between the test and here leave the flags alone.
+            let flags = Assembler::test(a, test, args);
+            let (yes, to) = (a.anywhere(args[2]), qword(a.tie(dst, y)));
+            a.machine.op(flags.conditional_move(), [to, yes]);
         }
         _ => unreachable!("{op:?} is not scalar"),
     }

@@ -1,0 +1,77 @@
+//! The outermost loop, over *rows*: the lines along x of a launch by count, or whole blocks.
+
+use std::mem::offset_of;
+
+use gpubridge_ir::{BinaryOp::*, Comparison::*, Kernel, Type};
+
+use crate::jit::abi::{Context, Exit, Frame};
+use crate::jit::gang::{Gang, Val};
+use crate::jit::lir::{Address, Op, Place};
+use crate::jit::shape::Shape;
+
+/// The most threads of a line that run between two looks at the stop flag.
+const STRETCH: u64 = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub(super) struct Row {
+    /// Its first unit's coordinates.
+    pub(super) at: [Val; 3],
+    /// The threads of it to run.
+    pub(super) first: Val,
+    pub(super) end: Val,
+}
+
+/// A `u64` in the context.
+pub(super) fn field(g: &mut Gang, offset: usize) -> Val {
+    g.word(Place::Context(offset as u32))
+}
+
+pub(super) fn stop_if_asked(g: &mut Gang) {
+    let flag = field(g, offset_of!(Context, stop));
+    let place = [g.int(flag), g.lir.immediate(0)];
+    let asked = g.load_one(Address { ty: Type::U8, scale: 1, offset: 0 }, place);
+    let (test, args) = g.test_lanes(true, asked);
+    g.lir.push(Op::ExitIf(test, Exit::DONE), None, &args);
+}
+
+/// Runs `body` for each row. Gangs that take turns finish a block before any starts the next.
+pub(super) fn each_row(
+    g: &mut Gang,
+    kernel: &Kernel,
+    take_turns: bool,
+    body: impl FnOnce(&mut Gang, Row),
+) {
+    let [start, grid] = [offset_of!(Context, start), offset_of!(Context, grid)]
+        .map(|array| [0, 8, 16].map(|axis| field(g, array + axis)));
+    let units = field(g, offset_of!(Context, units));
+    let params @ [x, y, z, left] = [(); 4].map(|()| g.fresh(Type::U64, Shape::Uniform));
+    let head = g.label(&params);
+    g.enter(head, &[start[0], start[1], start[2], units], &params);
+    stop_if_asked(g);
+
+    let (count, first, end) = if kernel.block().is_some() {
+        let [first, end] = [offset_of!(Frame, first), offset_of!(Frame, end)]
+            .map(|offset| g.word(Place::Frame(offset as u32)));
+        (x.like(1), first, end)
+    } else {
+        let rest = g.binary(Sub, grid[0], x);
+        let count = g.binary(Min, rest, left);
+        let count = g.binary_with(Min, count, STRETCH);
+        (count, x, g.binary(Add, x, count))
+    };
+    body(g, Row { at: [x, y, z], first, end });
+    if take_turns {
+        g.lir.push(Op::Barrier, None, &[]);
+    }
+
+    let mut next = [g.binary(Add, x, count), y, z, g.binary(Sub, left, count)];
+    for axis in 0..2 {
+        let wraps = g.compare(Eq, next[axis], grid[axis]);
+        let carried = g.binary_with(Add, next[axis + 1], 1);
+        next[axis] = g.select(wraps, x.like(0), next[axis]);
+        next[axis + 1] = g.select(wraps, carried, next[axis + 1]);
+    }
+    let (more, args) = (g.test_lanes(true, next[3]), g.arguments(&next, &params));
+    g.branch(more, head, &args);
+    g.lir.push(Op::Yield(Exit::DONE), None, &[]);
+}
