@@ -19,7 +19,18 @@ settings! {
         vector_access: bool = true,
         /// Whether shared memory may be used. If not, a kernel that needs it is refused.
         shared_memory: bool = true,
+        /// How named operations lay out their work. By default, as suits the device.
+        schedule: Option<Schedule> as Schedule = None,
     }
+}
+
+/// A way for a named operation to lay out its work. Both give the same bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Schedule {
+    /// For `cpu`: a block is one core's long run, and its shared memory may be as large as a cache.
+    Cpu,
+    /// For every other device, `cpu:checked` too: many threads, coalesced accesses and small tiles.
+    Gpu,
 }
 
 /// How hard to optimise. The results are the same either way.

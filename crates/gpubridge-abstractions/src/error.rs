@@ -20,6 +20,9 @@ pub enum Error {
     /// No device has this name.
     #[error("there is no device `{name}`; the devices are: {known}")]
     UnknownDevice { name: Arc<str>, known: Arc<str> },
+    /// No operation has this name.
+    #[error("there is no operation `{name}`; the nearest are: {nearest}")]
+    UnknownOperation { name: Arc<str>, nearest: Arc<str> },
     /// An argument or a setting makes no sense.
     #[error("{0}")]
     Invalid(Arc<str>),

@@ -25,6 +25,7 @@ pub mod expr;
 mod kernel;
 pub mod lang;
 mod memory;
+pub mod operation;
 mod queue;
 mod runtime;
 mod stream;
@@ -45,6 +46,7 @@ pub use kernel::{
     Arg, CacheStats, Call, CompiledKernel, Extent, Grid, KernelManager, KernelSource, Timings,
 };
 pub use memory::{AnyBuffer, Buffer, Slice, SliceMut, Untyped};
+pub use operation::{Arguments, Operation, Schedule};
 pub use runtime::{Runtime, Selection};
 pub use stream::Stream;
 

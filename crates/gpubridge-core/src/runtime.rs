@@ -11,7 +11,7 @@ use crate::ir::Kernel;
 use crate::kernel::{Toolchains, generate};
 use crate::{
     AcceleratorKind, Capabilities, CompileOptions, Config, Device, DeviceClass, DeviceInfo, Error,
-    GenerationContext, Provider, Result, Source,
+    GenerationContext, Operation, Provider, Result, Source,
 };
 
 /// A device, which is opened when it is first asked for.
@@ -78,6 +78,18 @@ impl Runtime {
     pub fn register(&mut self, provider: Arc<dyn Provider>) {
         self.entries.retain(|entry| entry.provider.id() != provider.id());
         self.entries.push(Entry { provider, slots: OnceLock::new() });
+    }
+
+    /// Adds named operations, in place of any with the same names.
+    #[must_use]
+    pub fn with_operations(self, operations: &[&'static Operation]) -> Self {
+        operations.iter().for_each(|operation| self.toolchains.operations.register(operation));
+        self
+    }
+
+    /// The operation with this name, in any letter case. No driver is loaded.
+    pub fn operation(&self, name: &str) -> Result<&'static Operation> {
+        self.toolchains.operations.find(name)
     }
 
     /// Its settings.

@@ -22,6 +22,7 @@ pub use gpubridge_core::*;
 pub use gpubridge_cpu as cpu;
 #[cfg(feature = "opencl")]
 pub use gpubridge_opencl as opencl;
+pub use gpubridge_ops as ops;
 
 /// The kernel language.
 pub mod lang {
@@ -34,13 +35,14 @@ pub mod lang {
 /// What most programs need.
 pub mod prelude {
     pub use gpubridge_core::prelude::*;
+    pub use gpubridge_ops::prelude::*;
 
     pub use crate::lang::kernel;
 }
 
-/// A new runtime with these settings, and a provider for each enabled feature.
+/// A new runtime with these settings, the named operations, and a provider for each enabled feature.
 pub fn new_runtime(config: Config) -> Runtime {
-    let runtime = Runtime::with_config(config);
+    let runtime = Runtime::with_config(config).with_operations(ops::ALL);
     #[cfg(feature = "cpu")]
     let runtime = runtime.with(cpu::CpuProvider::new());
     #[cfg(feature = "opencl")]

@@ -2,6 +2,7 @@
 
 mod ops;
 mod tape;
+mod untyped;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -11,8 +12,9 @@ use smallvec::SmallVec;
 
 pub use self::ops::{Bits, FloatElement, IntElement, Number, Operand, Signed};
 pub(crate) use self::tape::{Steps, Tape};
-use crate::ir::{BinaryOp, Comparison, Element, MathFn, Scalar, Type, UnaryOp};
+use crate::ir::{BinaryOp, Comparison, Element, Kernel, MathFn, Scalar, Type, UnaryOp};
 use crate::memory::View;
+use crate::operation::Operation;
 use crate::{Arg, Untyped};
 
 /// A formula over the elements of buffers of one length, which [`Stream::eval`](crate::Stream::eval)
@@ -54,21 +56,53 @@ enum Operator {
     Select,
     Cast,
     Bitcast,
+    /// What the node's definition says.
+    Extern,
+}
+
+enum Extern {
+    Map(Arc<Kernel>),
+    Reduction(&'static Operation),
 }
 
 pub(crate) struct Node {
     operator: Operator,
-    ty: Type,
+    pub(crate) ty: Type,
     operands: [Option<Term>; 3],
+    /// What [`Operator::Extern`] means, and its operands, which can be many.
+    definition: Option<Box<(Extern, Vec<Term>)>>,
 }
 
 impl Node {
+    #[inline]
+    fn operand(&self, position: usize) -> Option<&Term> {
+        match &self.definition {
+            None => self.operands.get(position)?.as_ref(),
+            Some(definition) => definition.1.get(position),
+        }
+    }
+
+    /// The operation and its inputs, if it is a reduction.
+    #[inline]
+    pub(crate) fn reduction(&self) -> Option<(&'static Operation, &[Term])> {
+        match self.definition.as_deref()? {
+            (Extern::Reduction(operation), inputs) => Some((operation, inputs)),
+            (Extern::Map(_), _) => None,
+        }
+    }
+
     #[inline]
     fn release(&mut self, orphans: &mut SmallVec<[Arc<Self>; 8]>) {
         for operand in &mut self.operands {
             if let Some(Term::Node(node)) = operand.take() {
                 orphans.push(node);
             }
+        }
+        if let Some(definition) = self.definition.take() {
+            orphans.extend(definition.1.into_iter().filter_map(|operand| match operand {
+                Term::Node(node) => Some(node),
+                _ => None,
+            }));
         }
     }
 }
@@ -87,7 +121,7 @@ impl Drop for Node {
 }
 
 impl Term {
-    fn ty(&self) -> Type {
+    pub(crate) fn ty(&self) -> Type {
         match self {
             Self::Buffer(view) => view.ty,
             Self::Scalar(value) => value.ty(),
@@ -97,7 +131,7 @@ impl Term {
 }
 
 impl<T> Expr<T> {
-    fn new(term: Term) -> Self {
+    pub(crate) fn new(term: Term) -> Self {
         Self { term, element: PhantomData }
     }
 
@@ -121,7 +155,7 @@ impl<T> Expr<T> {
     }
 
     /// Its buffers and numbers, in the order in which its [compiled](crate::Stream::compile) kernel
-    /// takes them. The output follows.
+    /// takes them. The output follows. One with reductions is not a single kernel.
     pub fn args(&self) -> Vec<Arg<'static>> {
         Tape::record(&self.term, None).args.into_iter().map(Arg::new).collect()
     }
@@ -137,7 +171,7 @@ impl<T: Element> Expr<T> {
     fn apply<const N: usize>(operator: Operator, operands: [Term; N]) -> Self {
         let mut given = operands.into_iter();
         let operands = [given.next(), given.next(), given.next()];
-        Self::new(Term::Node(Arc::new(Node { operator, ty: T::TYPE, operands })))
+        Self::new(Term::Node(Arc::new(Node { operator, ty: T::TYPE, operands, definition: None })))
     }
 }
 

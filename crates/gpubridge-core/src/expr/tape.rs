@@ -6,28 +6,30 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::{Node, Operator, Term};
-use crate::ir::{Axis, Builder, Index, Kernel, Type, Value};
+use super::{Extern, Node, Operator, Term};
+use crate::ir::{Axis, Builder, Index, Kernel, Memory, Scalar, Type, Value};
 use crate::kernel::{Compiled, Identity, Recipe};
 use crate::memory::{Mode, View};
 use crate::queue::{Bound, Bounds, USUAL_ARGS};
-use crate::{Result, Stream};
+use crate::{Error, Result, Stream};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Action {
     /// The next parameter, a buffer.
     Input,
     /// The next parameter, a number.
     Scalar,
+    /// The next parameter, a buffer with the result of a reduction.
+    Reduced,
     /// What the output held.
     Output,
     Apply(Operator),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Step {
     action: Action,
     ty: Type,
@@ -44,9 +46,22 @@ impl Hash for Step {
     }
 }
 
-/// The steps in the order of evaluation. The last is the result.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Steps(Vec<Step>);
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Steps {
+    /// In the order of evaluation. The last is the result.
+    list: Vec<Step>,
+    /// Each element-wise kernel among them, and the steps that it takes.
+    maps: Vec<(Arc<Kernel>, Operands)>,
+}
+
+type Operands = SmallVec<[u32; 4]>;
+
+/// A parameter of the kernel.
+#[derive(Clone, Copy)]
+enum Parameter {
+    Buffer(Memory),
+    Number(Value),
+}
 
 /// The step that each shared node or buffer became. Hashing pays only when there are many.
 #[derive(Default)]
@@ -70,8 +85,8 @@ impl Seen {
     }
 }
 
-/// A node being recorded, with the steps of the operands that are done, and their number.
-type Open<'a> = (&'a Arc<Node>, [u32; 3], usize);
+/// A node being recorded, with the steps of the operands that are done.
+type Open<'a> = (&'a Arc<Node>, Operands);
 
 /// A node's identity, if it can be reached in more than one way.
 fn shared(node: &Arc<Node>) -> Option<[usize; 3]> {
@@ -82,14 +97,17 @@ pub(crate) struct Tape {
     pub(crate) steps: Steps,
     pub(crate) args: Bounds,
     pub(crate) reads_output: bool,
+    /// The reductions that must run first, and the argument that waits for each one's result.
+    pub(crate) reductions: Vec<(usize, Arc<Node>)>,
 }
 
 impl Tape {
     /// Flattens `root`. A buffer that is exactly `output` is read through that, not passed again.
     pub(crate) fn record(root: &Term, output: Option<&View>) -> Self {
-        let (steps, args) =
-            (Steps(Vec::with_capacity(2 * USUAL_ARGS)), Vec::with_capacity(USUAL_ARGS));
-        let (mut tape, mut seen) = (Self { steps, args, reads_output: false }, Seen::default());
+        let steps = Steps { list: Vec::with_capacity(2 * USUAL_ARGS), maps: Vec::new() };
+        let args = Vec::with_capacity(USUAL_ARGS);
+        let mut tape = Self { steps, args, reads_output: false, reductions: Vec::new() };
+        let mut seen = Seen::default();
         let mut open = SmallVec::<[Open<'_>; 8]>::new();
         let mut next = root;
         loop {
@@ -106,26 +124,44 @@ impl Tape {
                 Term::Node(node) => {
                     let known = shared(node).and_then(|identity| seen.get(identity));
                     if known.is_none() {
-                        open.push((node, [0; 3], 0));
+                        open.push((node, Operands::new()));
                     }
                     known
                 }
             };
             next = loop {
-                let Some((node, operands, count)) = open.last_mut() else { return tape };
+                let Some((node, operands)) = open.last_mut() else { return tape };
                 if let Some(step) = done {
-                    operands[*count] = step;
-                    *count += 1;
+                    operands.push(step);
                 }
                 let node = *node;
-                if let Some(Some(operand)) = node.operands.get(*count) {
+                if let (Some(operand), None) = (node.operand(operands.len()), node.reduction()) {
                     break operand;
                 }
-                let step = tape.push(Action::Apply(node.operator), node.ty, *operands);
+                let step = tape.push_node(node, operands);
                 shared(node).into_iter().for_each(|identity| seen.insert(identity, step));
                 open.pop();
                 done = Some(step);
             };
+        }
+    }
+
+    #[inline]
+    fn push_node(&mut self, node: &Arc<Node>, operands: &Operands) -> u32 {
+        match node.definition.as_deref() {
+            None => {
+                let operands = std::array::from_fn(|i| operands.get(i).copied().unwrap_or(0));
+                self.push(Action::Apply(node.operator), node.ty, operands)
+            }
+            Some((Extern::Map(kernel), _)) => {
+                self.steps.maps.push((kernel.clone(), operands.clone()));
+                self.push(Action::Apply(Operator::Extern), node.ty, [0; 3])
+            }
+            Some((Extern::Reduction(_), _)) => {
+                self.reductions.push((self.args.len(), node.clone()));
+                self.args.push(Bound::Scalar(Scalar::zero(node.ty)));
+                self.push(Action::Reduced, node.ty, [0; 3])
+            }
         }
     }
 
@@ -140,8 +176,41 @@ impl Tape {
 
     #[inline]
     fn push(&mut self, action: Action, ty: Type, operands: [u32; 3]) -> u32 {
-        self.steps.0.push(Step { action, ty, operands });
-        self.steps.0.len() as u32 - 1
+        self.steps.list.push(Step { action, ty, operands });
+        self.steps.list.len() as u32 - 1
+    }
+
+    /// The length of its first buffer; or 1 if it has only reductions. This and the checks below are
+    /// for before those have become arguments.
+    pub(crate) fn len(&self) -> Result<usize> {
+        match self.args.iter().find_map(Bound::buffer) {
+            Some((view, _)) => Ok(view.len),
+            None if !self.reductions.is_empty() => Ok(1),
+            None => {
+                Err(Error::invalid("an expression without a buffer has no length: use `eval_into`"))
+            }
+        }
+    }
+
+    /// Whether an element outside the reductions is among those of `view`.
+    pub(crate) fn overlaps(&self, view: &View) -> bool {
+        self.args.iter().filter_map(Bound::buffer).any(|(input, _)| input.overlaps(view))
+    }
+
+    /// Whether any element is, within the reductions too.
+    pub(crate) fn reads(&self, view: &View) -> bool {
+        let mut open: Vec<_> = self.reductions.iter().map(|(_, node)| node).collect();
+        let (mut seen, mut found) = (FxHashSet::default(), self.overlaps(view));
+        while let Some(node) = open.pop() {
+            for operand in (0..).map_while(|position| node.operand(position)) {
+                match operand {
+                    Term::Buffer(input) => found |= input.overlaps(view),
+                    Term::Node(node) if seen.insert(Arc::as_ptr(node)) => open.push(node),
+                    _ => {}
+                }
+            }
+        }
+        found
     }
 
     pub(crate) fn check_len(&self, len: usize) -> Result<()> {
@@ -162,27 +231,68 @@ impl Steps {
 
     fn build(&self) -> Result<Kernel> {
         let mut b = Builder::new("expression");
-        let result = self.0.last().expect("an expression has a step").ty;
         // The output is the last parameter, yet may be read first: so all are declared beforehand.
-        let (mut inputs, mut scalars) = (Vec::new(), Vec::new());
-        for Step { action, ty, .. } in &self.0 {
+        let params = self.declare(&mut b);
+        let output = b.output("result", self.list.last().expect("an expression has a step").ty);
+        let index = b.index(Index::Global, Axis::X);
+        let result = self.element(&mut b, &params, Some(output), index);
+        b.store(output, index, result);
+        Ok(b.finish()?)
+    }
+
+    /// The kernel, computing these steps in place of reading its first parameter.
+    pub(crate) fn fuse_into(&self, kernel: &Kernel) -> Result<Kernel> {
+        Ok(kernel.fuse(0, |b| {
+            let params = self.declare(b);
+            move |b: &mut Builder, index| self.element(b, &params, None, index)
+        })?)
+    }
+
+    fn declare(&self, b: &mut Builder) -> Vec<Parameter> {
+        let (mut params, mut inputs) = (Vec::new(), 0);
+        for &Step { action, ty, .. } in &self.list {
             match action {
-                Action::Input => inputs.push(b.input(&format!("x{}", inputs.len()), *ty)),
-                Action::Scalar => scalars.push(b.scalar(&format!("c{}", scalars.len()), *ty)),
+                Action::Input | Action::Reduced => {
+                    params.push(Parameter::Buffer(b.input(&format!("x{inputs}"), ty)));
+                    inputs += 1;
+                }
+                Action::Scalar => {
+                    let name = format!("c{}", params.len() - inputs);
+                    params.push(Parameter::Number(b.scalar(&name, ty)));
+                }
                 _ => {}
             }
         }
-        let output = b.output("result", result);
+        params
+    }
 
-        let (mut inputs, mut scalars) = (inputs.into_iter(), scalars.into_iter());
-        let mut values: Vec<Value> = Vec::with_capacity(self.0.len());
-        for &Step { action, ty, operands } in &self.0 {
+    /// Builds the element at `index`.
+    fn element(
+        &self,
+        b: &mut Builder,
+        params: &[Parameter],
+        output: Option<Memory>,
+        index: Value,
+    ) -> Value {
+        let (mut params, mut maps) = (params.iter(), self.maps.iter());
+        let mut values: Vec<Value> = Vec::with_capacity(self.list.len());
+        for &Step { action, ty, operands } in &self.list {
             let operand = |i: usize| values[operands[i] as usize];
             let value = match action {
-                Action::Input => b.load_element(inputs.next().expect("it was declared")),
-                Action::Scalar => scalars.next().expect("it was declared"),
-                Action::Output => b.load_element(output),
-                Action::Apply(Operator::Index) => b.index(Index::Global, Axis::X),
+                Action::Input | Action::Scalar | Action::Reduced => {
+                    let index = if action == Action::Reduced { b.constant(0u64) } else { index };
+                    match *params.next().expect("it was declared") {
+                        Parameter::Buffer(input) => b.load(input, index),
+                        Parameter::Number(value) => value,
+                    }
+                }
+                Action::Output => b.load(output.expect("it was recorded with one"), index),
+                Action::Apply(Operator::Extern) => {
+                    let (kernel, operands) = maps.next().expect("it was listed");
+                    let args: Vec<_> = operands.iter().map(|&i| values[i as usize]).collect();
+                    b.inline(kernel, &args, index)
+                }
+                Action::Apply(Operator::Index) => index,
                 Action::Apply(Operator::Unary(op)) => b.unary(op, operand(0)),
                 Action::Apply(Operator::Binary(op)) => b.binary(op, operand(0), operand(1)),
                 Action::Apply(Operator::Compare(op)) => b.compare(op, operand(0), operand(1)),
@@ -196,7 +306,6 @@ impl Steps {
             };
             values.push(value);
         }
-        b.store_element(output, values[values.len() - 1]);
-        Ok(b.finish()?)
+        values[values.len() - 1]
     }
 }

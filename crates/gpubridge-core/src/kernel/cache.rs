@@ -47,6 +47,7 @@ impl Settings {
 pub(crate) enum Identity {
     Expr(Steps),
     Function(TypeId, Option<[u32; 3]>),
+    Fused(TypeId, Option<[u32; 3]>, Steps),
     Ir(Fingerprint),
     Native(Language, [Arc<str>; 2]),
 }

@@ -4,6 +4,7 @@ use std::any::TypeId;
 use std::fmt;
 use std::marker::PhantomData;
 
+use crate::expr::Steps;
 use crate::ir::{self, Element, Kernel, Scalar};
 use crate::memory::Mode;
 use crate::queue::{Bound, Bounds, USUAL_ARGS};
@@ -71,6 +72,8 @@ type Build = fn(Option<[u32; 3]>) -> Result<Kernel, ir::Error>;
 #[derive(Debug)]
 pub(crate) enum Callee {
     Function(TypeId, Build),
+    /// A function whose first parameter is computed by these steps, which take further arguments.
+    Fused(TypeId, Build, Box<Steps>),
     Compiled(CompiledKernel),
 }
 

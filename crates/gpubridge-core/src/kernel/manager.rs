@@ -8,10 +8,11 @@ use async_trait::async_trait;
 use gpubridge_abstractions::{Compiler, Executor, Generator};
 
 use crate::cancel::cancellable;
+use crate::operation::{CompiledOperation, Operation};
 use crate::queue::Bound;
 use crate::{
     AcceleratorKind, CacheStats, Call, CancelToken, CompileOptions, CompiledKernel, Device, Error,
-    GenerationContext, Grid, KernelSource, Result, Stream,
+    GenerationContext, Grid, KernelSource, Result, Stream, Type,
 };
 
 /// How long one launch took.
@@ -51,6 +52,27 @@ pub trait KernelManager: Send + Sync {
         cancel: Option<&CancelToken>,
     ) -> Result<CompiledKernel>;
 
+    /// The named operation, in any letter case, for inputs of these types. Outputs past those in
+    /// `outputs` have their default types.
+    async fn get_or_compile_operation(
+        &self,
+        name: &str,
+        inputs: &[Type],
+        outputs: &[Type],
+        context: Option<&GenerationContext>,
+        options: Option<&CompileOptions>,
+        cancel: Option<&CancelToken>,
+    ) -> Result<CompiledOperation>;
+
+    /// The operation with this name, in any letter case, for [`Stream::run`].
+    fn operation(&self, name: &str) -> Result<&'static Operation>;
+
+    /// Every operation that has been registered.
+    fn operations(&self) -> Vec<&'static Operation>;
+
+    /// Adds an operation for all the runtime's devices, in place of any with the same name.
+    fn register_operation(&self, operation: &'static Operation);
+
     /// Launches a call on one of this device's streams, and times it. Without a `grid` there is a
     /// thread for each element of the first output.
     async fn execute(&self, stream: &Stream, call: Call<'_>, grid: Option<Grid>)
@@ -72,6 +94,20 @@ pub trait KernelManager: Send + Sync {
     fn register_executor(&self, kind: AcceleratorKind, executor: Arc<dyn Executor>);
 }
 
+impl Device {
+    fn stream_with(
+        &self,
+        context: Option<&GenerationContext>,
+        options: Option<&CompileOptions>,
+        cancel: Option<&CancelToken>,
+    ) -> Result<Stream> {
+        let stream = self.default_stream().with_context(context.cloned().unwrap_or_default());
+        let stream = stream.with_options(options.cloned().unwrap_or_default());
+        let stream = cancel.map_or(stream.clone(), |token| stream.with_cancel(token));
+        stream.check().map(|()| stream)
+    }
+}
+
 #[async_trait]
 impl KernelManager for Device {
     async fn get_or_compile(
@@ -81,13 +117,34 @@ impl KernelManager for Device {
         options: Option<&CompileOptions>,
         cancel: Option<&CancelToken>,
     ) -> Result<CompiledKernel> {
-        let stream = self.default_stream().with_context(context.cloned().unwrap_or_default());
-        let stream = stream.with_options(options.cloned().unwrap_or_default());
-        let stream = cancel.map_or(stream.clone(), |token| stream.with_cancel(token));
-        stream.check()?;
-        let compiled = source.request(&stream)?;
+        let compiled = source.request(&self.stream_with(context, options, cancel)?)?;
         poll_fn(|task| cancellable(compiled.poll(task.waker()), cancel, task.waker())).await?;
         Ok(CompiledKernel::new(self, compiled))
+    }
+
+    async fn get_or_compile_operation(
+        &self,
+        name: &str,
+        inputs: &[Type],
+        outputs: &[Type],
+        context: Option<&GenerationContext>,
+        options: Option<&CompileOptions>,
+        cancel: Option<&CancelToken>,
+    ) -> Result<CompiledOperation> {
+        let stream = self.stream_with(context, options, cancel)?;
+        CompiledOperation::new(stream, self.operation(name)?, inputs, outputs, cancel).await
+    }
+
+    fn operation(&self, name: &str) -> Result<&'static Operation> {
+        self.kernels().toolchains.operations.find(name)
+    }
+
+    fn operations(&self) -> Vec<&'static Operation> {
+        self.kernels().toolchains.operations.all()
+    }
+
+    fn register_operation(&self, operation: &'static Operation) {
+        self.kernels().toolchains.operations.register(operation);
     }
 
     async fn execute(

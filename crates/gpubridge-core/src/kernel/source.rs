@@ -58,13 +58,20 @@ impl<'a> KernelSource<'a> {
     #[inline]
     pub(crate) fn request(self, stream: &Stream) -> Result<Arc<Compiled>> {
         match self.0 {
-            Kind::Expr(term) => Tape::record(term, None).steps.request(stream),
+            Kind::Expr(term) => match Tape::record(term, None) {
+                tape if tape.reductions.is_empty() => tape.steps.request(stream),
+                _ => Err(Error::invalid("an expression with reductions is not a single kernel")),
+            },
             Kind::Callee(Callee::Compiled(kernel), _) => {
                 kernel.device().check_same("a compiled kernel", stream.device())?;
                 Ok(kernel.compiled.clone())
             }
             Kind::Callee(&Callee::Function(key, build), block) => {
                 stream.request(Identity::Function(key, block), |_| Ok(Recipe::Ir(build(block)?)))
+            }
+            Kind::Callee(Callee::Fused(key, build, steps), block) => {
+                let identity = Identity::Fused(*key, block, (**steps).clone());
+                stream.request(identity, |_| steps.fuse_into(&build(block)?).map(Recipe::Ir))
             }
             Kind::Ir(kernel) => stream
                 .request(Identity::Ir(kernel.fingerprint()), |_| Ok(Recipe::Ir(kernel.clone()))),

@@ -9,6 +9,7 @@ use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use crate::ir::{Inst, Kernel, Passes, Type};
+use crate::operation::Registry;
 use crate::{
     AcceleratorKind, Capabilities, CompileOptions, DeviceClass, Error, GenerationContext, OptLevel,
     Result, Source,
@@ -27,12 +28,13 @@ pub(super) struct Replacements {
     pub(super) executor: Option<Arc<dyn Executor>>,
 }
 
-/// What users have put in place of providers' own tools, for all the devices of a runtime.
+/// What users have put in place of providers' own tools, and the named operations, for all the devices of a runtime.
 #[derive(Default)]
 pub(crate) struct Toolchains {
     replacements: RwLock<FxHashMap<AcceleratorKind, Replacements>>,
     /// Counts the changes. It is in every key of the cache.
     epoch: AtomicU64,
+    pub(crate) operations: Registry,
 }
 
 impl Toolchains {

@@ -35,9 +35,11 @@ pub struct Buffer<T> {
 
 /// A part of a buffer, to read.
 pub struct Slice<'a, T> {
-    buffer: &'a Buffer<T>,
+    whole: &'a View,
     start: usize,
     len: usize,
+    ty: Type,
+    element: PhantomData<fn() -> T>,
 }
 
 /// A part of a buffer, to read and write.
@@ -58,7 +60,12 @@ impl<T> Buffer<T> {
 
     /// All of it, as a slice.
     pub fn as_slice(&self) -> Slice<'_, T> {
-        Slice { buffer: self, start: 0, len: self.view.len }
+        Slice::of(&self.view)
+    }
+
+    /// Drops the elements from `len` on, if there are any. Their memory is released with the rest.
+    pub fn truncate(&mut self, len: usize) {
+        self.view.len = self.view.len.min(len);
     }
 
     /// The same buffer, with its type forgotten.
@@ -74,13 +81,42 @@ impl AnyBuffer {
     }
 }
 
-impl<T> Slice<'_, T> {
+impl<'a, T> Slice<'a, T> {
+    pub(crate) fn of(whole: &'a View) -> Self {
+        Self { whole, start: 0, len: whole.len, ty: whole.ty, element: PhantomData }
+    }
+
+    fn retype<U>(self, ty: Type) -> Slice<'a, U> {
+        Slice { whole: self.whole, start: self.start, len: self.len, ty, element: PhantomData }
+    }
+
+    /// The same elements, with their type forgotten.
+    pub fn untyped(self) -> Slice<'a, Untyped> {
+        self.retype(self.ty)
+    }
+
+    /// The same elements with their type known, which must be `U`.
+    pub fn typed<U: Element>(self) -> Result<Slice<'a, U>> {
+        self.view().check_type("the buffer", U::TYPE).map(|()| self.retype(U::TYPE))
+    }
+
+    /// The same bits, as elements of another type of the same size.
+    pub fn reinterpret<U: Element>(self) -> Result<Slice<'a, U>> {
+        let (from, to) = (self.ty, U::TYPE);
+        if from.size() != to.size() && !self.whole.is_nothing() {
+            return Err(Error::invalid(format!(
+                "{from} cannot be read as {to}: their sizes differ"
+            )));
+        }
+        Ok(self.retype(to))
+    }
+
     fn as_slice(&self) -> Self {
         *self
     }
 
     pub(crate) fn view(self) -> View {
-        self.buffer.view.part(self.start, self.len)
+        self.whole.part(self.start, self.len, self.ty)
     }
 
     fn part(self, range: impl RangeBounds<usize>) -> Result<Self> {
@@ -98,11 +134,30 @@ impl<T> Slice<'_, T> {
             let message = format!("the range {start}..{end} is not within {} elements", self.len);
             return Err(Error::invalid(message));
         }
-        Ok(Self { buffer: self.buffer, start: self.start + start, len: end - start })
+        Ok(Self { start: self.start + start, len: end - start, ..self })
     }
 }
 
-impl<T> SliceMut<'_, T> {
+impl<'a, T> SliceMut<'a, T> {
+    pub(crate) fn of(whole: &'a View) -> Self {
+        Self(Slice::of(whole))
+    }
+
+    /// See [`Slice::untyped`].
+    pub fn untyped(self) -> SliceMut<'a, Untyped> {
+        SliceMut(self.0.untyped())
+    }
+
+    /// See [`Slice::typed`].
+    pub fn typed<U: Element>(self) -> Result<SliceMut<'a, U>> {
+        self.0.typed().map(SliceMut)
+    }
+
+    /// See [`Slice::reinterpret`].
+    pub fn reinterpret<U: Element>(self) -> Result<SliceMut<'a, U>> {
+        self.0.reinterpret().map(SliceMut)
+    }
+
     /// The same elements, to read.
     pub fn as_slice(&self) -> Slice<'_, T> {
         self.0
@@ -129,12 +184,12 @@ macro_rules! readable {
 
             /// The type of its elements.
             pub fn ty(&self) -> Type {
-                self.as_slice().buffer.view.ty
+                self.as_slice().ty
             }
 
             /// The device that holds it.
             pub fn device(&self) -> &Device {
-                self.as_slice().buffer.view.device()
+                self.as_slice().whole.device()
             }
 
             /// A part of it. A range that is not within it is an error.

@@ -39,8 +39,14 @@ impl View {
         Ok(Self { storage, start: 0, len, ty })
     }
 
-    pub(super) fn part(&self, start: usize, len: usize) -> Self {
-        Self { start: self.start + start, len, ..self.clone() }
+    /// The elements have the size of those of `ty`, or there are none.
+    pub(super) fn part(&self, start: usize, len: usize, ty: Type) -> Self {
+        Self { storage: self.storage.clone(), start: self.start + start, len, ty }
+    }
+
+    /// Whether it is the same whatever its type: no elements, at the start of its memory.
+    pub(super) fn is_nothing(&self) -> bool {
+        (self.start, self.len) == (0, 0)
     }
 
     pub(crate) fn device(&self) -> &Device {
@@ -82,7 +88,11 @@ impl View {
 
     /// Equal for two live views exactly when they are the same elements.
     pub(crate) fn identity(&self) -> [usize; 3] {
-        [Arc::as_ptr(&self.storage).addr(), self.start, self.len]
+        [
+            Arc::as_ptr(&self.storage).addr(),
+            self.start,
+            self.len * Type::ALL.len() + self.ty as usize,
+        ]
     }
 
     pub(crate) fn overlaps(&self, other: &Self) -> bool {

@@ -7,6 +7,7 @@ use crate::cancel::park_on;
 use crate::expr::Tape;
 use crate::kernel::{Compiled, Identity, Recipe};
 use crate::memory::{Mode, View};
+use crate::operation::Recording;
 use crate::queue::{Bound, Bounds, Launching, Work};
 use crate::{
     Buffer, Call, CompiledKernel, Completion, Error, Expr, Grid, KernelSource, Result, SliceMut,
@@ -45,6 +46,18 @@ impl Stream {
         timed: bool,
     ) -> Result<Completion> {
         self.admit()?;
+        let (launch, args) = self.prepare(grid, call, timed)?;
+        self.enqueue(Work::Launch(launch), args)
+    }
+
+    /// Finds a call's kernel, and checks the call against it.
+    #[inline]
+    pub(crate) fn prepare(
+        &self,
+        grid: Grid,
+        call: Call<'_>,
+        timed: bool,
+    ) -> Result<(Launching, Bounds)> {
         let Call { callee, mut args, .. } = call;
         let kernel = KernelSource::callee(&callee, grid.block).request(self)?;
         let launch = self.plan(kernel, grid, timed)?;
@@ -56,7 +69,7 @@ impl Stream {
         };
         signature.bind(name, &mut args, launch.threads.iter().product())?;
         check_aliasing(name, &args)?;
-        self.enqueue(Work::Launch(launch), args)
+        Ok((launch, args))
     }
 
     /// Runs a user's own PTX or OpenCL C, [compiled](Self::compile) from a [`Source`](crate::Source)
@@ -82,16 +95,11 @@ impl Stream {
         self.enqueue(Work::Launch(self.plan(kernel, grid, false)?), call.args)
     }
 
-    /// Evaluates an expression into a new buffer, as one fused kernel.
+    /// Evaluates an expression into a new buffer, as one fused kernel after any reductions in it.
     pub fn eval<T>(&self, expr: Expr<T>) -> Result<Buffer<T>> {
         self.admit()?;
         let tape = Tape::record(&expr.term, None);
-        let first = tape.args.iter().find_map(Bound::buffer);
-        let Some((&View { len, .. }, _)) = first else {
-            return Err(Error::invalid(
-                "an expression without a buffer has no length: use `eval_into`",
-            ));
-        };
+        let len = tape.len()?;
         tape.check_len(len)?;
         let output = View::allocate(&self.device, expr.ty(), len)?;
         self.run_tape(tape, output.clone(), Mode::Init)?;
@@ -109,7 +117,7 @@ impl Stream {
         output.check_type("the target of an expression", expr.ty())?;
         let tape = Tape::record(&expr.term, Some(&output));
         tape.check_len(output.len)?;
-        if tape.args.iter().filter_map(Bound::buffer).any(|(input, _)| input.overlaps(&output)) {
+        if tape.overlaps(&output) {
             // One thread would read what another writes.
             return self.copy_views(output, self.eval(expr)?.as_slice().view());
         }
@@ -118,11 +126,27 @@ impl Stream {
     }
 
     #[inline]
-    fn run_tape(&self, tape: Tape, output: View, mode: Mode) -> Result<Completion> {
+    fn run_tape(&self, mut tape: Tape, output: View, mode: Mode) -> Result<Completion> {
+        if !tape.reductions.is_empty() {
+            let mut recording = Recording::default();
+            recording.reduce(self, &mut tape)?;
+            recording.submit(self)?;
+        }
+        let (launch, args) = self.prepare_tape(tape, output, mode)?;
+        self.enqueue(Work::Launch(launch), args)
+    }
+
+    #[inline]
+    pub(crate) fn prepare_tape(
+        &self,
+        tape: Tape,
+        output: View,
+        mode: Mode,
+    ) -> Result<(Launching, Bounds)> {
         let launch = self.plan(tape.steps.request(self)?, output.len.into(), false)?;
         let mut args = tape.args;
         args.push(Bound::Buffer(output, mode));
-        self.enqueue(Work::Launch(launch), args)
+        Ok((launch, args))
     }
 
     #[inline]

@@ -13,8 +13,8 @@ use crate::event::Mark;
 use crate::kernel::Settings;
 use crate::queue::{Bounds, Point, Queue, Work};
 use crate::{
-    CancelToken, CompileOptions, Completion, Device, Error, Event, GenerationContext, NativeHandle,
-    Result,
+    AcceleratorKind, CancelToken, CompileOptions, Completion, Device, DeviceClass, Error, Event,
+    GenerationContext, NativeHandle, Result, Schedule,
 };
 
 /// A queue of work on one device, which runs in order.
@@ -88,6 +88,18 @@ impl Stream {
     #[must_use]
     pub fn with_context(&self, context: GenerationContext) -> Self {
         self.with_settings(|settings| settings.generation = context)
+    }
+
+    pub(crate) fn with_settings_of(&self, other: &Self) -> Self {
+        Self { settings: other.settings.clone(), ..self.clone() }
+    }
+
+    /// How named operations lay out their work on this handle.
+    pub fn schedule(&self) -> Schedule {
+        let info = self.device.info();
+        let is_jit = info.kind == AcceleratorKind::Cpu && info.class == DeviceClass::Cpu;
+        let chosen = self.settings.as_ref().and_then(|settings| settings.generation.schedule);
+        chosen.unwrap_or(if is_jit { Schedule::Cpu } else { Schedule::Gpu })
     }
 
     fn with_settings(&self, change: impl FnOnce(&mut Settings)) -> Self {
@@ -169,13 +181,13 @@ impl Stream {
 
     /// What every call does before it allocates or enqueues.
     #[inline]
-    fn admit(&self) -> Result<()> {
+    pub(crate) fn admit(&self) -> Result<()> {
         self.check()?;
         self.queue.admit(self.cancel.as_ref())
     }
 
     #[inline]
-    fn enqueue(&self, work: Work, args: Bounds) -> Result<Completion> {
+    pub(crate) fn enqueue(&self, work: Work, args: Bounds) -> Result<Completion> {
         let mut buffers = args.iter().filter_map(|arg| arg.buffer());
         buffers.try_for_each(|(view, _)| view.check_device(&self.device))?;
         let (point, outcome) = self.queue.enqueue(work, args, None, self.cancel.as_ref())?;

@@ -123,7 +123,7 @@ impl Builder {
         self.intern(SiteInfo { text: text.into(), ..self.kernel.site(self.site).clone() })
     }
 
-    fn intern(&mut self, info: SiteInfo) -> Site {
+    pub(crate) fn intern(&mut self, info: SiteInfo) -> Site {
         *self.sites.entry(info).or_insert_with_key(|info| {
             self.kernel.sites.push(info.clone());
             Site(self.kernel.sites.len() as u32 - 1)

@@ -3,6 +3,7 @@
 mod bounds;
 mod contract;
 mod dead;
+mod fuse;
 mod halves;
 mod params;
 mod rewrite;

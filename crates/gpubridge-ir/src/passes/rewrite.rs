@@ -21,30 +21,36 @@ pub(super) fn is_local(kernel: &Kernel, inst: &Inst) -> bool {
     inst.access().is_some_and(|at| matches!(kernel.memory(at.memory).space, Space::Local(_)))
 }
 
-pub(super) fn rewrite(old: &Kernel, simplify: bool, lower: &mut Lower<'_>) -> Kernel {
-    let mut rewriter = Rewriter {
-        old,
-        definitions: old.definitions(),
-        b: Builder::rebuild(old, simplify),
-        simplify,
-        lower,
-        values: vec![Value(u32::MAX); old.value_count()],
-        labels: vec![(Label::RETURN, SmallVec::new()); old.label_count()],
-        elements: vec![Vec::new(); old.memories.len()],
-    };
-    if simplify {
-        rewriter.promote_locals();
+/// How a copy departs from the original.
+pub(super) trait Outside {
+    /// Sees each instruction that is not a construct, with its new operands. It may change the
+    /// instruction, or build its result in its place.
+    fn replace(&mut self, b: &mut Builder, inst: &mut Inst) -> Option<Value>;
+
+    /// The copy's number for a site.
+    fn site(&self, site: Site) -> Site {
+        site
     }
-    rewriter.region(&old.body, None);
-    super::seal(rewriter.b.finish_unverified(), simplify)
 }
 
-struct Rewriter<'a, 'l> {
+impl Outside for &mut Lower<'_> {
+    fn replace(&mut self, b: &mut Builder, inst: &mut Inst) -> Option<Value> {
+        if let Inst::Let(_, op) = inst { self(b, op) } else { None }
+    }
+}
+
+pub(super) fn rewrite(old: &Kernel, simplify: bool, mut lower: &mut Lower<'_>) -> Kernel {
+    let mut b = Builder::rebuild(old, simplify);
+    Rewriter::new(old, &mut b, simplify, &mut lower).body();
+    super::seal(b.finish_unverified(), simplify)
+}
+
+pub(super) struct Rewriter<'a> {
     old: &'a Kernel,
     definitions: Vec<Option<&'a Pure>>,
-    b: Builder,
+    b: &'a mut Builder,
     simplify: bool,
-    lower: &'a mut Lower<'l>,
+    outside: &'a mut dyn Outside,
     /// The new value for each old one.
     values: Vec<Value>,
     /// For each old label, the new one and the variables that carry its parameters.
@@ -53,7 +59,36 @@ struct Rewriter<'a, 'l> {
     elements: Vec<Vec<Var>>,
 }
 
-impl Rewriter<'_, '_> {
+impl<'a> Rewriter<'a> {
+    pub(super) fn new(
+        old: &'a Kernel,
+        b: &'a mut Builder,
+        simplify: bool,
+        outside: &'a mut dyn Outside,
+    ) -> Self {
+        let values = vec![Value(u32::MAX); old.value_count()];
+        let labels = vec![(Label::RETURN, SmallVec::new()); old.label_count()];
+        let elements = vec![Vec::new(); old.memories.len()];
+        Self { old, definitions: old.definitions(), b, simplify, outside, values, labels, elements }
+    }
+
+    /// Copies the whole body.
+    pub(super) fn body(mut self) {
+        if self.simplify {
+            self.promote_locals();
+        }
+        self.region(&self.old.body, None);
+    }
+
+    /// Copies instructions that no jump leaves, and gives the copy of one of their values.
+    pub(super) fn evaluate(mut self, insts: &[Inst], value: Value) -> Value {
+        if insts.iter().all(|inst| self.inst(inst)) {
+            self.values[value.index()]
+        } else {
+            self.b.constant(Scalar::zero(self.old.ty(value)))
+        }
+    }
+
     fn promote_locals(&mut self) {
         let old = self.old;
         let definitions = &self.definitions;
@@ -99,7 +134,7 @@ impl Rewriter<'_, '_> {
         }
         let (target, vars) = &self.labels[region.target.index()];
         vars.iter().zip(args).for_each(|(&var, arg)| self.b.set(var, arg));
-        self.b.at_site(region.site);
+        self.b.at_site(self.outside.site(region.site));
         self.b.jump(*target);
         false
     }
@@ -113,9 +148,8 @@ impl Rewriter<'_, '_> {
     /// Makes the variables for a label's parameters.
     fn declare(&mut self, label: Label, init: Option<Values>) {
         let zero = |b: &mut Builder, param| b.constant(Scalar::zero(self.old.ty(param)));
-        let init = init.unwrap_or_else(|| {
-            self.old.label(label).iter().map(|&p| zero(&mut self.b, p)).collect()
-        });
+        let init = init
+            .unwrap_or_else(|| self.old.label(label).iter().map(|&p| zero(self.b, p)).collect());
         self.labels[label.index()].1 = init.into_iter().map(|value| self.b.var(value)).collect();
     }
 
@@ -135,11 +169,10 @@ impl Rewriter<'_, '_> {
         let mut copy = inst.clone();
         copy.operands_mut(|operand| *operand = self.values[operand.index()]);
         let promoted = copy.access().and_then(|at| self.promoted(at));
+        let replaced = self.b.scope(|b| self.outside.replace(b, &mut copy));
         let new = match (copy, promoted) {
-            (Inst::Let(_, op), _) => {
-                let lowered = self.b.scope(|b| (self.lower)(b, &op));
-                Some(lowered.unwrap_or_else(|| self.b.pure(op)))
-            }
+            _ if replaced.is_some() => replaced,
+            (Inst::Let(_, op), _) => Some(self.b.pure(op)),
             (Inst::Load { .. }, Some(var)) => Some(self.b.get(var)),
             (Inst::Load { at, .. }, None) => Some(self.b.load_at(at)),
             (Inst::Store { value, .. }, Some(var)) => {
@@ -229,7 +262,7 @@ impl Rewriter<'_, '_> {
             (_, 0) => Some((self.b.unary(UnaryOp::Not, condition), otherwise, then)),
             _ => None,
         };
-        self.b.at_site(then.site);
+        self.b.at_site(self.outside.site(then.site));
         if let Some((condition, leaving, staying)) = guard {
             self.b.begin_if(condition);
             self.region(leaving, None);

@@ -27,7 +27,7 @@ pub fn dtype(name: &str) -> Option<Type> {
 }
 
 /// The type that NumPy computes in when two arrays meet, with `f32` for the half-precision floats.
-pub(super) fn promote(a: Type, b: Type) -> Type {
+pub fn promote(a: Type, b: Type) -> Type {
     match (computed(a), computed(b)) {
         (Type::Bool, other) | (other, Type::Bool) => other,
         (a, b) if a.is_float() || b.is_float() => float_for(a).max(float_for(b)),

@@ -78,7 +78,7 @@ pub(super) fn quote(text: &str) -> String {
 }
 
 /// The fewest insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`.
-fn edits(a: &[u8], b: &[u8]) -> usize {
+pub fn edits(a: &[u8], b: &[u8]) -> usize {
     let mut d: Vec<Vec<usize>> = (0..=a.len()).map(|i| (i..=i + b.len()).collect()).collect();
     for i in 1..=a.len() {
         for j in 1..=b.len() {

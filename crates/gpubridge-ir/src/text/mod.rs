@@ -35,9 +35,9 @@ mod tests;
 
 use std::collections::HashSet;
 
-pub use self::dtype::{dtype, dtype_name};
-pub use self::error::Error;
+pub use self::dtype::{dtype, dtype_name, promote};
 use self::error::Problem;
+pub use self::error::{Error, edits};
 pub use self::lexer::is_name;
 pub use self::number::Number;
 use self::parser::{Node, Step};

@@ -1,0 +1,207 @@
+//! What an operation is given, and what it gives back.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use super::{Operation, one_of};
+use crate::expr::Term;
+use crate::ir::{Element, Scalar, Type};
+use crate::memory::View;
+use crate::{AnyBuffer, Buffer, Completion, Error, Expr, Result, Slice, SliceMut, Untyped};
+
+/// Elements for an operation to read: a buffer, a slice or an expression. Operations that read each
+/// element once or twice compute an expression as they go; the others evaluate it first.
+pub struct Input<'a, T = Untyped>(Expr<T>, PhantomData<&'a ()>);
+
+impl<T> Input<'_, T> {
+    /// The elements, as an expression.
+    pub fn into_expr(self) -> Expr<T> {
+        self.0
+    }
+}
+
+impl<T> From<Expr<T>> for Input<'_, T> {
+    fn from(elements: Expr<T>) -> Self {
+        Self(elements, PhantomData)
+    }
+}
+
+macro_rules! inputs {
+    ($($from:ty => $method:ident,)*) => {$(
+        impl<'a, T> From<$from> for Input<'a, T> {
+            fn from(elements: $from) -> Self {
+                elements.$method().into()
+            }
+        }
+    )*};
+}
+
+inputs! {
+    &'a Expr<T> => clone,
+    &'a Buffer<T> => expr,
+    Slice<'a, T> => expr,
+    &'a Slice<'_, T> => expr,
+    &'a SliceMut<'_, T> => expr,
+}
+
+/// The value of an attribute. It converts from a number or a `bool`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Attribute {
+    /// A number, or a `bool`.
+    Number(Scalar),
+    /// A size along each axis.
+    Shape(Vec<usize>),
+    /// One of several choices.
+    Word(String),
+}
+
+impl Attribute {
+    /// Reads `3`, `-0.5`, `true`, `3,4` or `3x4`. Anything else is a word.
+    pub fn parse(text: &str) -> Self {
+        let number = (text.parse::<i64>().map(Scalar::from).ok())
+            .or_else(|| text.parse::<u64>().map(Scalar::from).ok())
+            .or_else(|| text.parse::<f64>().map(Scalar::from).ok())
+            .or_else(|| text.to_lowercase().parse::<bool>().map(Scalar::from).ok());
+        let shape = || text.split([',', 'x']).map(|size| size.trim().parse().ok()).collect();
+        (number.map(Self::Number))
+            .or_else(|| Option::map(shape(), Self::Shape))
+            .unwrap_or_else(|| Self::Word(text.to_owned()))
+    }
+}
+
+impl<T: Element> From<T> for Attribute {
+    fn from(number: T) -> Self {
+        Self::Number(number.into())
+    }
+}
+
+impl fmt::Display for Attribute {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Shape(shape) => write!(f, "{shape:?}"),
+            Self::Word(word) => write!(f, "{word:?}"),
+        }
+    }
+}
+
+/// Where the caller wants an output.
+pub(super) enum Target {
+    New(Type),
+    Given(View),
+}
+
+/// The inputs and attributes of one run of an operation, and any wishes for its outputs.
+///
+/// Arrays are in row-major order. An output that is not given goes to a new buffer.
+#[derive(Default)]
+#[must_use]
+pub struct Arguments<'a> {
+    pub(super) inputs: Vec<(Term, Option<Vec<usize>>)>,
+    pub(super) attributes: Vec<(String, Attribute)>,
+    pub(super) targets: Vec<Target>,
+    borrows: PhantomData<&'a ()>,
+}
+
+impl<'a> Arguments<'a> {
+    /// No arguments yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds the next input, which has one axis.
+    pub fn input<T>(mut self, input: impl Into<Input<'a, T>>) -> Self {
+        self.inputs.push((input.into().0.term, None));
+        self
+    }
+
+    /// Adds the next input, which has this shape.
+    pub fn shaped<T>(mut self, input: impl Into<Input<'a, T>>, shape: &[usize]) -> Self {
+        self.inputs.push((input.into().0.term, Some(shape.to_vec())));
+        self
+    }
+
+    /// Sets an attribute.
+    pub fn set(mut self, name: &str, value: impl Into<Attribute>) -> Self {
+        self.attributes.retain(|(known, _)| known != name);
+        self.attributes.push((name.to_owned(), value.into()));
+        self
+    }
+
+    /// Sends the next output to a buffer or slice, which thereby names its type.
+    pub fn output<T: 'a>(mut self, output: impl Into<SliceMut<'a, T>>) -> Self {
+        self.targets.push(Target::Given(output.into().view()));
+        self
+    }
+
+    /// Names the type of the next output, which goes to a new buffer.
+    pub fn output_type(mut self, ty: Type) -> Self {
+        self.targets.push(Target::New(ty));
+        self
+    }
+
+    /// Checks the number of inputs and the names of the attributes.
+    pub(super) fn check(&self, operation: &Operation) -> Result<()> {
+        let counts =
+            operation.inputs.len().saturating_sub(operation.optional)..=operation.inputs.len();
+        let found = self.inputs.len();
+        if !counts.contains(&found) {
+            let wanted = match operation.inputs {
+                [] => "no inputs".to_owned(),
+                [name] if operation.optional == 0 => format!("1 input ({name})"),
+                names => format!("{} inputs ({})", one_of(counts), names.join(", ")),
+            };
+            return Err(operation.error(format_args!("takes {wanted}, but got {found}")));
+        }
+        let known = || operation.attributes.iter().map(|(name, _)| *name);
+        match self.attributes.iter().find(|(name, _)| known().all(|known| known != name)) {
+            Some((name, _)) => {
+                let known = if known().len() == 0 { "none".into() } else { one_of(known()) };
+                Err(operation.error(format_args!("has no attribute {name:?}; it takes {known}")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// An output in a new buffer.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Array {
+    /// Its elements, in row-major order.
+    pub buffer: AnyBuffer,
+    /// Its size along each axis. A single value has no axes.
+    pub shape: Vec<usize>,
+    /// Whether it is only room for the elements, and the next output holds how many there are.
+    pub counted: bool,
+}
+
+impl Array {
+    /// Its buffer, which must hold `T`.
+    pub fn typed<T: Element>(self) -> Result<Buffer<T>> {
+        self.buffer.as_slice().typed::<T>()?;
+        Ok(Buffer::new(self.buffer.as_slice().view()))
+    }
+}
+
+/// What a run of an operation gives, as soon as it is enqueued.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Results {
+    /// The outputs that were not given a place, in order.
+    pub outputs: Vec<Array>,
+    /// The end of the whole plan.
+    pub completion: Completion,
+}
+
+impl Results {
+    /// Takes the first of the [`outputs`](Self::outputs), which must hold `T`.
+    pub fn take<T: Element>(&mut self) -> Result<Buffer<T>> {
+        if self.outputs.is_empty() {
+            return Err(Error::invalid("the operation has no more outputs"));
+        }
+        self.outputs[0].buffer.as_slice().typed::<T>()?;
+        self.outputs.remove(0).typed()
+    }
+}

@@ -1,0 +1,132 @@
+//! Named operations, which turn their arguments into a plan of launches.
+//!
+//! `gpubridge-ops` has the standard ones. Your own is a function that fills in a [`Plan`]:
+//!
+//! ```
+//! use gpubridge_core::operation::{Arguments, Operation, Plan};
+//! use gpubridge_core::{Result, Type, prelude::*};
+//!
+//! #[kernel]
+//! fn differences(x: &[f32], lag: usize, y: &mut [f32]) {
+//!     let i = thread::global_x();
+//!     y[i] = x[i + lag] - x[i];
+//! }
+//!
+//! static DIFF: Operation = Operation::new("diff", "Each element less an earlier one", diff)
+//!     .inputs(&["x"])
+//!     .attributes(&[("lag", "how much earlier; 1 by default")]);
+//!
+//! fn diff(plan: &mut Plan<'_>) -> Result<()> {
+//!     plan.accept(0, |ty| ty == Type::F32)?;
+//!     let lag = plan.number("lag")?.unwrap_or(1);
+//!     let x = plan.input(0)?.typed()?;
+//!     let y = plan.output(Type::F32, &[x.len().saturating_sub(lag)])?.typed()?;
+//!     plan.launch(y.len(), differences(x, lag, y))
+//! }
+//!
+//! # let device = gpubridge_core::Runtime::new().with(gpubridge_cpu::CpuProvider::new()).default_device()?;
+//! device.register_operation(&DIFF);
+//! let stream = device.default_stream();
+//! let x = stream.upload(&[1.0f32, 4.0, 9.0])?;
+//! let y = stream.run(device.operation("Diff")?, Arguments::new().input(&x))?.take::<f32>()?;
+//! assert_eq!(stream.download(&y).wait()?, [3.0, 5.0]);
+//! # Ok::<(), gpubridge_core::Error>(())
+//! ```
+
+mod arguments;
+mod compiled;
+mod plan;
+mod recording;
+mod registry;
+
+use std::fmt;
+
+pub use self::arguments::{Arguments, Array, Attribute, Input, Results};
+pub use self::compiled::CompiledOperation;
+pub use self::plan::Plan;
+pub(crate) use self::recording::Recording;
+pub(crate) use self::registry::Registry;
+use crate::Result;
+pub use gpubridge_abstractions::Schedule;
+
+/// The definition of an operation: its name, what it takes, and the function that plans it. See the
+/// [module's example](self).
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Operation {
+    /// What it is found by, in any letter case.
+    pub name: &'static str,
+    /// One line for a list of operations.
+    pub summary: &'static str,
+    /// The names of its inputs.
+    pub inputs: &'static [&'static str],
+    /// How many of the last inputs may be left out.
+    pub optional: usize,
+    /// The name and a description of each attribute.
+    pub attributes: &'static [(&'static str, &'static str)],
+    plan: fn(&mut Plan<'_>) -> Result<()>,
+    sample: fn(usize) -> Vec<usize>,
+    sample_attributes: &'static [(&'static str, &'static str)],
+}
+
+impl Operation {
+    /// An operation without inputs or attributes yet.
+    pub const fn new(
+        name: &'static str,
+        summary: &'static str,
+        plan: fn(&mut Plan<'_>) -> Result<()>,
+    ) -> Self {
+        let (inputs, attributes, sample_attributes) = (&[], &[], &[]);
+        let sample = |_| vec![1 << 16];
+        Self { name, summary, inputs, optional: 0, attributes, plan, sample, sample_attributes }
+    }
+
+    /// Names its inputs. Another number of them is refused before it is planned.
+    #[must_use]
+    pub const fn inputs(self, inputs: &'static [&'static str]) -> Self {
+        Self { inputs, ..self }
+    }
+
+    /// Lets the last `optional` inputs be left out.
+    #[must_use]
+    pub const fn optional(self, optional: usize) -> Self {
+        Self { optional, ..self }
+    }
+
+    /// Names and describes its attributes. Any other is refused before it is planned.
+    #[must_use]
+    pub const fn attributes(self, attributes: &'static [(&'static str, &'static str)]) -> Self {
+        Self { attributes, ..self }
+    }
+
+    /// Says what to plan for when it is [compiled](crate::KernelManager::get_or_compile_operation)
+    /// from types alone: the shape of the input at each position, and attributes as text. By default
+    /// each input has 65,536 elements, and no attribute is set.
+    #[must_use]
+    pub const fn sample(
+        self,
+        shape: fn(usize) -> Vec<usize>,
+        attributes: &'static [(&'static str, &'static str)],
+    ) -> Self {
+        Self { sample: shape, sample_attributes: attributes, ..self }
+    }
+
+    fn error(&self, problem: impl fmt::Display) -> crate::Error {
+        crate::Error::invalid(format!("`{}` {problem}", self.name))
+    }
+}
+
+impl fmt::Debug for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}({})", self.name, self.inputs.join(", "))
+    }
+}
+
+/// "a", "a or b", "a, b or c".
+fn one_of(choices: impl IntoIterator<Item: ToString>) -> String {
+    let choices: Vec<_> = choices.into_iter().map(|choice| choice.to_string()).collect();
+    match choices.split_last() {
+        Some((last, rest @ [_, ..])) => format!("{} or {last}", rest.join(", ")),
+        _ => choices.concat(),
+    }
+}

@@ -1,0 +1,330 @@
+//! What an operation's function sees of its arguments, and how it asks for work.
+
+use std::cell::OnceCell;
+use std::fmt;
+
+use super::arguments::Target;
+use super::{Arguments, Array, Attribute, Operation, Recording, Schedule, one_of};
+use crate::expr::{Tape, Term};
+use crate::ir::{Element, Scalar, Type};
+use crate::memory::{Mode, View};
+use crate::queue::{Bound, Work};
+use crate::{
+    AnyBuffer, Buffer, Call, DeviceInfo, Error, Expr, Grid, Result, Slice, SliceMut, Stream,
+    Untyped,
+};
+
+/// The most outputs that an operation can have.
+const MAX_OUTPUTS: usize = 16;
+
+struct Operand {
+    term: Term,
+    shape: Vec<usize>,
+    len: usize,
+    /// An expression's elements, if they were asked for.
+    evaluated: OnceCell<View>,
+}
+
+/// The work of one run of an [`Operation`], which its function lays out.
+///
+/// Nothing is enqueued until the function has succeeded, so a refusal leaves the outputs as they were.
+/// Methods that take the position of an input panic if there is none there.
+pub struct Plan<'a> {
+    stream: &'a Stream,
+    operation: &'a Operation,
+    recording: &'a mut Recording,
+    operands: &'a [Operand],
+    attributes: &'a [(String, Attribute)],
+    targets: &'a [Target],
+    /// What the slices of the outputs borrow, and then that of the placeholder.
+    views: &'a [OnceCell<View>; MAX_OUTPUTS + 1],
+    outputs: usize,
+    arrays: Vec<Array>,
+}
+
+/// Plans a run. Gives its new outputs, and all its outputs.
+pub(super) fn plan(
+    stream: &Stream,
+    recording: &mut Recording,
+    operation: &Operation,
+    arguments: Arguments<'_>,
+) -> Result<(Vec<Array>, Vec<View>)> {
+    arguments.check(operation)?;
+    let Arguments { inputs, attributes, targets, .. } = arguments;
+    let operand = |((term, shape), name): ((Term, Option<Vec<usize>>), &&str)| {
+        let tape = Tape::record(&term, None);
+        let clashes = |target: &Target| matches!(target, Target::Given(view) if tape.reads(view));
+        if targets.iter().any(clashes) {
+            return Err(operation.error(format_args!("cannot write over its input `{name}`")));
+        }
+        let shape = shape.map_or_else(|| tape.len().map(|len| vec![len]), Ok)?;
+        let len = count(operation, &shape)?;
+        tape.check_len(len).map_err(|error| match error {
+            Error::Length { found, .. } => operation.error(format_args!(
+                "takes `{name}` of shape {shape:?}, which has {len} elements, but got {found}"
+            )),
+            error => error,
+        })?;
+        Ok(Operand { term, shape, len, evaluated: OnceCell::new() })
+    };
+    let operands = inputs.into_iter().zip(operation.inputs).map(operand);
+    let (operands, views) = (operands.collect::<Result<Vec<_>>>()?, Default::default());
+    let mut plan = Plan {
+        stream,
+        operation,
+        recording,
+        operands: &operands,
+        attributes: &attributes,
+        targets: &targets,
+        views: &views,
+        outputs: 0,
+        arrays: Vec::new(),
+    };
+    (operation.plan)(&mut plan)?;
+    let Plan { outputs, arrays, .. } = plan;
+    if outputs < targets.len() {
+        let (found, s) = (targets.len(), if outputs == 1 { "" } else { "s" });
+        return Err(operation.error(format_args!("has {outputs} output{s}, but got {found}")));
+    }
+    Ok((arrays, views.into_iter().take(outputs).filter_map(OnceCell::into_inner).collect()))
+}
+
+fn count(operation: &Operation, shape: &[usize]) -> Result<usize> {
+    // Checked apart from the zeros, so that no product of some of the sizes overflows either.
+    let most = shape.iter().try_fold(1usize, |len, &size| len.checked_mul(size.max(1)));
+    let problem = || operation.error(format_args!("cannot count the elements of shape {shape:?}"));
+    most.map(|_| shape.iter().product()).ok_or_else(problem)
+}
+
+impl<'a> Plan<'a> {
+    /// An error that begins with the operation's name, so that `problem` might be "takes a matrix".
+    pub fn error(&self, problem: impl fmt::Display) -> Error {
+        self.operation.error(problem)
+    }
+
+    /// The device that it is for.
+    pub fn device(&self) -> &'a DeviceInfo {
+        self.stream.device().info()
+    }
+
+    /// Which way to lay out the work: that of the stream's context, else the device's own.
+    pub fn schedule(&self) -> Schedule {
+        self.stream.schedule()
+    }
+
+    /// How many inputs were given.
+    pub fn input_count(&self) -> usize {
+        self.operands.len()
+    }
+
+    /// The shape of an input.
+    pub fn shape(&self, input: usize) -> &'a [usize] {
+        &self.operands[input].shape
+    }
+
+    /// The number of elements of an input.
+    pub fn len(&self, input: usize) -> usize {
+        self.operands[input].len
+    }
+
+    /// The type of an input's elements.
+    pub fn ty(&self, input: usize) -> Type {
+        self.operands[input].term.ty()
+    }
+
+    /// The type of an input's elements if it is `accepted`, else an error that lists those that are.
+    pub fn accept(&self, input: usize, accepted: impl Fn(Type) -> bool) -> Result<Type> {
+        let name = self.operation.inputs[input];
+        self.check_type(format_args!("takes `{name}`"), self.ty(input), &accepted)
+    }
+
+    /// The type that the caller has named for the next output, which must be `accepted`; or `default`.
+    pub fn output_type(&self, default: Type, accepted: impl Fn(Type) -> bool) -> Result<Type> {
+        match self.targets.get(self.outputs) {
+            Some(&Target::New(ty) | &Target::Given(View { ty, .. })) => {
+                self.check_type(format_args!("gives a result"), ty, &accepted)
+            }
+            None => Ok(default),
+        }
+    }
+
+    fn check_type(
+        &self,
+        what: fmt::Arguments<'_>,
+        ty: Type,
+        accepted: &dyn Fn(Type) -> bool,
+    ) -> Result<Type> {
+        if accepted(ty) {
+            return Ok(ty);
+        }
+        let types = one_of(Type::ALL.into_iter().filter(|&ty| accepted(ty)));
+        Err(self.error(format_args!("{what} of type {types}, not {ty}")))
+    }
+
+    /// An input's elements in memory. If they were given as an expression, it is evaluated.
+    pub fn input(&mut self, input: usize) -> Result<Slice<'a, Untyped>> {
+        let Operand { term, len, evaluated, .. } = &self.operands[input];
+        if let Term::Buffer(view) = term {
+            return Ok(Slice::of(view));
+        }
+        if evaluated.get().is_none() {
+            let view = self.recording.allocate(self.stream, term.ty(), *len)?;
+            self.recording.eval(self.stream, view.clone(), term)?;
+            _ = evaluated.set(view);
+        }
+        Ok(Slice::of(evaluated.get().expect("just set")))
+    }
+
+    /// An input's elements as an expression, to [evaluate](Self::eval) or to
+    /// [fuse](Self::launch_fused).
+    pub fn expr(&self, input: usize) -> Expr<Untyped> {
+        Expr::new(self.operands[input].term.clone())
+    }
+
+    /// An attribute as it was given.
+    pub fn attribute(&self, name: &str) -> Option<&'a Attribute> {
+        self.attributes.iter().find(|(known, _)| known == name).map(|(_, value)| value)
+    }
+
+    /// An attribute that is a number or a `bool`. Only a conversion to a float may change its value.
+    pub fn number<T: Element>(&self, name: &str) -> Result<Option<T>> {
+        Ok(self.scalar(name, T::TYPE)?.and_then(Scalar::get))
+    }
+
+    /// [`number`](Self::number), for a type that is known only at run time.
+    pub fn scalar(&self, name: &str, ty: Type) -> Result<Option<Scalar>> {
+        let fits = |number: Scalar| {
+            let [given, converted] = [number, number.cast(ty)].map(|n| n.cast(Type::F64));
+            let value = |n: Scalar| n.get::<f64>();
+            ty.is_float() || ty.is_half() || value(given) == value(converted)
+        };
+        match self.attribute(name) {
+            None => Ok(None),
+            Some(&Attribute::Number(number)) if fits(number) => Ok(Some(number.cast(ty))),
+            Some(other) => Err(self.error(format_args!("takes `{name}` as {ty}, not {other}"))),
+        }
+    }
+
+    /// An attribute that is one of these words, in any letter case.
+    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        let Some(given) = self.attribute(name) else { return Ok(None) };
+        let is = |word: &str| matches!(given, Attribute::Word(w) if w.eq_ignore_ascii_case(word));
+        let found = choices.iter().find(|(word, _)| is(word)).map(|&(_, value)| Some(value));
+        let words = || one_of(choices.iter().map(|(word, _)| word));
+        found.ok_or_else(|| self.error(format_args!("takes `{name}` as {}, not {given}", words())))
+    }
+
+    /// An attribute that is a shape. A number is a shape of one axis.
+    pub fn sizes(&self, name: &str) -> Result<Option<Vec<usize>>> {
+        match self.attribute(name) {
+            Some(Attribute::Shape(shape)) => Ok(Some(shape.clone())),
+            _ => Ok(self.number::<u64>(name)?.map(|len| vec![len as usize])),
+        }
+    }
+
+    /// Declares the next output, of which the plan must write every element.
+    pub fn output(&mut self, ty: Type, shape: &[usize]) -> Result<SliceMut<'a, Untyped>> {
+        self.output_type(ty, |named| named == ty)?;
+        Error::check_limit("outputs of an operation", self.outputs as u64 + 1, MAX_OUTPUTS as u64)?;
+        let len = count(self.operation, shape)?;
+        let view = match self.targets.get(self.outputs) {
+            Some(Target::Given(view)) => {
+                view.check_len(&format!("the output of `{}`", self.operation.name), len)?;
+                // This lifts any failure that it holds, however few threads write it.
+                self.recording.push(Work::Nothing, vec![overwritten(view.clone())]);
+                view.clone()
+            }
+            _ => {
+                let view = self.recording.allocate(self.stream, ty, len)?;
+                let (buffer, shape) = (Buffer::new(view.clone()), shape.to_vec());
+                self.arrays.push(Array { buffer, shape, counted: false });
+                view
+            }
+        };
+        self.outputs += 1;
+        Ok(SliceMut::of(self.views[self.outputs - 1].get_or_init(|| view)))
+    }
+
+    /// Declares the next two outputs: room for `len` elements, and an `i64` for how many there are.
+    pub fn counted_output(
+        &mut self,
+        ty: Type,
+        len: usize,
+    ) -> Result<(SliceMut<'a, Untyped>, SliceMut<'a, i64>)> {
+        let before = self.arrays.len();
+        let (room, count) = (self.output(ty, &[len])?, self.output(Type::I64, &[])?);
+        if let [room, _] = &mut self.arrays[before..] {
+            room.counted = true;
+        }
+        Ok((room, count.typed()?))
+    }
+
+    /// Memory that lasts until the plan has run. To save a pass it is not cleared: write each
+    /// element before reading it, as a checking device verifies.
+    pub fn scratch<T: Element>(&mut self, len: usize) -> Result<Buffer<T>> {
+        self.recording.allocate(self.stream, T::TYPE, len).map(Buffer::new)
+    }
+
+    /// [`scratch`](Self::scratch), for a type that is known only at run time.
+    pub fn scratch_untyped(&mut self, ty: Type, len: usize) -> Result<AnyBuffer> {
+        self.recording.allocate(self.stream, ty, len).map(Buffer::new)
+    }
+
+    /// Scratch memory with a copy of `data`.
+    pub fn upload<T: Element>(&mut self, data: &[T]) -> Result<Buffer<T>> {
+        self.stream.upload(data)
+    }
+
+    /// Adds a [launch](Stream::launch).
+    pub fn launch(&mut self, grid: impl Into<Grid>, call: Call<'_>) -> Result<()> {
+        self.recording.launch(self.stream, grid.into(), call)
+    }
+
+    /// What to pass for the parameter that [`launch_fused`](Self::launch_fused) replaces.
+    pub fn placeholder<T: Element>(&mut self) -> Result<Slice<'a, T>> {
+        let cell = &self.views[MAX_OUTPUTS];
+        if cell.get().is_none() {
+            _ = cell.set(View::allocate(self.stream.device(), Type::U8, 0)?);
+        }
+        Slice::<Untyped>::of(cell.get().expect("just set")).reinterpret()
+    }
+
+    /// Adds a launch of a `#[kernel]` whose first parameter is a [placeholder](Self::placeholder).
+    /// Wherever the kernel indexes that, it computes that element of `elements` instead, and casts
+    /// it. The kernel must not use the placeholder's length.
+    pub fn launch_fused(
+        &mut self,
+        grid: impl Into<Grid>,
+        call: Call<'_>,
+        elements: &Expr<Untyped>,
+    ) -> Result<()> {
+        let call = self.recording.fuse(self.stream, call, &elements.term)?;
+        self.launch(grid, call)
+    }
+
+    /// Adds the evaluation of an expression, which is cast to the type of `to`.
+    pub fn eval<'b, T: 'b, U>(
+        &mut self,
+        to: impl Into<SliceMut<'b, T>>,
+        from: Expr<U>,
+    ) -> Result<()> {
+        let to = to.into().view();
+        let from = from.cast_to(to.ty);
+        self.recording.eval(self.stream, to, &from.term)
+    }
+
+    /// Adds a [fill](Stream::fill), with `value` cast to the type of `to`.
+    pub fn fill<'b, T: 'b>(&mut self, to: impl Into<SliceMut<'b, T>>, value: impl Into<Scalar>) {
+        let to = to.into().view();
+        self.recording.push(Work::Fill(value.into().cast(to.ty)), vec![overwritten(to)]);
+    }
+
+    /// Adds a run of another operation, and gives its new outputs.
+    pub fn run(&mut self, operation: &Operation, arguments: Arguments<'_>) -> Result<Vec<Array>> {
+        Ok(self.recording.run(self.stream, operation, arguments)?.0)
+    }
+}
+
+fn overwritten(view: View) -> Bound {
+    Bound::Buffer(view, Mode::Overwrite)
+}
