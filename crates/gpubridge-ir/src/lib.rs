@@ -31,6 +31,7 @@ pub mod math;
 mod op;
 mod passes;
 mod print;
+pub mod proof;
 pub mod text;
 mod types;
 pub mod uniformity;

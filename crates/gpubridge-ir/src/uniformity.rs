@@ -24,6 +24,7 @@ pub enum Level {
 pub struct Uniformity {
     values: Vec<Level>,
     waits: Vec<Level>,
+    trips: Vec<Level>,
     collectives: Level,
     /// The first barrier or warp operation that threads could skip, and why.
     skipped: Option<(bool, Site, Site)>,
@@ -70,6 +71,7 @@ impl Uniformity {
             result: Self {
                 values: vec![Level::Uniform; kernel.value_count()],
                 waits: vec![Level::Uniform; kernel.label_count()],
+                trips: vec![Level::Uniform; kernel.label_count()],
                 collectives: Level::Uniform,
                 skipped: None,
             },
@@ -93,6 +95,11 @@ impl Uniformity {
     /// The level at which threads can reach `label` while others are still inside its construct.
     pub fn waits(&self, label: Label) -> Level {
         self.waits[label.index()]
+    }
+
+    /// The level at which some threads can start a trip of the loop with this `head` without others.
+    pub fn trips(&self, head: Label) -> Level {
+        self.trips[head.index()]
     }
 
     /// The level at which some threads can be at a barrier or a warp operation while others are not.
@@ -289,6 +296,8 @@ impl<F: Fn(&Inst, &Uniformity) -> Option<Level>> Walk<'_, F> {
                 self.pass(init, *head, Level::Uniform);
                 self.merge(&self.carried[head.index()].clone());
                 let before = self.waiting();
+                let trips = &mut self.result.trips[head.index()];
+                *trips = before.iter().map(|waiting| waiting.0).fold(*trips, Level::max);
                 self.frames.push(Frame { is_loop: true, ..Frame::new(Some(*head)) });
                 self.region(body);
                 self.frames.pop();

@@ -24,7 +24,6 @@ mod event;
 mod executor;
 mod memory;
 mod native;
-mod proof;
 mod provider;
 mod schedule;
 mod status;

@@ -2,10 +2,10 @@
 
 use std::array::from_fn;
 
+use gpubridge_abstractions::ir::proof::{Facts, Variant, prove};
 use gpubridge_abstractions::{DeviceClass, Limits, Plan, Result};
 
-use crate::codegen::{Layout, Variant};
-use crate::proof::{Facts, prove};
+use crate::codegen::Layout;
 
 /// The size of a work-group, when the kernel has no say in it.
 const GROUP: u32 = 256;

@@ -3,13 +3,14 @@
 //! A thread that faults runs on, with 0 for a bad load, so that it still reaches every barrier.
 //! It leaves each loop at the start of the next trip.
 
+use gpubridge_abstractions::ir::proof::Variant;
 use gpubridge_abstractions::ir::{
     Inst, Kernel, Label, ParamKind, Pure, Region, Scalar, Space, Value,
 };
 
+use super::Layout;
 use super::expr::c_type;
 use super::lockstep::{Block, is_collective};
-use super::{Layout, Variant};
 
 /// Appends a line of C, written as for `format!`.
 macro_rules! emit {

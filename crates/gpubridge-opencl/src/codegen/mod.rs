@@ -1,7 +1,7 @@
 //! OpenCL C 1.2 from the IR.
 //!
 //! A kernel becomes up to three [`Variant`]s, of which the executor picks the leanest that it can
-//! [prove](crate::proof) right for each launch. All take the same arguments: a pointer for each
+//! [prove](gpubridge_abstractions::ir::proof) right for each launch. All take the same arguments: a pointer for each
 //! buffer, then a `Launch` with every number, then a `Status` if they can fault or print.
 
 mod effects;
@@ -13,13 +13,13 @@ mod needs;
 use std::fmt::Write;
 use std::sync::Arc;
 
+use gpubridge_abstractions::ir::proof::{Claims, Variant, is_check};
 use gpubridge_abstractions::ir::{Inst, Kernel, ParamKind, Pure, Space, Type};
 use gpubridge_abstractions::{
     CompileOptions, Error, GenerationContext, Generator, Language, Result, Source,
 };
 
 use self::flow::Function;
-use crate::proof::Claims;
 
 /// The bytes of arguments that every full-profile device takes.
 const ARGUMENT_BYTES: usize = 1024;
@@ -27,23 +27,6 @@ const ARGUMENT_BYTES: usize = 1024;
 /// The words of a `Launch` before those of the parameters: a piece's first thread, and the
 /// launch's size.
 pub(crate) const GRID_WORDS: usize = 6;
-
-/// One of the functions that are generated for a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Variant {
-    /// Right for every launch.
-    Checked,
-    /// Leaves out the checks that the host can prove.
-    Proven,
-    /// Also leaves out the tests for the edges of the launch and of the data.
-    Interior,
-}
-
-impl Variant {
-    pub(crate) fn entry(self) -> &'static str {
-        ["checked", "proven", "interior"][self as usize]
-    }
-}
 
 /// What the generator tells the compiler and the executor.
 #[derive(Debug)]
@@ -90,7 +73,7 @@ impl Layout {
 
     /// Whether `variant` tests this instruction's index or condition.
     fn checks(&self, variant: Variant, inst: &Inst) -> bool {
-        crate::proof::is_check(inst) && (variant == Variant::Checked || !self.claims.covers(inst))
+        is_check(inst) && (variant == Variant::Checked || !self.claims.covers(inst))
     }
 
     fn can_fault(&self, variant: Variant) -> bool {

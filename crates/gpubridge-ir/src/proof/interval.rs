@@ -1,6 +1,6 @@
 //! Interval arithmetic on the IR's integers, as the numbers that they stand for.
 
-use gpubridge_abstractions::ir::{BinaryOp, Comparison, Scalar, Type};
+use crate::{BinaryOp, Comparison, Scalar, Type};
 
 /// The numbers from `low` to `high`, both included. It is empty if they are out of order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,20 +9,36 @@
 mod interval;
 mod prover;
 
-use gpubridge_abstractions::ir::{
-    BinaryOp, Comparison, Index, Inst, Kernel, Label, Pure, Region, UnaryOp, Value,
-};
+use crate::{BinaryOp, Comparison, Index, Inst, Kernel, Label, Pure, Region, UnaryOp, Value};
 
-pub(crate) use self::prover::{Facts, prove};
+pub use self::prover::{Facts, prove};
+
+/// One of the functions that a back end generates for a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Variant {
+    /// Right for every launch.
+    Checked,
+    /// Leaves out the checks that the host can prove.
+    Proven,
+    /// Also leaves out the tests for the edges of the launch and of the data.
+    Interior,
+}
+
+impl Variant {
+    /// Its name in generated code.
+    pub fn entry(self) -> &'static str {
+        ["checked", "proven", "interior"][self as usize]
+    }
+}
 
 /// Whether an instruction can fault.
-pub(crate) fn is_check(inst: &Inst) -> bool {
+pub fn is_check(inst: &Inst) -> bool {
     matches!(inst, Inst::Assert { .. }) || inst.access().is_some_and(|at| at.checked)
 }
 
 /// What the lean variants of a kernel take for granted.
 #[derive(Debug)]
-pub(crate) struct Claims {
+pub struct Claims {
     /// For each value, whether the launch's numbers are likely to bound it.
     bounded: Vec<bool>,
     /// For the end of each `if` that tests for an edge, its condition away from the edges.
@@ -30,7 +46,8 @@ pub(crate) struct Claims {
 }
 
 impl Claims {
-    pub(crate) fn new(kernel: &Kernel) -> Self {
+    /// Picks the claims for an optimised kernel.
+    pub fn new(kernel: &Kernel) -> Self {
         let mut claims = Self {
             bounded: vec![true; kernel.value_count()],
             guards: vec![None; kernel.label_count()],
@@ -42,7 +59,7 @@ impl Claims {
     }
 
     /// Whether this is a check that the lean variants leave out.
-    pub(crate) fn covers(&self, inst: &Inst) -> bool {
+    pub fn covers(&self, inst: &Inst) -> bool {
         match *inst {
             Inst::Assert { condition, .. } => self.bounded[condition.index()],
             _ => inst.access().is_some_and(|at| at.checked && self.bounded[at.index.index()]),
@@ -50,11 +67,12 @@ impl Claims {
     }
 
     /// Which way the `if` that has this end goes in the interior of a launch, if that is claimed.
-    pub(crate) fn guard(&self, end: Label) -> Option<bool> {
+    pub fn guard(&self, end: Label) -> Option<bool> {
         self.guards[end.index()]
     }
 
-    pub(crate) fn has_guards(&self) -> bool {
+    /// Whether it claims the way of any `if`.
+    pub fn has_guards(&self) -> bool {
         self.guards.iter().any(Option::is_some)
     }
 

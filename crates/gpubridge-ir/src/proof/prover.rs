@@ -6,30 +6,31 @@
 //! repeats until none is. Loads, floats and a loop's results can be anything, which covers all that
 //! an earlier fault can do to a thread.
 
-use gpubridge_abstractions::ir::{
+use crate::{
     BinaryOp, Index, Inst, Kernel, Label, Memory, Pure, Region, Scalar, Space, Type, UnaryOp, Value,
 };
 
-use super::Claims;
 use super::interval::Interval;
-use crate::codegen::Variant;
+use super::{Claims, Variant};
 
 /// How many operations back the prover looks.
 const DEPTH: u32 = 48;
 
 /// What is known of a launch.
-pub(crate) struct Facts<'a> {
+#[derive(Clone, Copy, Debug)]
+pub struct Facts<'a> {
     /// For each parameter, a scalar's bits or a buffer's length.
-    pub(crate) args: &'a [u64],
+    pub args: &'a [u64],
     /// The threads of the whole launch.
-    pub(crate) size: [u64; 3],
-    /// The first of the threads in question, and the one past their last, along each axis.
-    pub(crate) from: [u64; 3],
-    pub(crate) to: [u64; 3],
+    pub size: [u64; 3],
+    /// The first of the threads in question, along each axis.
+    pub from: [u64; 3],
+    /// The one past their last.
+    pub to: [u64; 3],
 }
 
 /// The leanest variant whose claims all hold.
-pub(crate) fn prove(kernel: &Kernel, claims: &Claims, facts: &Facts<'_>) -> Variant {
+pub fn prove(kernel: &Kernel, claims: &Claims, facts: &Facts<'_>) -> Variant {
     let values = kernel.value_count();
     let mut prover = Prover {
         kernel,
