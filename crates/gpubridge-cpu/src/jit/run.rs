@@ -101,7 +101,11 @@ impl Code {
                 match self.exits[entry(context) as usize] {
                     Exit::Done => return Ok(()),
                     Exit::OutOfBounds(memory, site) => {
-                        return Err(Fault::OutOfBounds { memory, index: (*context).reported, site });
+                        return Err(Fault::OutOfBounds {
+                            memory,
+                            index: (*context).reported,
+                            site,
+                        });
                     }
                     Exit::Assert(site) => return Err(Fault::Assert { site }),
                     Exit::Print(site, offset, ref types) => {

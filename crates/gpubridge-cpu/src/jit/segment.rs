@@ -83,12 +83,11 @@ impl<'k> Segment<'k> {
                 segment.known[value.index()] = segment.classify(value, op);
                 segment.values.extend(segment.trend(value).map(|_| value));
             }
-            (Inst::Load { .. } | Inst::Store { .. }, Some(at)) => {
+            (Inst::Load { .. } | Inst::Store { .. }, Some(at))
                 if matches!(kernel.memory(at.memory).space, Space::Buffer(_))
-                    && segment.roams(at.index)
-                {
-                    segment.assume(Limit::InBounds(at.index, at.memory));
-                }
+                    && segment.roams(at.index) =>
+            {
+                segment.assume(Limit::InBounds(at.index, at.memory));
             }
             _ => {}
         });

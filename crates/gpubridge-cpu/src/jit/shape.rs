@@ -119,7 +119,8 @@ impl Walk<'_> {
         let stride = match *op {
             _ if self.segment.trend(value) == Some(Trend::Step) => 1,
             Pure::Compare(_, a, b) => {
-                return matches!((stride(a)?, stride(b)?), (0, 1) | (1, 0)).then_some(Shape::Bits);
+                return matches!((stride(a)?, stride(b)?), (0, 1 | -1) | (1 | -1, 0))
+                    .then_some(Shape::Bits);
             }
             Pure::Unary(_, a) if ty.bits() == 1 => return scalar(a).then_some(Shape::Bits),
             Pure::Binary(_, a, b) if ty.bits() == 1 => {

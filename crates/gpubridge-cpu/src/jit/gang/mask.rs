@@ -179,9 +179,12 @@ impl Gang {
                 Val::scalar(Type::Bool, truth)
             }
             (Form::Linear(_, 1), _) if b.is_scalar() => self.compare_steps(op, a.first(), b),
-            (_, Form::Linear(_, 1)) if a.is_scalar() => {
-                self.compare_steps(op.swapped(), b.first(), a)
+            // Flipping the bits reverses both the order and the direction.
+            (Form::Linear(_, -1), _) if b.is_scalar() => {
+                let [a, b] = [a.first(), b].map(|x| self.unary(UnaryOp::Not, x));
+                self.compare_steps(op.swapped(), a, b)
             }
+            (_, Form::Linear(..)) if a.is_scalar() => self.compare(op.swapped(), b, a),
             _ if a.ty == Type::Bool => {
                 let [a, b] = [a, b].map(|condition| self.cast(Type::I32, condition));
                 self.compare(op, a, b)

@@ -4,7 +4,7 @@
 //! to the innermost place where other lanes may be waiting, and from there outwards until it finds
 //! some. A label that does not gather is reached by all its lanes at once, with a real jump.
 
-use gpubridge_ir::{BinaryOp::*, Inst, Label, Pure, Region, Type, UnaryOp, Value};
+use gpubridge_ir::{BinaryOp::*, Inst, Kernel, Label, Pure, Region, Type, UnaryOp, Value};
 
 use super::Lowerer;
 use crate::jit::gang::{Form, Val};
@@ -37,29 +37,43 @@ impl Lowerer<'_> {
     }
 
     fn region(&mut self, region: &Region) {
-        for inst in &region.insts {
-            let Some(end) = inst.end() else {
-                self.step(inst);
-                continue;
-            };
-            match inst {
-                Inst::If { condition, then, otherwise, .. } => {
-                    self.branch(inst, *condition, [then, otherwise], end)
-                }
-                Inst::Loop { head, init, body, .. } => self.repeat(inst, *head, init, body, end),
-                _ => {
-                    self.open_end(inst, end, true);
-                    inst.regions().for_each(|body| self.region(body));
-                    self.close();
-                }
+        if region.insts.iter().all(|inst| self.inst(inst)) {
+            self.mark(region.site);
+            self.jump(region, self.mask);
+        }
+    }
+
+    /// Lowers an instruction, and says whether any lane can get past it.
+    pub(super) fn inst(&mut self, inst: &Inst) -> bool {
+        let Some(end) = inst.end() else {
+            self.step(inst);
+            return true;
+        };
+        match (inst, as_guard(self.kernel, inst)) {
+            (_, Some((condition, arm))) => {
+                let reasons = if arm.insts.is_empty() {
+                    self.reasons(condition, true)
+                } else {
+                    vec![(condition, true)]
+                };
+                reasons.into_iter().for_each(|(reason, truth)| self.guard(reason, truth, arm));
             }
-            if inst.regions().all(|region| region.jumps_to(end) == 0) {
-                // No lane gets here, but the code must go somewhere.
-                return self.pass_on();
+            (Inst::If { condition, then, otherwise, .. }, _) => {
+                self.branch(inst, *condition, [then, otherwise], end)
+            }
+            (Inst::Loop { head, init, body, .. }, _) => self.repeat(inst, *head, init, body, end),
+            _ => {
+                self.open_end(inst, end, true);
+                inst.regions().for_each(|body| self.region(body));
+                self.close();
             }
         }
-        self.mark(region.site);
-        self.jump(region, self.mask);
+        let reached = inst.regions().any(|region| region.jumps_to(end) > 0);
+        if !reached {
+            // The code must still go somewhere.
+            self.pass_on();
+        }
+        reached
     }
 
     /// Whether lanes can leave `inst` early for a label outside it, or for `also`, while others stay.
@@ -83,7 +97,7 @@ impl Lowerer<'_> {
         if any { Shape::Varying } else { Shape::Bits }
     }
 
-    fn fresh_params(&mut self, label: Label, mask: Option<Shape>) -> Vec<Val> {
+    pub(super) fn fresh_params(&mut self, label: Label, mask: Option<Shape>) -> Vec<Val> {
         let params = self
             .kernel
             .label(label)
@@ -155,7 +169,7 @@ impl Lowerer<'_> {
         self.bind_params(label, &values);
     }
 
-    fn bind_params(&mut self, label: Label, values: &[Val]) {
+    pub(super) fn bind_params(&mut self, label: Label, values: &[Val]) {
         self.kernel
             .label(label)
             .iter()
@@ -262,13 +276,6 @@ impl Lowerer<'_> {
         end: Label,
     ) {
         let entry = self.mask;
-        let is_guard = otherwise.insts.is_empty()
-            && otherwise.target == end
-            && self.kernel.label(end).is_empty()
-            && then.jumps_to(end) == 0;
-        if is_guard {
-            return self.guard(condition, true, then);
-        }
         if self.shapes.of(condition) != Shape::Uniform {
             let masks = [true, false].map(|truth| self.lanes_where(condition, truth));
             // An empty arm goes first: it only sets the values that the other may replace.
@@ -290,22 +297,31 @@ impl Lowerer<'_> {
         self.close();
     }
 
+    /// Splits "`condition` has this truth" into reasons of which any one is enough, where that sets
+    /// apart one that all lanes share, and so needs no mask.
+    pub(super) fn reasons(&self, mut condition: Value, mut truth: bool) -> Vec<(Value, bool)> {
+        let is_uniform = |value| self.shapes.of(value) == Shape::Uniform;
+        let mut reasons = Vec::new();
+        loop {
+            match self.definitions[condition.index()] {
+                Some(&Pure::Unary(UnaryOp::Not, inner)) => (condition, truth) = (inner, !truth),
+                Some(&Pure::Binary(op @ (And | Or), a, b))
+                    if truth == (op == Or) && (is_uniform(a) || is_uniform(b)) =>
+                {
+                    let (shared, other) = if is_uniform(b) { (b, a) } else { (a, b) };
+                    reasons.push((shared, truth));
+                    condition = other;
+                }
+                _ => return [reasons, vec![(condition, truth)]].concat(),
+            }
+        }
+    }
+
     /// Sends the lanes in which `condition` has this truth through `arm`, which leaves.
     fn guard(&mut self, condition: Value, truth: bool, arm: &Region) {
         let entry = self.mask;
-        let is_uniform = |value| self.shapes.of(value) == Shape::Uniform;
-        match self.definitions[condition.index()] {
-            Some(&Pure::Unary(UnaryOp::Not, inner)) => self.guard(inner, !truth, arm),
-            // Of two reasons to leave, one that all lanes share needs no mask.
-            Some(&Pure::Binary(op @ (And | Or), a, b))
-                if truth == (op == Or)
-                    && arm.insts.is_empty()
-                    && (is_uniform(a) || is_uniform(b)) =>
-            {
-                let reasons = if is_uniform(a) { [a, b] } else { [b, a] };
-                reasons.into_iter().for_each(|reason| self.guard(reason, truth, arm));
-            }
-            _ if !is_uniform(condition) => {
+        match self.shapes.of(condition) {
+            shape if shape != Shape::Uniform => {
                 let [leaving, staying] =
                     [truth, !truth].map(|truth| self.lanes_where(condition, truth));
                 self.arm(arm, leaving, Some(entry));
@@ -366,7 +382,11 @@ impl Lowerer<'_> {
         let params = self.fresh_params(head, thins.then_some(shape));
         let args: Vec<Val> = init.iter().map(|&arg| self.value(arg)).chain([self.mask]).collect();
         let top = self.g.label(&params);
-        self.g.enter(top, &args, &params);
+        match self.plan_trip(head, body).filter(|_| thins) {
+            Some(trip) => self.coherent_trips(&trip, (head, body), &args, (top, &params)),
+            None => self.g.jump(top, &args, &params),
+        }
+        self.g.bind(top);
         self.bind_params(head, &params);
         if thins {
             self.mask = params[init.len()];
@@ -381,6 +401,14 @@ impl Lowerer<'_> {
         self.g.jump(top, &args, &params);
         self.close();
     }
+}
+
+/// The condition and the arm of an `if` whose first arm leaves, and whose second does nothing.
+pub(super) fn as_guard<'k>(kernel: &Kernel, inst: &'k Inst) -> Option<(Value, &'k Region)> {
+    let Inst::If { condition, then, otherwise, end } = inst else { return None };
+    let idle =
+        otherwise.insts.is_empty() && otherwise.target == *end && kernel.label(*end).is_empty();
+    (idle && then.jumps_to(*end) == 0).then_some((*condition, then))
 }
 
 fn shape_of(form: Form) -> Shape {

@@ -5,6 +5,7 @@
 //! first for as long as it can, and the second to get past each boundary and the tail.
 
 mod atomic;
+mod coherent;
 mod flow;
 mod limits;
 mod memory;
