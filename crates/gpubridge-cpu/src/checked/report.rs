@@ -2,7 +2,7 @@
 
 use gpubridge_abstractions::Error;
 use gpubridge_ir::interpret::{Host, Touch};
-use gpubridge_ir::{Memory, Space};
+use gpubridge_ir::{Comparison, Memory, Space};
 
 use super::history::Stamp;
 use super::watch::{Bug, Watch};
@@ -25,10 +25,7 @@ impl Watch<'_> {
                 if let Error::OutOfBounds { place, .. } | Error::Assertion { place, .. } =
                     &mut error
                 {
-                    let thread = self.thread(self.unit(u64::MAX), self.faulted);
-                    let text =
-                        place.take().map_or(thread.clone(), |line| format!("{line}, in {thread}"));
-                    *place = Some(text.into());
+                    *place = Some(self.faulting_thread(place.as_deref()).into());
                 }
                 return error;
             }
@@ -61,6 +58,24 @@ impl Watch<'_> {
             }
         };
         Error::Check { kernel: self.kernel.name().into(), report: report.into() }
+    }
+
+    /// Adds to the `line` of a fault what other devices cannot tell.
+    fn faulting_thread(&self, line: Option<&str>) -> String {
+        let (lane, compared) = self.faulted;
+        let line = line.map(|line| format!("{line}, in ")).unwrap_or_default();
+        let values = compared.map(|(op, [a, b])| {
+            let symbol = match op {
+                Comparison::Eq => "==",
+                Comparison::Ne => "!=",
+                Comparison::Lt => "<",
+                Comparison::Le => "<=",
+                Comparison::Gt => ">",
+                Comparison::Ge => ">=",
+            };
+            format!(", where {a} {symbol} {b} is false")
+        });
+        format!("{line}{}{}", self.thread(self.unit(u64::MAX), lane), values.unwrap_or_default())
     }
 
     fn element(&self, memory: Memory, index: u64) -> String {

@@ -1,7 +1,7 @@
 //! The interpreter's host, which sees each access before it happens.
 
 use gpubridge_ir::interpret::{Event, Host, Touch};
-use gpubridge_ir::{Fault, Kernel, Memory, MemoryInfo, ParamKind, Space};
+use gpubridge_ir::{Comparison, Fault, Kernel, Memory, MemoryInfo, ParamKind, Scalar, Space};
 
 use super::history::{History, Stamp, Verdict};
 use super::memory::Tracked;
@@ -69,8 +69,8 @@ pub(super) struct Watch<'a> {
     pub(super) groups: Vec<(u64, u64)>,
     /// The first tick of the running group.
     group: u64,
-    /// The thread of that group that faulted.
-    pub(super) faulted: u32,
+    /// The thread of that group that faulted, and the comparison that it wrongly asserted.
+    pub(super) faulted: (u32, Option<(Comparison, [Scalar; 2])>),
 }
 
 impl<'a> Watch<'a> {
@@ -82,7 +82,16 @@ impl<'a> Watch<'a> {
     ) -> Self {
         let shadows =
             kernel.memories().map(|(_, info)| Shadow::new(kernel, info, buffers)).collect();
-        Self { kernel, threads, host, shadows, tick: 0, groups: Vec::new(), group: 0, faulted: 0 }
+        Self {
+            kernel,
+            threads,
+            host,
+            shadows,
+            tick: 0,
+            groups: Vec::new(),
+            group: 0,
+            faulted: (0, None),
+        }
     }
 
     fn advance(&mut self) -> Result<(), Bug> {
@@ -163,7 +172,7 @@ impl Host for Watch<'_> {
                 self.groups.push((self.tick, unit));
             }
             Event::Barrier => self.advance()?,
-            Event::Fault { lane, .. } => self.faulted = lane,
+            Event::Fault { lane, compared, .. } => self.faulted = (lane, compared),
             _ => {}
         }
         Ok(())

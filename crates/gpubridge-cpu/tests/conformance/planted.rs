@@ -1,6 +1,6 @@
 //! Bugs that `cpu:checked` must report, and near misses that it must not.
 
-use gpubridge_conformance::{Fixture, Target};
+use gpubridge_conformance::{Fixture, Target, Tests, tests};
 use gpubridge_core::prelude::*;
 use gpubridge_core::{Call, Config, Result};
 
@@ -33,7 +33,7 @@ fn quote(result: Result<()>) -> String {
 /// Declares a test for each kernel, which is launched on the grid and must report these lines.
 macro_rules! planted {
     ($list:ident: $($kernel:ident on $grid:expr => $($line:literal)*;)*) => {
-        const $list: &[(&str, fn(&Fixture) -> Result<()>)] = &[$((stringify!($kernel), |t| {
+        const $list: Tests = &[$((stringify!($kernel), |t| {
             let found = report(t, $grid, |y, z| $kernel(y, z))?;
             let found = found.replace(concat!("kernel `", stringify!($kernel), "`"), "K");
             assert_eq!(found, [$($line),*].join("\n  "));
@@ -259,6 +259,13 @@ fn overruns_a_local_array(y: &mut [u32], _z: &mut [u32]) {
     y[thread::global_x()] = stack[0];
 }
 
+/// The element is within the tile, but not within its row.
+#[kernel(block = [4, 2])]
+fn overruns_a_row(_y: &mut [u32], _z: &mut [u32]) {
+    let tile = block::shared::<[[u32; 4]; 4]>();
+    tile[2 * thread::local_y()][thread::local_x() + thread::local_y()] = 1;
+}
+
 #[kernel]
 fn asserts(_y: &mut [u32], _z: &mut [u32]) {
     assert!(thread::global_x() + thread::global_y() < 77, "too far");
@@ -290,9 +297,14 @@ planted! {
     overruns_a_local_array on 50 =>
         "K indexed `stack` at 4, but its length is 4 \
          (at «stack[thread::global_x() / 10] = 1;», in thread 40)";
+    overruns_a_row on [4, 2] =>
+        "K failed an assertion: an index is out of bounds in `tile` (length 4) \
+         (at «tile[2 * thread::local_y()][thread::local_x() + thread::local_y()] = 1;», \
+         in thread (3, 1) of block 0, where 4 < 4 is false)";
     asserts on [76, 3] =>
         "K failed an assertion: too far \
-         (at «assert!(thread::global_x() + thread::global_y() < 77, \"too far\");», in thread (75, 2))";
+         (at «assert!(thread::global_x() + thread::global_y() < 77, \"too far\");», in thread (75, 2), \
+         where 77 < 77 is false)";
 }
 
 /// A barrier orders a block's accesses to buffers too.
@@ -360,7 +372,7 @@ fn unwritten(stream: &Stream, x: Slice<'_, u16>) -> Result<Vec<usize>> {
     Ok(found)
 }
 
-fn what_is_written_is_followed_across_operations(t: &Fixture) -> Result<()> {
+fn is_followed_across_operations(t: &Fixture) -> Result<()> {
     let stream = t.stream()?;
     let (mut x, mut copy) = (stream.alloc(12)?, stream.zeros(14)?);
     stream.launch(3, write_even(&mut x))?;
@@ -412,7 +424,7 @@ fn collides_once(y: &mut [u32]) {
     y[thread::global_x() % y.len()] = 1;
 }
 
-fn a_race_between_the_first_and_the_millionth_thread(t: &Fixture) -> Result<()> {
+fn a_race_across_a_million_threads(t: &Fixture) -> Result<()> {
     let stream = t.stream()?;
     let found = quote(stream.launch(1_000_000, collides_once(&mut stream.alloc(999_999)?))?.wait());
     assert!(found.contains("thread 0 writes") && found.contains("thread 999999 writes"), "{found}");
@@ -420,15 +432,9 @@ fn a_race_between_the_first_and_the_millionth_thread(t: &Fixture) -> Result<()> 
 }
 
 pub(crate) fn add_to(target: Target) -> Target {
-    let groups = [("planted", RACES), ("planted", OTHERS), ("sound", SOUND)];
-    let tests =
-        groups.into_iter().flat_map(|(group, tests)| tests.iter().map(move |test| (group, test)));
-    tests
-        .fold(target, |target, (group, &(name, test))| {
-            target.test(&format!("{group}::{name}"), test)
-        })
-        .test("planted::an_unwritten_local_array", an_unwritten_local_array)
-        .test("planted::a_million_threads", a_race_between_the_first_and_the_millionth_thread)
-        .test("written::across_operations", what_is_written_is_followed_across_operations)
-        .test("written::reused_memory_has_no_past", reused_memory_has_no_past)
+    let bugs: Tests = tests![an_unwritten_local_array, a_race_across_a_million_threads];
+    let written: Tests = tests![is_followed_across_operations, reused_memory_has_no_past];
+    let target =
+        [RACES, OTHERS, bugs].into_iter().fold(target, |all, some| all.tests("planted", some));
+    target.tests("sound", SOUND).tests("written", written)
 }

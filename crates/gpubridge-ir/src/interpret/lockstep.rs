@@ -171,7 +171,8 @@ impl<'k> Interpreter<'k> {
                 if let Some(&lane) =
                     lanes.iter().find(|&&lane| self.values.bits(condition, lane) == 0)
                 {
-                    return fail(host, lane, Fault::Assert { site });
+                    let (fault, compared) = (Fault::Assert { site }, self.culprit(condition, lane));
+                    return fail(host, lane, fault, compared);
                 }
             }
             Inst::Print { ref args, site } => {
@@ -184,6 +185,21 @@ impl<'k> Interpreter<'k> {
             _ => self.access(host, inst, lanes)?,
         }
         Ok(())
+    }
+
+    /// The comparison that makes `condition` false in this lane, if one does.
+    fn culprit(&self, mut condition: Value, lane: u32) -> Option<(Comparison, [Scalar; 2])> {
+        let definitions = self.kernel.definitions();
+        loop {
+            condition = match *definitions[condition.index()]? {
+                Pure::Compare(op, a, b) => {
+                    return Some((op, [a, b].map(|x| self.values.get(x, lane))));
+                }
+                Pure::Binary(BinaryOp::And, a, _) if self.values.bits(a, lane) == 0 => a,
+                Pure::Binary(BinaryOp::And, _, b) => b,
+                _ => return None,
+            }
+        }
     }
 
     fn index(&mut self, result: Value, index: Index, axis: Axis, lanes: &[u32]) {
@@ -226,11 +242,8 @@ impl<'k> Interpreter<'k> {
         for &lane in lanes {
             let index = self.values.bits(at.index, lane);
             if index >= len {
-                return fail(
-                    host,
-                    lane,
-                    Fault::OutOfBounds { memory: at.memory, index, site: at.site },
-                );
+                let fault = Fault::OutOfBounds { memory: at.memory, index, site: at.site };
+                return fail(host, lane, fault, None);
             }
             host.observe(Event::Access { lane, at, index, touch })?;
             let values = &self.values;
@@ -272,7 +285,12 @@ impl<'k> Interpreter<'k> {
     }
 }
 
-fn fail<H: Host>(host: &mut H, lane: u32, fault: Fault) -> Result<(), H::Error> {
-    host.observe(Event::Fault { lane, fault })?;
+fn fail<H: Host>(
+    host: &mut H,
+    lane: u32,
+    fault: Fault,
+    compared: Option<(Comparison, [Scalar; 2])>,
+) -> Result<(), H::Error> {
+    host.observe(Event::Fault { lane, fault, compared })?;
     Err(fault.into())
 }

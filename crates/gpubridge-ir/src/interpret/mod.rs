@@ -7,7 +7,7 @@ mod lockstep;
 mod values;
 
 pub use self::lockstep::Interpreter;
-use crate::{Access, Element, Fault, Kernel, Scalar};
+use crate::{Access, Comparison, Element, Fault, Kernel, Scalar};
 
 /// What an access does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,8 +28,9 @@ pub enum Event<'a> {
     Start { unit: u64 },
     /// The group's thread at `lane` touches an element that is in bounds, in any kind of memory.
     Access { lane: u32, at: &'a Access, index: u64, touch: Touch },
-    /// The group's thread at `lane` is about to end the run with `fault`.
-    Fault { lane: u32, fault: Fault },
+    /// The group's thread at `lane` is about to end the run with `fault`. If that is an assertion
+    /// of a comparison, `compared` has the comparison and its operands.
+    Fault { lane: u32, fault: Fault, compared: Option<(Comparison, [Scalar; 2])> },
     /// The block passes a barrier.
     Barrier,
 }
