@@ -28,6 +28,8 @@ pub struct Target {
     pub(crate) options: CompileOptions,
     pub(crate) scale: f64,
     tests: Vec<Test>,
+    /// Whether a missing device is a failure.
+    required: bool,
     /// The device that its tests share.
     open: OnceLock<Result<Device>>,
 }
@@ -47,6 +49,7 @@ impl Target {
             options: CompileOptions::default(),
             scale: 1.0,
             tests: suite::all(),
+            required: false,
             open: OnceLock::new(),
         }
     }
@@ -98,9 +101,9 @@ impl Target {
         runtime.device(&self.device)
     }
 
-    fn is_required(&self) -> bool {
-        let (names, provider) =
-            (std::env::var("GPUBRIDGE_REQUIRE").unwrap_or_default(), (self.provider)());
+    /// Whether it is among the `names` of targets and ids of providers.
+    fn is_among(&self, names: &str) -> bool {
+        let provider = (self.provider)();
         names.split(',').any(|name| [&self.name, provider.id()].contains(&name.trim()))
     }
 
@@ -108,7 +111,7 @@ impl Target {
         let device = match self.open.get_or_init(|| self.open(Config::default())) {
             Ok(device) => device.clone(),
             Err(missing @ (Error::Unavailable { .. } | Error::UnknownDevice { .. })) => {
-                if self.is_required() {
+                if self.required {
                     return Err(format!("GPUBRIDGE_REQUIRE demands this device: {missing}").into());
                 }
                 return Ok(Completion::ignored_with(missing));
@@ -140,9 +143,11 @@ pub fn main(targets: impl IntoIterator<Item = Target>) -> ! {
             std::process::exit(2)
         }
     };
+    let required = std::env::var("GPUBRIDGE_REQUIRE").unwrap_or_default();
     let mut trials = Vec::new();
     for mut target in targets {
         target.scale *= scale;
+        target.required = target.is_among(&required);
         let (tests, target) = (std::mem::take(&mut target.tests), Arc::new(target));
         for test in tests {
             let (name, huge) = (format!("{}::{}", target.name, test.name), test.kind == Kind::Huge);
@@ -153,4 +158,53 @@ pub fn main(targets: impl IntoIterator<Item = Target>) -> ! {
         }
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    use gpubridge_cpu::CpuProvider;
+
+    use super::*;
+
+    fn verdict(mut target: Target, name: &str) -> &'static str {
+        let test = target.tests.drain(..).find(|test| test.name == name).unwrap();
+        match catch_unwind(AssertUnwindSafe(|| Arc::new(target).run(&test))) {
+            Ok(Ok(Completion::Completed)) => "passed",
+            Ok(Ok(Completion::Ignored { .. })) => "ignored",
+            Ok(Err(_)) | Err(_) => "failed",
+        }
+    }
+
+    #[test]
+    fn a_missing_device_is_ignored_unless_it_is_required() {
+        let missing = || Target::new("absent", "cpu:9", CpuProvider::new);
+        assert_eq!(verdict(missing(), "sizes::nothing_at_all"), "ignored");
+        assert_eq!(
+            verdict(Target { required: true, ..missing() }, "sizes::nothing_at_all"),
+            "failed"
+        );
+        let lists = ["absent", "cuda, cpu", "", "cpu:9,absentee"];
+        assert_eq!(lists.map(|names| missing().is_among(names)), [true, true, false, false]);
+    }
+
+    #[test]
+    fn a_device_that_fuses_by_itself_fails() {
+        let cpu = || Target::new("cpu", "cpu", CpuProvider::new).scale(0.0);
+        let fusing = || cpu().options(CompileOptions::default().contract(true));
+        for name in ["semantics::only_mul_add_is_fused", "operations::arithmetic_f32"] {
+            assert_eq!([verdict(cpu(), name), verdict(fusing(), name)], ["passed", "failed"]);
+        }
+    }
+
+    #[test]
+    fn a_capable_device_has_no_excuse() {
+        let refuse =
+            |_: &Fixture| Err(Error::Unsupported { device: "cpu".into(), feature: "f64".into() });
+        assert_eq!(
+            verdict(Target::new("cpu", "cpu", CpuProvider::new).test("t", refuse), "t"),
+            "failed"
+        );
+    }
 }
