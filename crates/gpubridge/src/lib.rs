@@ -70,3 +70,7 @@ pub fn device(name: &str) -> Result<Device> {
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/kernels.md")]
 struct KernelGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/testing.md")]
+struct TestingGuide;
