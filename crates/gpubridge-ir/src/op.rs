@@ -214,6 +214,11 @@ impl BinaryOp {
 }
 
 impl Comparison {
+    /// Its operator in Rust and in C.
+    pub const fn symbol(self) -> &'static str {
+        ["==", "!=", "<", "<=", ">", ">="][self as usize]
+    }
+
     /// The comparison that gives the same result with the operands exchanged.
     pub const fn swapped(self) -> Self {
         match self {

@@ -2,7 +2,7 @@
 
 use gpubridge_abstractions::Error;
 use gpubridge_ir::interpret::{Host, Touch};
-use gpubridge_ir::{Comparison, Memory, Space};
+use gpubridge_ir::{Memory, Space};
 
 use super::history::Stamp;
 use super::watch::{Bug, Watch};
@@ -64,17 +64,8 @@ impl Watch<'_> {
     fn faulting_thread(&self, line: Option<&str>) -> String {
         let (lane, compared) = self.faulted;
         let line = line.map(|line| format!("{line}, in ")).unwrap_or_default();
-        let values = compared.map(|(op, [a, b])| {
-            let symbol = match op {
-                Comparison::Eq => "==",
-                Comparison::Ne => "!=",
-                Comparison::Lt => "<",
-                Comparison::Le => "<=",
-                Comparison::Gt => ">",
-                Comparison::Ge => ">=",
-            };
-            format!(", where {a} {symbol} {b} is false")
-        });
+        let values =
+            compared.map(|(op, [a, b])| format!(", where {a} {} {b} is false", op.symbol()));
         format!("{line}{}{}", self.thread(self.unit(u64::MAX), lane), values.unwrap_or_default())
     }
 

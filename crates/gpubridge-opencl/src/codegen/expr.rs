@@ -3,7 +3,7 @@
 //! Integers of either sign, and storage floats, are held in unsigned variables, where arithmetic
 //! wraps. An operation that depends on the sign reinterprets its operands.
 
-use gpubridge_abstractions::ir::{BinaryOp, Comparison, Index, Pure, Scalar, Type, UnaryOp, Value};
+use gpubridge_abstractions::ir::{BinaryOp, Index, Pure, Scalar, Type, UnaryOp, Value};
 
 use super::flow::Function;
 
@@ -97,14 +97,7 @@ impl Function<'_> {
             Pure::Binary(op, a, b) if self.kernel.ty(a).is_float() => self.float_binary(op, a, b),
             Pure::Binary(op, a, b) => self.integer_binary(op, a, b),
             Pure::Compare(op, a, b) => {
-                let sign = match op {
-                    Comparison::Eq => "==",
-                    Comparison::Ne => "!=",
-                    Comparison::Lt => "<",
-                    Comparison::Le => "<=",
-                    Comparison::Gt => ">",
-                    Comparison::Ge => ">=",
-                };
+                let sign = op.symbol();
                 format!("{} {sign} {}", self.number(a), self.number(b))
             }
             Pure::MulAdd(a, b, c) => format!("fma({}, {}, {})", name(a), name(b), name(c)),
