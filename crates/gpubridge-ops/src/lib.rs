@@ -22,21 +22,41 @@
 
 #![forbid(unsafe_code)]
 
+mod complex;
+mod convolve;
 mod elementwise;
+mod fft;
+mod matmul;
+mod products;
+mod random;
+mod sort;
+mod transpose;
 mod types;
 
 use gpubridge_core::Operation;
 
 pub use self::elementwise::{ADD, DIVIDE, MULTIPLY, SCALE, SUBTRACT};
+pub use self::convolve::{CONVOLVE, Mode};
+pub use self::fft::{FFT, IFFT};
+pub use self::matmul::MATMUL;
+pub use self::random::{NORMAL, UNIFORM};
+pub use self::sort::SORT;
+pub use self::transpose::TRANSPOSE;
 pub use self::types::Reducible;
 
 /// The traits whose methods run operations on a stream.
 pub mod prelude {
     pub use crate::elementwise::Elementwise;
+    pub use crate::convolve::Convolve;
+    pub use crate::fft::Fourier;
+    pub use crate::matmul::Matrices;
+    pub use crate::random::Random;
+    pub use crate::sort::Sort;
 }
 
 /// Every operation, for [`Runtime::with_operations`](gpubridge_core::Runtime::with_operations).
 #[rustfmt::skip]
 pub static ALL: &[&Operation] = &[
     &ADD, &SUBTRACT, &MULTIPLY, &DIVIDE, &SCALE,
+    &SORT, &MATMUL, &TRANSPOSE, &CONVOLVE, &FFT, &IFFT, &UNIFORM, &NORMAL,
 ];

@@ -19,6 +19,14 @@ macro_rules! with_type {
 }
 pub(crate) use with_type;
 
+/// [`with_type`] for the unsigned integer of the size of `$ty`, in which to move its bits.
+macro_rules! with_bits {
+    ($ty:expr, $alias:ident => $body:expr) => {
+        $crate::types::with_type!($ty.unsigned(), $alias in [u8, u16, u32, u64] => $body)
+    };
+}
+pub(crate) use with_bits;
+
 /// An element type, with the types that NumPy gives to results computed from it.
 pub trait Reducible: Element {
     /// That of a sum or a scan: 64 bits for `bool` and integers.

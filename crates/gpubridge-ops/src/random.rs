@@ -1,0 +1,220 @@
+//! Random numbers from Philox4x32-10, whose key is the seed and whose counter is the thread.
+//!
+//! A thread makes four 32-bit values or two 64-bit ones, and puts them 32 elements apart, so that a
+//! warp writes whole lines. An element thus depends on its index and the seed alone.
+
+use std::ops::Range;
+
+use gpubridge_core::ir::Scalar;
+use gpubridge_core::operation::Plan;
+use gpubridge_core::prelude::*;
+use gpubridge_core::{Arguments, Call, Operation, Result, Type, Untyped};
+
+use crate::complex::Complex;
+use crate::types::{is_real, widened, with_bits};
+
+const SHAPE: (&str, &str) = ("shape", "the size along each axis");
+const SEED: (&str, &str) = ("seed", "an integer of 64 bits; 0 by default");
+
+/// Random numbers, spread evenly from `low` up to `high`.
+pub static UNIFORM: Operation =
+    Operation::new("uniform", "Random numbers, spread evenly over a range", uniform)
+        .attributes(&[
+            SHAPE,
+            SEED,
+            ("low", "the least value; by default 0, or for integers their least"),
+            ("high", "the end of the range; by default 1, or for integers past their greatest"),
+        ])
+        .sample(|_| Vec::new(), &[("shape", "1")]);
+
+/// Random numbers from a normal distribution.
+pub static NORMAL: Operation =
+    Operation::new("normal", "Random numbers from a normal distribution", normal)
+        .attributes(&[SHAPE, SEED, ("mean", "0 by default"), ("std", "the deviation; 1 by default")])
+        .sample(|_| Vec::new(), &[("shape", "1")]);
+
+/// Threads whose values lie side by side.
+const RUN: usize = 32;
+
+/// This thread's 128 random bits.
+#[kernel]
+fn philox(seed: u64) -> [u32; 4] {
+    let counter = thread::global_x();
+    let mut x = [counter as u32, (counter >> 32) as u32, 0, 0];
+    let mut key = (seed as u32, (seed >> 32) as u32);
+    let (a, b) = (0xD251_1F53u32, 0xCD9E_8D57u32);
+    #[unroll]
+    for _ in 0..10 {
+        x = [
+            x[2].mul_high(b) ^ x[1] ^ key.0,
+            x[2].wrapping_mul(b),
+            x[0].mul_high(a) ^ x[3] ^ key.1,
+            x[0].wrapping_mul(a),
+        ];
+        key = (key.0.wrapping_add(0x9E37_79B9), key.1.wrapping_add(0xBB67_AE85));
+    }
+    x
+}
+
+/// The `i`th of the two 64-bit values in `bits`.
+#[kernel]
+fn wide(bits: [u32; 4], i: usize) -> u64 {
+    bits[2 * i] as u64 | (bits[2 * i + 1] as u64) << 32
+}
+
+/// The top `digits` bits of the `i`th value in `bits`, as a fraction below 1.
+#[kernel]
+fn fraction<F: Float>(bits: [u32; 4], i: usize, digits: u32) -> F {
+    let whole: F = if const { size_of::<F>() == 4 } {
+        ((bits[i] >> (32 - digits)) as i32).cast()
+    } else {
+        (wide(bits, i) >> (64 - digits)).cast()
+    };
+    whole * (F::ONE / (1u64 << digits).cast())
+}
+
+/// Stores the `i`th of this thread's `count` values.
+#[kernel(helper)]
+fn put<T: Element>(y: &mut [T], i: usize, count: usize, value: T) {
+    let thread = thread::global_x();
+    let at = thread + (thread / RUN * (count - 1) + i) * RUN;
+    if at < y.len() {
+        y[at] = value;
+    }
+}
+
+/// A `span` of 0 stands for 2⁶⁴.
+#[kernel]
+fn uniform_integers<T: Element>(seed: u64, low: u64, span: u64, y: &mut [T]) {
+    let bits = philox(seed);
+    #[unroll]
+    for i in 0..2 {
+        let word = wide(bits, i);
+        put(y, i, 2, (low + if span == 0 { word } else { word.mul_high(span) }).cast());
+    }
+}
+
+/// Normal values come in pairs, by the Box-Muller transform.
+#[kernel]
+fn floats<F: Float, T: Element, const NORMAL: bool>(seed: u64, offset: F, scale: F, y: &mut [T]) {
+    let (bits, count) = (philox(seed), const { 16 / size_of::<F>() });
+    let digits = const { digits(if NORMAL { F::TYPE } else { T::TYPE }) };
+    #[unroll]
+    for i in (0..count).step_by(2) {
+        let mut pair = (fraction::<F>(bits, i, digits), fraction::<F>(bits, i + 1, digits));
+        if NORMAL {
+            let radius = ((F::ONE - pair.0).ln() * (-2.0f32).cast()).sqrt();
+            let direction = Complex::turn(pair.1);
+            pair = (radius * direction.re, radius * direction.im);
+        }
+        put(y, i, count, pair.0.mul_add(scale, offset).cast());
+        put(y, i + 1, count, pair.1.mul_add(scale, offset).cast());
+    }
+}
+
+/// The significant bits of a float.
+const fn digits(ty: Type) -> u32 {
+    match ty {
+        Type::F64 => f64::MANTISSA_DIGITS,
+        Type::F32 => f32::MANTISSA_DIGITS,
+        Type::F16 => f16::MANTISSA_DIGITS,
+        _ => bf16::MANTISSA_DIGITS,
+    }
+}
+
+/// Declares the output, and launches what `call` makes of the seed and of it.
+fn generate<'a>(
+    plan: &mut Plan<'a>,
+    ty: Type,
+    call: impl FnOnce(u64, SliceMut<'a, Untyped>) -> Result<Call<'a>>,
+) -> Result<()> {
+    let shape = plan.sizes("shape")?.ok_or_else(|| plan.error("needs a `shape`"))?;
+    let (seed, y) = (plan.number("seed")?.unwrap_or(0), plan.output(ty, &shape)?);
+    let count = if is_real(ty) { 16 / widened(ty).size() } else { 2 };
+    plan.launch(y.len().div_ceil(count * RUN) * RUN, call(seed, y)?)
+}
+
+fn generate_floats<const NORMAL: bool>(plan: &mut Plan<'_>, ty: Type, offset: f64, scale: f64) -> Result<()> {
+    let (near, by) = (offset as f32, scale as f32);
+    generate(plan, ty, |seed, y| {
+        Ok(match ty {
+            Type::F64 => floats::<f64, f64, NORMAL>(seed, offset, scale, y.typed()?),
+            Type::F32 => floats::<f32, f32, NORMAL>(seed, near, by, y.typed()?),
+            Type::F16 => floats::<f32, f16, NORMAL>(seed, near, by, y.typed()?),
+            _ => floats::<f32, bf16, NORMAL>(seed, near, by, y.typed()?),
+        })
+    })
+}
+
+fn is_finite(value: f64, ty: Type) -> bool {
+    if ty == Type::F64 { value.is_finite() } else { (value as f32).is_finite() }
+}
+
+fn uniform(plan: &mut Plan<'_>) -> Result<()> {
+    let ty = plan.output_type(Type::F64, |_| true)?;
+    if is_real(ty) {
+        let (low, high) = (plan.number("low")?.unwrap_or(0.0), plan.number("high")?.unwrap_or(1.0));
+        if low > high || ![low, high, high - low].iter().all(|&value| is_finite(value, ty)) {
+            return Err(plan.error(format_args!("takes a range of finite width, not {low:?}..{high:?}")));
+        }
+        return generate_floats::<false>(plan, ty, low, high - low);
+    }
+    let exact = |number: Scalar| match number.ty().is_signed() {
+        true => i128::from(number.extended()),
+        false => number.bits().into(),
+    };
+    let least = -i128::from(ty.is_signed()) << (ty.bits() - 1);
+    let low = plan.scalar("low", ty)?.map_or(least, exact);
+    let high = plan.scalar("high", ty)?.map_or(least + (1 << ty.bits()), exact);
+    if low >= high {
+        return Err(plan.error(format_args!("takes a range that is not empty, not {low}..{high}")));
+    }
+    generate(plan, ty, |seed, y| {
+        let (low, span) = (low as u64, (high - low) as u64);
+        with_bits!(ty, T => Ok(uniform_integers::<T>(seed, low, span, y.reinterpret()?)))
+    })
+}
+
+fn normal(plan: &mut Plan<'_>) -> Result<()> {
+    let ty = plan.output_type(Type::F64, is_real)?;
+    let (mean, std) = (plan.number("mean")?.unwrap_or(0.0), plan.number("std")?.unwrap_or(1.0));
+    if !(is_finite(mean, ty) && is_finite(std, ty) && std >= 0.0) {
+        let wanted = "a finite `mean`, and a finite `std` of at least 0";
+        return Err(plan.error(format_args!("takes {wanted}, not {mean:?} and {std:?}")));
+    }
+    generate_floats::<true>(plan, ty, mean, std)
+}
+
+/// Random numbers, in a new buffer. They depend on the seed alone, not on the device, and a longer
+/// run begins with a shorter one. They are not fit for secrets.
+pub trait Random {
+    /// `len` floats or integers, spread evenly over `range`.
+    ///
+    /// ```
+    /// # use gpubridge_ops::prelude::*;
+    /// # let device = gpubridge_core::Runtime::new().with(gpubridge_cpu::CpuProvider::new()).default_device()?;
+    /// # let stream = device.default_stream();
+    /// let dice = stream.uniform(100, 1..7u8, 2024)?;
+    /// assert!(stream.download(&dice).wait()?.iter().all(|die| (1..=6).contains(die)));
+    /// # Ok::<(), gpubridge_core::Error>(())
+    /// ```
+    fn uniform<T: Element>(&self, len: usize, range: Range<T>, seed: u64) -> Result<Buffer<T>>;
+
+    /// `len` floats from the normal distribution with this mean and standard deviation.
+    fn normal<T: Element>(&self, len: usize, mean: T, std: T, seed: u64) -> Result<Buffer<T>>;
+}
+
+fn arguments(ty: Type, len: usize, seed: u64) -> Arguments<'static> {
+    Arguments::new().set("shape", len).set("seed", seed).output_type(ty)
+}
+
+impl Random for Stream {
+    fn uniform<T: Element>(&self, len: usize, range: Range<T>, seed: u64) -> Result<Buffer<T>> {
+        let arguments = arguments(T::TYPE, len, seed);
+        self.run(&UNIFORM, arguments.set("low", range.start).set("high", range.end))?.take()
+    }
+
+    fn normal<T: Element>(&self, len: usize, mean: T, std: T, seed: u64) -> Result<Buffer<T>> {
+        self.run(&NORMAL, arguments(T::TYPE, len, seed).set("mean", mean).set("std", std))?.take()
+    }
+}
