@@ -4,7 +4,10 @@
 //! finds data races and reads of unwritten memory.
 
 mod checked;
-#[cfg_attr(not(target_arch = "x86_64"), path = "no_jit.rs")]
+#[cfg_attr(
+    not(any(target_arch = "x86_64", all(target_arch = "aarch64", unix))),
+    path = "no_jit.rs"
+)]
 mod jit;
 mod kernel;
 mod machine;

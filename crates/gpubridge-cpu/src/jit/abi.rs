@@ -58,3 +58,16 @@ impl Exit {
     /// It has run all its units, or has been asked to stop.
     pub(super) const DONE: u32 = 0;
 }
+
+/// Machine code that can run at any address that is a multiple of 64.
+#[derive(Debug)]
+pub(super) struct Image {
+    pub(super) bytes: Vec<u8>,
+    /// The offset of the function.
+    pub(super) entry: usize,
+    /// The offset at which a new frame resumes.
+    pub(super) start: usize,
+    pub(super) frame_size: usize,
+    /// The offsets at which the code of source lines begins.
+    pub(super) lines: Vec<(usize, Site)>,
+}

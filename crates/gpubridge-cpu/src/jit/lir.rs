@@ -53,7 +53,8 @@ pub(super) enum Test {
     /// Two `Int` registers, as this type.
     Compare(Comparison, Type),
     /// Whether a mask has any lane set, or else whether it has none.
-    Lanes { any: bool, wide: bool },
+    Lanes { any: bool, #[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "only x86 needs it"))]
+ wide: bool },
 }
 
 impl Test {
@@ -74,8 +75,8 @@ pub(super) struct Address {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Op {
     Copy,
-    /// Integer results are not extended; shift counts are in range; a float `Min` or `Max` gives
-    /// its second argument unless the first is strictly lower, or higher.
+    /// Integer results are not extended; shift counts are in range; where a float `Min` or `Max`
+    /// is not exact, it gives its second argument unless the first is strictly lower, or higher.
     Unary(UnaryOp, Type),
     Binary(BinaryOp, Type),
     /// `a & !b`.
@@ -156,6 +157,38 @@ pub(super) enum Op {
     Barrier,
     /// Marks the listing.
     Line(Site),
+}
+
+impl Op {
+    /// The memory that it touches.
+    pub(super) fn address(self) -> Option<Address> {
+        match self {
+            Self::Load(at)
+            | Self::LoadSplat(at)
+            | Self::Gather { at, .. }
+            | Self::Store(at)
+            | Self::Stream(at)
+            | Self::AtomicAdd(at)
+            | Self::CompareSwap(at) => Some(at),
+            _ => None,
+        }
+    }
+}
+
+/// The condition for a comparison, from a target's for "equal", "less" and "greater".
+pub(super) fn condition<F: std::ops::Not<Output = F>>(
+    op: Comparison,
+    equal: F,
+    [less, greater]: [F; 2],
+) -> F {
+    match op {
+        Comparison::Eq => equal,
+        Comparison::Ne => !equal,
+        Comparison::Lt => less,
+        Comparison::Ge => !less,
+        Comparison::Gt => greater,
+        Comparison::Le => !greater,
+    }
 }
 
 pub(super) type Regs = SmallVec<[Reg; 4]>;

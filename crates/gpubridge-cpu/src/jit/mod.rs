@@ -6,21 +6,26 @@
 //! | find what is constant over runs of threads | [`segment`] |
 //! | class values as uniform, linear or varying | [`shape`] |
 //! | turn control flow into masks, and accesses into vectors | [`lower`], over [`gang`], into [`lir`] |
-//! | assign registers, select and encode instructions | [`regalloc`], with [`x86`] |
+//! | assign registers, select and encode instructions | [`regalloc`], with [`target`] |
 //! | call the code | [`run`], by the rules of [`abi`] |
 
 mod abi;
 mod gang;
 mod lir;
 mod lower;
+mod perf;
 mod prepare;
 mod regalloc;
 mod run;
 mod segment;
 mod shape;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86/mod.rs")]
+mod target;
 #[cfg(test)]
 mod tests;
-mod x86;
+
+use std::{fmt::Write, io};
 
 use gpubridge_ir::{Kernel, Site};
 use memmap2::{Mmap, MmapMut};
@@ -44,15 +49,21 @@ pub(crate) struct Code {
 }
 
 impl Code {
-    /// Compiles a kernel with no math functions left. It fails only if the system refuses the pages.
-    pub(crate) fn compile(kernel: &Kernel, target: Target) -> std::io::Result<Self> {
-        let lowered = lower::lower(&prepare::prepare(kernel), target, x86::features(target.isa));
-        let image = x86::assemble(&lowered.function, lowered.frame_size, target);
+    /// Compiles a kernel with no math functions left. It fails if the target is for another kind of
+    /// processor, or if the system refuses the pages.
+    pub(crate) fn compile(kernel: &Kernel, target: Target) -> io::Result<Self> {
+        let features = target::features(target.isa)
+            .ok_or_else(|| io::Error::other(format!("this build has no JIT for {}", target.isa)))?;
+        let lowered = lower::lower(&prepare::prepare(kernel), target, features);
+        let image = target::assemble(&lowered.function, lowered.frame_size, target);
         // The pages are writable, and then executable, but never both.
         let mut pages = MmapMut::map_anon(image.bytes.len())?;
         pages.copy_from_slice(&image.bytes);
+        let pages = pages.make_exec()?;
+        target::publish(&pages);
+        perf::record(&pages, kernel.name());
         Ok(Self {
-            pages: pages.make_exec()?,
+            pages,
             entry: image.entry,
             start: image.start,
             lines: image.lines,
@@ -65,8 +76,18 @@ impl Code {
         })
     }
 
+    /// The assembly, with the source lines if there are any.
     pub(crate) fn listing(&self, kernel: &Kernel) -> String {
-        x86::listing(&self.pages, self.entry, &self.lines, kernel)
+        let mut lines =
+            self.lines.iter().filter(|(_, site)| kernel.site(*site).line > 0).peekable();
+        let mut text = String::new();
+        for (offset, inst) in target::disassemble(&self.pages, self.entry) {
+            while let Some((_, site)) = lines.next_if(|(start, _)| *start <= offset) {
+                _ = writeln!(text, "; {}", kernel.site(*site).to_string().escape_debug());
+            }
+            _ = writeln!(text, "{offset:6x}  {inst}");
+        }
+        text
     }
 
     pub(crate) fn size(&self) -> usize {

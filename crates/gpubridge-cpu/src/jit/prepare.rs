@@ -6,6 +6,9 @@ use gpubridge_ir::{Axis, BinaryOp::*, Builder, Index, Inst, Kernel, Pure, Value,
 
 use super::gang::Features;
 
+/// Code for more instructions than this outgrows the caches, so it is made once, for one vector.
+pub(super) const HUGE: usize = 20_000;
+
 /// Afterwards `global.x` is the thread's place in its row, the only coordinate that differs within
 /// one, and `f16` and `bf16` are only moved.
 pub(super) fn prepare(kernel: &Kernel) -> Cow<'_, Kernel> {
@@ -59,7 +62,7 @@ pub(super) fn vectors(kernel: &Kernel, features: Features) -> usize {
         _ => {}
     });
     let mut most = if wide > 0 { 2 } else { 4 };
-    if kernel.size() > 20_000 {
+    if kernel.size() > HUGE {
         most = 1;
     }
     // A gang should lie within one line of its block.

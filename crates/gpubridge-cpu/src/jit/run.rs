@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use gpubridge_ir::{Fault, Kernel, ParamKind, Scalar};
 
-use super::Code;
 use super::abi::{Context, Exit, Frame};
+use super::{Code, target};
 use crate::program::{Arg, Launch};
 
 /// A launch that touches more than this writes past the caches, which could not keep it.
@@ -76,12 +76,7 @@ impl Code {
             at.add(1)
                 .cast::<Arg>()
                 .copy_from_nonoverlapping(launch.args.as_ptr(), launch.args.len());
-            let result = self.call(kernel, launch, at);
-            if streams {
-                // Streaming stores are not ordered with the release that publishes the results.
-                std::arch::x86_64::_mm_sfence();
-            }
-            result
+            self.call(kernel, launch, at)
         }
     }
 
@@ -93,12 +88,12 @@ impl Code {
         launch: &Launch<'_>,
         context: *mut Context,
     ) -> Result<(), Fault> {
-        type Entry = unsafe extern "sysv64" fn(*mut Context) -> u32;
         // SAFETY: the entry is the start of such a function, and what an exit names is in the frame.
         unsafe {
-            let entry = std::mem::transmute::<*const u8, Entry>(self.pages[self.entry..].as_ptr());
+            let entry =
+                std::mem::transmute::<*const u8, target::Entry>(self.pages[self.entry..].as_ptr());
             loop {
-                match self.exits[entry(context) as usize] {
+                match self.exits[target::call(entry, context) as usize] {
                     Exit::Done => return Ok(()),
                     Exit::OutOfBounds(memory, site) => {
                         return Err(Fault::OutOfBounds {

@@ -23,11 +23,11 @@ impl Fenced {
         let (mut pages, range) = (MmapMut::map_anon(end + 4096).unwrap(), end - bytes.len()..end);
         pages[range.clone()].copy_from_slice(bytes);
         #[cfg(unix)]
-        // SAFETY: the page is ours, and nothing reads it.
-        assert_eq!(
-            unsafe { libc::mprotect(pages.as_mut_ptr().add(end).cast(), 4096, libc::PROT_NONE) },
-            0
-        );
+        {
+            // SAFETY: the page is ours, and nothing reads it.
+            let status = unsafe { libc::mprotect(pages.as_mut_ptr().add(end).cast(), 4096, libc::PROT_NONE) };
+            assert_eq!(status, 0);
+        }
         Self(pages, range)
     }
 }
@@ -42,6 +42,9 @@ fn check(case: &Case, isa: Isa, variant: u32) -> Result<(), String> {
     };
     let kernel = Arc::new(case.kernel.optimize(&passes));
     let program = Program::compile(&kernel, target)?;
+    if variant % 32 < 2 && program.listing().contains("(bad)") {
+        return Err("the code does not disassemble".into());
+    }
     let sizes = kernel.params().iter().map(|param| param.ty.size());
     let bytes = |(arg, size): (&Arg, usize)| {
         arg.to_vec::<u64>()

@@ -10,13 +10,15 @@ pub enum Isa {
     Avx512,
     /// 256-bit vectors: x86-64-v3, which is AVX2 with FMA, F16C and BMI.
     Avx2,
+    /// 128-bit vectors on 64-bit Arm, under Linux or macOS.
+    Neon,
     /// No generated code. It runs anywhere, about a hundred times slower.
     Interpreter,
 }
 
 impl Isa {
     /// Every code path, the fastest first.
-    pub const ALL: &[Self] = &[Self::Avx512, Self::Avx2, Self::Interpreter];
+    pub const ALL: &[Self] = &[Self::Avx512, Self::Avx2, Self::Neon, Self::Interpreter];
 
     /// The fastest that this processor has.
     pub fn detect() -> Self {
@@ -37,6 +39,7 @@ impl Isa {
             }
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => has!("avx2" "fma" "f16c" "bmi1" "bmi2" "lzcnt" "popcnt"),
+            Self::Neon => cfg!(all(target_arch = "aarch64", unix)),
             _ => self == Self::Interpreter,
         }
     }
@@ -46,6 +49,7 @@ impl Isa {
         match self {
             Self::Avx512 => "avx512",
             Self::Avx2 => "avx2",
+            Self::Neon => "neon",
             Self::Interpreter => "interpreter",
         }
     }
@@ -62,6 +66,8 @@ impl FromStr for Isa {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let known = Self::ALL.iter().find(|isa| isa.name().eq_ignore_ascii_case(text.trim()));
-        known.copied().ok_or_else(|| format!("{text:?} is not one of avx512, avx2 and interpreter"))
+        known
+            .copied()
+            .ok_or_else(|| format!("{text:?} is not one of avx512, avx2, neon and interpreter"))
     }
 }

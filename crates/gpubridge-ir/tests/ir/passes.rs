@@ -52,6 +52,29 @@ fn only_checks_that_cannot_fail_are_removed() {
 }
 
 #[test]
+fn only_assertions_that_cannot_fail_are_removed() {
+    let mut b = Builder::new("k");
+    b.set_block([16, 1, 1]);
+    let (me, width) = (b.local_index(), b.scalar("width", Type::U64));
+    for (from, limit) in [(15u64, 16), (15, 15), (14, 16)] {
+        let from_value = b.constant(from);
+        let mirrored = b.binary(gpubridge_ir::BinaryOp::Sub, from_value, me);
+        let inside = b.compare_with(Comparison::Lt, mirrored, limit);
+        b.assert(inside, &format!("{from} - me < {limit}"));
+    }
+    let inside = b.compare(Comparison::Lt, me, width);
+    b.if_else(inside, |b| b.assert(inside, "then"), |b| b.assert(inside, "else"));
+    let kernel = b.finish().unwrap().optimize(&Passes::default());
+    let mut kept = Vec::new();
+    kernel.body().walk(&mut |inst| {
+        if let gpubridge_ir::Inst::Assert { site, .. } = inst {
+            kept.push(&*kernel.site(*site).text);
+        }
+    });
+    assert_eq!(kept, ["15 - me < 15", "14 - me < 16", "else"]);
+}
+
+#[test]
 fn products_fuse_only_when_asked() {
     let mut b = Builder::new("k");
     let (x, y) = (b.scalar("x", Type::F32), b.output("y", Type::F32));

@@ -92,7 +92,7 @@ impl Gang {
                 let shifted = self.beneath(wide, 52);
                 self.binary_with(Sub, shifted, two_to(52))
             }
-            (I64 | U64, F64) if self.features.full_64 => self.convert(to, value),
+            (I64 | U64, F64) if self.features.conversions_64 => self.convert(to, value),
             (I64 | U64, F64) => {
                 let bias = u64::from(from == I64) << 63;
                 let bits = self.spread(value).retyped(U64);
@@ -160,7 +160,7 @@ impl Gang {
             }
             (_, I64 | U64) => {
                 let x = self.cast(F64, x);
-                let whole = if self.features.full_64 {
+                let whole = if self.features.conversions_64 {
                     self.convert(to, x)
                 } else {
                     self.join_halves(x).retyped(to)

@@ -22,6 +22,9 @@ impl Gang {
     pub(super) fn float_binary(&mut self, op: BinaryOp, a: Val, b: Val) -> Val {
         let ty = a.ty;
         let (pick, merge) = match op {
+            Min | Minimum | Max | Maximum if self.features.exact_extremes => {
+                return self.zip(Op::Binary(op, ty), ty, &[a, b]);
+            }
             Min | Minimum => (Op::Binary(Min, ty), Or),
             Max | Maximum => (Op::Binary(Max, ty), And),
             Mul if b == b.like(2) => return self.zip(Op::Binary(Add, ty), ty, &[a, a]),

@@ -40,7 +40,7 @@ impl Gang {
             UnaryOp::Neg => self.binary(Sub, a.like(0), a),
             UnaryOp::Not => self.binary_with(Xor, a, -1),
             UnaryOp::Abs if ty.is_unsigned() => a,
-            UnaryOp::Abs if !a.is_scalar() && (ty.size() < 8 || self.features.full_64) => {
+            UnaryOp::Abs if !a.is_scalar() && (ty.size() < 8 || self.features.arithmetic_64) => {
                 let size = self.zip(Op::Unary(op, ty), ty, &[a]);
                 self.extend(size)
             }
@@ -89,7 +89,8 @@ impl Gang {
 
     pub(super) fn integer_binary(&mut self, op: BinaryOp, a: Val, b: Val) -> Val {
         let ty = a.ty;
-        let lacks = ty.size() == 8 && !self.features.full_64 && !(a.is_scalar() && b.is_scalar());
+        let lacks =
+            ty.size() == 8 && !self.features.arithmetic_64 && !(a.is_scalar() && b.is_scalar());
         match (op, b.known()) {
             (Add | Sub | Or | Xor | Shl | Shr, Some(0)) | (Mul | Div, Some(1)) => a,
             (Mul, Some(factor @ 1..)) if factor.count_ones() == 1 => {
@@ -115,8 +116,8 @@ impl Gang {
             }
             (Shl | Shr, Some(count)) => {
                 let count = count & i64::from(ty.bits() - 1);
-                if a.is_scalar() {
-                    return self.native(op, a, a.like(count));
+                if a.is_scalar() || count == 0 {
+                    return if count == 0 { a } else { self.native(op, a, a.like(count)) };
                 }
                 let (a, count) = (self.spread(a), self.lir.immediate(count));
                 let count = Val { ty, form: Form::Splat(count) };

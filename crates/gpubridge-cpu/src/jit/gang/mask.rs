@@ -199,7 +199,7 @@ impl Gang {
     /// A comparison whose mask has the operands' width, whatever the gang's is.
     fn compare_lanes(&mut self, op: Comparison, a: Val, b: Val) -> Val {
         let (ty, parts) = (a.ty, self.parts(a.ty));
-        if ty.is_float() || self.features.mask_registers {
+        if ty.is_float() || self.features.all_comparisons {
             return self.zip_parts(Op::Compare(op, ty), Type::Bool, parts, &[a, b]);
         }
         // Otherwise there is only `==`, and signed `>`.

@@ -20,12 +20,18 @@ use super::shape::Shape;
 pub(super) struct Features {
     /// How many 32-bit lanes a vector has.
     pub(super) width: usize,
-    /// Whether masks have registers of their own, every comparison gives one, and every access
-    /// takes one at no cost.
+    /// Whether masks have registers of their own, and every access takes one at no cost.
     pub(super) mask_registers: bool,
-    /// Whether 64-bit lanes have `Mul`, `Min`, `Max`, `Abs`, signed `Shr` and conversions to and
-    /// from `f64`.
-    pub(super) full_64: bool,
+    /// Whether integers have more comparisons than `==` and a signed `>`.
+    pub(super) all_comparisons: bool,
+    /// Whether 64-bit lanes have `Mul`, `Min`, `Max`, `Abs` and a signed `Shr`.
+    pub(super) arithmetic_64: bool,
+    /// Whether they convert to and from `f64`.
+    pub(super) conversions_64: bool,
+    /// Whether floats have `Min`, `Max`, `Minimum` and `Maximum` as the IR defines them.
+    pub(super) exact_extremes: bool,
+    /// Whether stores can bypass the caches.
+    pub(super) streaming: bool,
 }
 
 /// A value for each thread of the gang.

@@ -131,7 +131,9 @@ impl Lowerer<'_> {
                 && !self.layout.read[at.memory.index()]
                 && array.at.ty.size() >= 4;
             return match stored {
-                Some(value) if fills_lines => self.stream(array, value),
+                Some(value) if fills_lines && self.g.features.streaming => {
+                    self.stream(array, value)
+                }
                 _ => Touch { array, ..touch }.inside(self.g, self.thread),
             };
         }

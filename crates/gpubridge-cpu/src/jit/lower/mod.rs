@@ -49,7 +49,7 @@ pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowe
     let mut gang = Gang::new(features);
     gang.vectors = super::prepare::vectors(kernel, features);
     gang.is_single = threads == Some(1);
-    let lanes = gang.lanes();
+    let (lanes, is_huge) = (gang.lanes(), kernel.size() > super::prepare::HUGE);
     let has_barriers = kernel.any(|inst| matches!(inst, Inst::Barrier { .. }));
     let frames = threads.filter(|_| has_barriers).map_or(1, |threads| threads.div_ceil(lanes));
     let whole_gangs = threads.is_some_and(|threads| threads == 1 || threads.is_multiple_of(lanes));
@@ -63,7 +63,7 @@ pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowe
         let (head, done) = (g.label(&[thread]), g.label(&[]));
         g.enter(head, &[row.first], &[thread]);
         let left = g.binary(Sub, row.end, thread);
-        for fast in [true, false].into_iter().skip(g.is_single.into()) {
+        for fast in [true, false].into_iter().skip((g.is_single || is_huge).into()) {
             if !fast && threads.is_none() {
                 g.vectors = 1;
             }

@@ -145,8 +145,7 @@ impl<M: Machine> Allocator<'_, M> {
                 }
             }
             let fits_instruction = |reg| {
-                self.class(reg) == Class::Int
-                    && self.immediate(reg).is_some_and(|value| i32::try_from(value).is_ok())
+                self.class(reg) == Class::Int && self.immediate(reg).is_some_and(M::is_inline)
             };
             for &arg in inst.args.iter().filter(|&&arg| {
                 self.live.first[arg.index()] < head && !fits_instruction(arg) && !self.is_frame(arg)

@@ -7,11 +7,12 @@
 mod edges;
 mod liveness;
 
+use gpubridge_ir::Site;
 use smallvec::SmallVec;
 
 use self::edges::{Move, State};
 use self::liveness::Liveness;
-use super::lir::{Class, Function, Inst, Label, Op, Place, Reg, Test};
+use super::lir::{Address, Class, Function, Inst, Label, Op, Place, Reg, Test};
 
 /// What the allocator needs of a target.
 pub(super) trait Machine: Sized {
@@ -20,6 +21,9 @@ pub(super) trait Machine: Sized {
 
     /// The registers that may be handed out, as bits. The target keeps one of each class back.
     fn registers(&self, class: Class) -> u32;
+
+    /// Whether instructions usually take this constant without a register.
+    fn is_inline(value: i64) -> bool;
 
     /// The one that it keeps back, through which [`copy`](Self::copy) goes from memory to memory.
     fn spare(&self, class: Class) -> u8;
@@ -41,8 +45,17 @@ pub(super) trait Machine: Sized {
     /// Notes in the frame that it continues here, then returns `code` or else enters the next frame.
     fn suspend(&mut self, code: Option<u32>);
 
-    /// Emits an instruction that goes on to the next.
-    fn select(a: &mut Allocator<'_, Self>, inst: &Inst);
+    /// Notes that the code of a source line begins here.
+    fn mark(&mut self, site: Site);
+
+    /// Emits an instruction that touches memory.
+    fn memory(a: &mut Allocator<'_, Self>, inst: &Inst, at: Address);
+
+    /// Emits an instruction on `Int` registers alone.
+    fn scalar(a: &mut Allocator<'_, Self>, op: Op, dst: Reg, args: &[Reg]);
+
+    /// Emits an instruction with a vector or a mask.
+    fn vector(a: &mut Allocator<'_, Self>, op: Op, dst: Reg, args: &[Reg]);
 
     /// Emits a test.
     fn test(a: &mut Allocator<'_, Self>, test: Test, args: &[Reg]) -> Self::Flags;
@@ -195,7 +208,16 @@ impl<M: Machine> Allocator<'_, M> {
                 self.residents().into_iter().for_each(|reg| self.evict(reg));
                 self.machine.suspend(if let Op::Yield(code) = inst.op { Some(code) } else { None });
             }
-            _ => M::select(self, inst),
+            Op::Line(site) => self.machine.mark(site),
+            op => match (op.address(), inst.dst) {
+                (Some(at), _) => M::memory(self, inst, at),
+                (_, Some(dst))
+                    if [dst, inst.args[0]].map(|reg| self.class(reg)) == [Class::Int; 2] =>
+                {
+                    M::scalar(self, op, dst, &inst.args)
+                }
+                (_, dst) => M::vector(self, op, dst.expect("the rest have results"), &inst.args),
+            },
         }
         true
     }
@@ -364,6 +386,7 @@ impl<M: Machine> Allocator<'_, M> {
 
     /// Says where an operand is that may stay in memory. It is loaded if it is about to be used
     /// again, and there is room to spare.
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "only x86 needs it"))]
     pub(super) fn source(&mut self, reg: Reg) -> Place {
         let bank = self.banks[self.class(reg) as usize];
         let worth_loading = (bank.usable & !bank.taken).count_ones() > 2

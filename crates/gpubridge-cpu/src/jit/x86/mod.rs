@@ -14,16 +14,15 @@ mod memory;
 mod scalar;
 mod vector;
 
-use std::fmt::Write;
 use std::mem::offset_of;
 
-use gpubridge_ir::{Kernel, Site};
+use gpubridge_ir::Site;
 use iced_x86::{Code::*, Decoder, Formatter, IntelFormatter, Register};
 
 use self::encode::{Assembler, CONTEXT, FRAME, Flags, Operand, RAX, dword, qword};
-use super::abi::{Context, Frame};
+use super::abi::{Context, Frame, Image};
 use super::gang::Features;
-use super::lir::{Class, Function, Inst, Label, Op, Place, Reg, Test};
+use super::lir::{Address, Class, Function, Inst, Label, Op, Place, Reg, Test};
 use super::regalloc::{self, Allocator, Machine};
 use crate::program::{Isa, Target};
 
@@ -33,22 +32,37 @@ type Selector<'a, 'f> = &'a mut Allocator<'f, Assembler>;
 const SAVED: [Register; 6] =
     [Register::RBX, Register::RBP, Register::R12, Register::R13, Register::R14, Register::R15];
 
-pub(super) fn features(isa: Isa) -> Features {
+/// None if `isa` is for another processor.
+pub(super) fn features(isa: Isa) -> Option<Features> {
     let is_512 = isa == Isa::Avx512;
-    Features { width: if is_512 { 16 } else { 8 }, mask_registers: is_512, full_64: is_512 }
+    matches!(isa, Isa::Avx512 | Isa::Avx2).then_some(Features {
+        width: if is_512 { 16 } else { 8 },
+        mask_registers: is_512,
+        all_comparisons: is_512,
+        arithmetic_64: is_512,
+        conversions_64: is_512,
+        exact_extremes: false,
+        streaming: true,
+    })
 }
 
-/// Machine code that can run at any address that is a multiple of 64.
-#[derive(Debug)]
-pub(super) struct Image {
-    pub(super) bytes: Vec<u8>,
-    /// The offset of the function.
-    pub(super) entry: usize,
-    /// The offset at which a new frame resumes.
-    pub(super) start: usize,
-    pub(super) frame_size: usize,
-    /// The offsets at which the code of source lines begins.
-    pub(super) lines: Vec<(usize, Site)>,
+/// Makes new code visible to the processor, which here sees to that itself.
+pub(super) fn publish(_code: &[u8]) {}
+
+pub(super) type Entry = unsafe extern "sysv64" fn(*mut Context) -> u32;
+
+/// # Safety
+/// `entry` is generated code that this processor can run, and `context` is prepared for it.
+pub(super) unsafe fn call(entry: Entry, context: *mut Context) -> u32 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let code = entry(context);
+        if (*context).cached == 0 {
+            // Streaming stores are not ordered with the release that publishes the results.
+            std::arch::x86_64::_mm_sfence();
+        }
+        code
+    }
 }
 
 pub(super) fn assemble(function: &Function, frame_size: u32, target: Target) -> Image {
@@ -75,13 +89,8 @@ pub(super) fn assemble(function: &Function, frame_size: u32, target: Target) -> 
     }
 }
 
-/// Disassembles `code`, which starts at `entry`, with the source lines if there are any.
-pub(super) fn listing(
-    code: &[u8],
-    entry: usize,
-    lines: &[(usize, Site)],
-    kernel: &Kernel,
-) -> String {
+/// The offset and the text of each instruction from `entry` on.
+pub(super) fn disassemble(code: &[u8], entry: usize) -> impl Iterator<Item = (usize, String)> {
     let mut formatter = IntelFormatter::new();
     let options = formatter.options_mut();
     options.set_space_after_operand_separator(true);
@@ -90,17 +99,11 @@ pub(super) fn listing(
     options.set_uppercase_hex(false);
     options.set_branch_leading_zeros(false);
     options.set_show_branch_size(false);
-    let mut lines = lines.iter().filter(|(_, site)| kernel.site(*site).line > 0).peekable();
-    let mut text = String::new();
-    for inst in Decoder::with_ip(64, &code[entry..], entry as u64, 0) {
-        while let Some((_, site)) = lines.next_if(|(offset, _)| *offset as u64 <= inst.ip()) {
-            _ = writeln!(text, "; {}", kernel.site(*site).to_string().escape_debug());
-        }
-        _ = write!(text, "{:6x}  ", inst.ip());
+    Decoder::with_ip(64, &code[entry..], entry as u64, 0).into_iter().map(move |inst| {
+        let mut text = String::new();
         formatter.format(&inst, &mut text);
-        text.push('\n');
-    }
-    text
+        (inst.ip() as usize, text)
+    })
 }
 
 fn resume_field() -> Operand {
@@ -116,6 +119,10 @@ impl Machine for Assembler {
             Class::Vector => (1 << self.scratch()) - 1,
             Class::Mask => 0b0111_1110,
         }
+    }
+
+    fn is_inline(value: i64) -> bool {
+        i32::try_from(value).is_ok()
     }
 
     fn spare(&self, class: Class) -> u8 {
@@ -183,28 +190,20 @@ impl Machine for Assembler {
         self.patch(lea_end, self.offset());
     }
 
-    fn select(a: &mut Allocator<'_, Self>, inst: &Inst) {
-        let is_int = |reg: &Reg| a.class(*reg) == Class::Int;
-        match (inst.op, inst.dst) {
-            (Op::Line(site), _) => a.machine.lines.push((a.machine.offset(), site)),
-            (
-                Op::Load(at)
-                | Op::LoadSplat(at)
-                | Op::Gather { at, .. }
-                | Op::Store(at)
-                | Op::Stream(at)
-                | Op::AtomicAdd(at)
-                | Op::CompareSwap(at),
-                _,
-            ) => {
-                memory::select(a, inst, at);
-            }
-            (op, Some(dst)) if is_int(&dst) && is_int(&inst.args[0]) => {
-                scalar::select(a, op, dst, &inst.args)
-            }
-            (op, Some(dst)) => vector::select(a, op, dst, &inst.args),
-            (op, None) => unreachable!("{op:?} is the allocator's"),
-        }
+    fn mark(&mut self, site: Site) {
+        self.lines.push((self.offset(), site));
+    }
+
+    fn memory(a: &mut Allocator<'_, Self>, inst: &Inst, at: Address) {
+        memory::select(a, inst, at);
+    }
+
+    fn scalar(a: &mut Allocator<'_, Self>, op: Op, dst: Reg, args: &[Reg]) {
+        scalar::select(a, op, dst, args);
+    }
+
+    fn vector(a: &mut Allocator<'_, Self>, op: Op, dst: Reg, args: &[Reg]) {
+        vector::select(a, op, dst, args);
     }
 
     fn test(a: &mut Allocator<'_, Self>, test: Test, args: &[Reg]) -> Flags {

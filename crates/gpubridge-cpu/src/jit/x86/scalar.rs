@@ -5,7 +5,7 @@ use iced_x86::{Code::*, Register};
 
 use super::Selector;
 use super::encode::{Assembler, Flags, Operand, RAX, RDX, dword, qword};
-use crate::jit::lir::{Class, Op, Place, Reg};
+use crate::jit::lir::{Class, Op, Place, Reg, condition};
 use crate::jit::regalloc::Machine;
 
 fn small(a: Selector, reg: Reg) -> Option<i32> {
@@ -22,16 +22,11 @@ pub(super) fn compare(a: Selector, op: Comparison, ty: Type, left: Reg, right: R
             a.machine.op(Cmp_r64_rm64, [left, right]);
         }
     }
-    let (less, greater) =
-        if ty.is_signed() { (Flags::LESS, Flags::GREATER) } else { (Flags::BELOW, Flags::ABOVE) };
-    match op {
-        Comparison::Eq => Flags::EQUAL,
-        Comparison::Ne => !Flags::EQUAL,
-        Comparison::Lt => less,
-        Comparison::Ge => !less,
-        Comparison::Gt => greater,
-        Comparison::Le => !greater,
-    }
+    condition(
+        op,
+        Flags::EQUAL,
+        if ty.is_signed() { [Flags::LESS, Flags::GREATER] } else { [Flags::BELOW, Flags::ABOVE] },
+    )
 }
 
 /// Reads a value of type `ty` from a register or from memory, and extends it.

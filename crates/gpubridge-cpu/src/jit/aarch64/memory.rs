@@ -1,0 +1,167 @@
+//! Instructions that touch memory. NEON has no masked accesses or gathers, so those go by lanes.
+
+use gpubridge_ir::Type;
+
+use super::Selector;
+use super::encode::{ADD, Assembler, FRAME, Flags, SCRATCH, VECTOR, Width, ZERO};
+use super::scalar::CMP;
+use super::vector::{EOR, XTN, widen};
+use crate::jit::lir::{Address, Class, Inst, Op, Reg};
+
+/// `ld1` and `st1` of one lane, with [`Assembler::each_lane`] to say which.
+const LOAD_LANE: u32 = 0x0d40_8000;
+const STORE_LANE: u32 = 0x0d00_8000;
+
+/// `base + (index << shift) + offset`.
+#[derive(Clone, Copy)]
+struct Location {
+    base: u8,
+    index: Option<(u8, u32)>,
+    offset: i64,
+}
+
+impl Assembler {
+    /// A register with all of a location but its offset. The parts of a value share one sum.
+    fn sum(&mut self, Location { base, index, .. }: Location) -> u8 {
+        let Some((index, shift)) = index else { return base };
+        if self.summed != ([base, index, shift as u8], self.offset()) {
+            self.op(ADD | shift << 10, [SCRATCH[1], base, index]);
+        }
+        SCRATCH[1]
+    }
+
+    /// A register with a location's whole address.
+    fn pointer(&mut self, at: Location) -> u8 {
+        let sum = self.sum(at);
+        self.add_constant(SCRATCH[1], sum, at.offset);
+        SCRATCH[1]
+    }
+
+    fn touch(&mut self, width: Width, register: u8, at: Location) {
+        match at.index {
+            Some((index, shift)) if at.offset == 0 && shift == width.1 => {
+                self.transfer_indexed(width, register, at.base, index, true)
+            }
+            _ => {
+                let base = self.sum(at);
+                self.transfer(width, register, base, at.offset);
+            }
+        }
+    }
+
+    /// Does `opcode` on each lane of `vector` that `mask` has, at the address that `locate` gives.
+    fn each_lane(
+        &mut self,
+        opcode: u32,
+        ty: Type,
+        [vector, mask]: [u8; 2],
+        locate: impl Fn(&mut Self, u32) -> u8,
+    ) {
+        let words = ty.size() as u32 / 4;
+        for lane in 0..4 / words {
+            let word = lane * words;
+            self.extract(Type::U32, SCRATCH[0], mask, word);
+            // cbz
+            self.skip(0x3400_0000 | u32::from(SCRATCH[0]), |asm| {
+                let address = locate(asm, lane);
+                asm.op(
+                    opcode | (word / 2) << 30 | (word % 2) << 12 | (words - 1) << 10,
+                    [vector, address, 0],
+                );
+            });
+        }
+    }
+
+    fn masked(&mut self, opcode: u32, ty: Type, registers: [u8; 2], at: Location) {
+        let first = self.pointer(at);
+        self.each_lane(opcode, ty, registers, |asm, lane| {
+            asm.add_constant(SCRATCH[0], first, i64::from(lane) * ty.size() as i64);
+            SCRATCH[0]
+        });
+    }
+}
+
+pub(super) fn select(a: Selector, inst: &Inst, Address { ty, scale, offset }: Address) {
+    let args = &inst.args[..];
+    let base = if a.is_frame(args[0]) { FRAME } else { a.read(args[0]) };
+    let mut at = Location { base, index: None, offset: offset.into() };
+    if let (Op::Gather { index, .. }, Some(dst)) = (inst.op, inst.dst) {
+        return gather(a, ty, index, at, dst, args);
+    }
+    match a.immediate(args[1]).and_then(|index| i32::try_from(index).ok()) {
+        Some(index) => at.offset += i64::from(index) * i64::from(scale),
+        None => at.index = Some((a.read(args[1]), scale.ilog2())),
+    }
+    let rest: Vec<u8> = args[2..].iter().map(|&arg| a.read(arg)).collect();
+    let is_int = a.class(inst.dst.unwrap_or_else(|| args[2])) == Class::Int;
+    let is_simple = rest.is_empty() || inst.dst.is_none();
+    let to = inst.dst.map(|dst| if is_simple { a.write(dst) } else { a.write_apart(dst) });
+    let (asm, [load, store]) = (&mut a.machine, Width::vector(4 * ty.size().min(4)));
+    match (inst.op, to, &rest[..]) {
+        (Op::Load(_), Some(to), []) if is_int => return asm.touch(Width::load(ty), to, at),
+        (Op::Store(_), _, &[value]) if is_int => return asm.touch(Width::store(ty), value, at),
+        (Op::Load(_), Some(to), []) => {
+            asm.touch(load, to, at);
+            [8, 16]
+                .into_iter()
+                .filter(|&bits| bits >= ty.bits())
+                .for_each(|bits| asm.op(widen(ty, bits), [to, to, 0]));
+        }
+        (Op::Store(_), _, &[value]) => {
+            let steps = [1, 0].into_iter().filter(|&log| 1 << log >= ty.size());
+            let narrowed = steps.fold(value, |from, log| {
+                asm.op(XTN | log << 22, [VECTOR[0], from, 0]);
+                VECTOR[0]
+            });
+            asm.touch(store, narrowed, at);
+        }
+        (Op::Load(_), Some(to), &[mask]) => {
+            asm.op(EOR, [to; 3]);
+            return asm.masked(LOAD_LANE, ty, [to, mask], at);
+        }
+        (Op::Store(_), _, &[value, mask]) => return asm.masked(STORE_LANE, ty, [value, mask], at),
+        (Op::LoadSplat(_), Some(to), _) => {
+            asm.touch(Width::vector(ty.size())[0], to, at);
+            return asm.op(0x4e00_0400 | (ty.size() as u32) << 16, [to, to, 0]); // dup
+        }
+        (_, Some(to), operands) => return atomic(asm, ty, to, at, operands),
+        (op, ..) => unreachable!("{op:?} is not for this target"),
+    }
+    // The next part of the value can use the same sum, if this one made it.
+    if let Some((index, shift)) = at.index.filter(|&(_, shift)| at.offset != 0 || shift != load.1) {
+        asm.summed = ([base, index, shift as u8], asm.offset());
+    }
+}
+
+/// Adds one operand, or compares with the first of two and swaps, by exclusive loads and stores.
+fn atomic(asm: &mut Assembler, ty: Type, to: u8, at: Location, operands: &[u8]) {
+    let (address, [failed, _, sum], wide) = (asm.pointer(at), SCRATCH, u32::from(ty.size() == 8));
+    let retry = asm.offset();
+    let store = |asm: &mut Assembler, value: u8| {
+        asm.op(0x8800_7c00 | wide << 30, [value, address, failed]); // stxr
+        asm.op(0x3500_0000, [failed, 0, 0]); // cbnz
+        asm.patch(asm.offset() - 4, retry);
+    };
+    asm.op(0x885f_7c00 | wide << 30, [to, address, 0]); // ldxr
+    if let [expected, new] = *operands {
+        let Flags(differs) = !Flags::EQUAL;
+        asm.op(CMP & !((1 - wide) << 31), [ZERO, to, expected]);
+        asm.skip(0x5400_0000 | differs, |asm| store(asm, new));
+    } else {
+        asm.op(ADD, [sum, to, operands[0]]);
+        store(asm, sum);
+    }
+}
+
+fn gather(a: Selector, ty: Type, index: Type, at: Location, dst: Reg, args: &[Reg]) {
+    let (mask, indices) =
+        (a.read(args[2]), [args[1], *args.get(3).unwrap_or(&args[1])].map(|reg| a.read(reg)));
+    let (to, asm, per_vector) = (a.write_apart(dst), &mut a.machine, 16 / index.size() as u32);
+    let base = asm.pointer(at);
+    asm.op(EOR, [to; 3]);
+    asm.each_lane(LOAD_LANE, ty, [to, mask], |asm, lane| {
+        asm.extract(index, SCRATCH[0], indices[(lane / per_vector) as usize], lane % per_vector);
+        asm.op(ADD | ty.size().ilog2() << 10, [SCRATCH[0], base, SCRATCH[0]]);
+        SCRATCH[0]
+    });
+}

@@ -1,0 +1,247 @@
+//! 64-bit Arm, with NEON. It needs nothing newer than Armv8.0.
+//!
+//! | Registers | Use |
+//! |---|---|
+//! | `x19`, `x20`, `x21` | the frame, the context, the constants |
+//! | `x15` to `x17`, `v30`, `v31` | scratch, within one instruction of the low-level IR |
+//! | `x18`, `x29`, `x30` | the platform's |
+//! | the rest | allocated |
+//!
+//! The code is preceded by its constants, and starts with the entry and the exit that all calls share.
+
+mod encode;
+mod memory;
+mod scalar;
+mod vector;
+
+use std::ffi::c_void;
+use std::mem::offset_of;
+
+use gpubridge_ir::{Site, Type};
+
+use self::encode::{Assembler, CONTEXT, FRAME, Flags, POOL, SCRATCH, SP, VECTOR, Width};
+use super::abi::{Context, Frame, Image};
+use super::gang::Features;
+use super::lir::{Address, Class, Function, Inst, Label, Op, Place, Reg, Test};
+use super::regalloc::{self, Allocator, Machine};
+use crate::program::{Isa, Target};
+
+type Selector<'a, 'f> = &'a mut Allocator<'f, Assembler>;
+
+/// None if `isa` is for another processor.
+pub(super) fn features(isa: Isa) -> Option<Features> {
+    (isa == Isa::Neon).then_some(Features {
+        width: 4,
+        mask_registers: false,
+        all_comparisons: true,
+        arithmetic_64: false,
+        conversions_64: true,
+        exact_extremes: true,
+        streaming: false,
+    })
+}
+
+/// Makes new code visible to instruction fetch, whose cache does not follow stores.
+pub(super) fn publish(code: &[u8]) {
+    unsafe extern "C" {
+        #[cfg(target_vendor = "apple")]
+        fn sys_icache_invalidate(start: *const c_void, len: usize);
+        #[cfg(not(target_vendor = "apple"))]
+        fn __clear_cache(start: *const c_void, end: *const c_void);
+    }
+    // SAFETY: the range is mapped, and its contents do not change.
+    unsafe {
+        #[cfg(target_vendor = "apple")]
+        sys_icache_invalidate(code.as_ptr().cast(), code.len());
+        #[cfg(not(target_vendor = "apple"))]
+        __clear_cache(code.as_ptr().cast(), code.as_ptr_range().end.cast());
+    }
+}
+
+pub(super) type Entry = unsafe extern "C" fn(*mut Context) -> u32;
+
+/// # Safety
+/// `entry` is generated code, and `context` is prepared for it.
+pub(super) unsafe fn call(entry: Entry, context: *mut Context) -> u32 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        // Another core wrote the code, so this one must drop whatever it fetched from there before.
+        std::arch::asm!("isb", options(nostack, preserves_flags));
+        entry(context)
+    }
+}
+
+pub(super) fn assemble(function: &Function, frame_size: u32, target: Target) -> Image {
+    /// The bytes of the registers that a function must keep: `x19` to `x28`, and `d8` to `d15`.
+    const SAVED: i64 = 144;
+    let each_pair = |asm: &mut Assembler, load: u32| {
+        let pairs = (19..29)
+            .step_by(2)
+            .map(|x| (0xa900_0000, x))
+            .chain((8..16).step_by(2).map(|d| (0x6d00_0000, d)));
+        for ((store, first), slot) in pairs.zip((0..).step_by(2)) {
+            asm.op(store | load << 22 | slot << 15 | u32::from(first + 1) << 10, [first, SP, 0]);
+        }
+    };
+    let frame_field = offset_of!(Context, frame) as i64;
+    let mut asm = Assembler::new(&function.pool, function.insts.len());
+    let entry = asm.offset();
+    asm.add_constant(SP, SP, -SAVED);
+    each_pair(&mut asm, 0);
+    asm.mov(CONTEXT, 0);
+    // The constants may be too far back for `adr` to reach.
+    let here = asm.offset();
+    asm.address_of(POOL);
+    asm.add_constant(POOL, POOL, -(here as i64));
+    asm.transfer(Width::load(Type::U64), FRAME, CONTEXT, frame_field);
+    asm.enter_frame();
+    asm.epilogue = asm.offset();
+    asm.transfer(Width::store(Type::U64), FRAME, CONTEXT, frame_field);
+    each_pair(&mut asm, 1);
+    asm.add_constant(SP, SP, SAVED);
+    asm.word(0xd65f_03c0); // ret
+    let start = asm.offset();
+    let (mut asm, frame_size) = regalloc::emit(asm, function, frame_size, target.registers);
+    Image {
+        lines: std::mem::take(&mut asm.lines),
+        bytes: asm.finish(),
+        entry,
+        start,
+        frame_size: frame_size as usize,
+    }
+}
+
+/// The offset and the text of each instruction from `entry` on.
+pub(super) fn disassemble(code: &[u8], entry: usize) -> impl Iterator<Item = (usize, String)> {
+    (entry..).step_by(4).zip(code[entry..].as_chunks().0).map(|(offset, &word)| {
+        let mut text = String::new();
+        match disarm64::decoder::decode(u32::from_le_bytes(word)) {
+            Some(inst) => {
+                _ = disarm64::format_insn::format_insn_pc(offset as u64, &mut text, &inst)
+            }
+            None => text.push_str("(bad)"),
+        }
+        (offset, text.split_whitespace().collect::<Vec<_>>().join(" "))
+    })
+}
+
+impl Assembler {
+    fn enter_frame(&mut self) {
+        self.transfer(Width::load(Type::U64), SCRATCH[0], FRAME, offset_of!(Frame, resume) as i64);
+        self.op(0xd61f_0000, [0, SCRATCH[0], 0]); // br
+    }
+}
+
+/// The base register and the offset of a place in memory.
+fn in_memory(place: Place) -> Option<(u8, i64)> {
+    match place {
+        Place::Frame(offset) => Some((FRAME, offset.into())),
+        Place::Context(offset) => Some((CONTEXT, offset.into())),
+        Place::Pool(offset) => Some((POOL, offset.into())),
+        Place::Register(_) | Place::Immediate(_) | Place::FrameAddress => None,
+    }
+}
+
+impl Machine for Assembler {
+    type Flags = Flags;
+
+    fn registers(&self, class: Class) -> u32 {
+        match class {
+            Class::Int => 0b1_1111_1100_0000_0111_1111_1111_1111,
+            Class::Vector => (1 << VECTOR[0]) - 1,
+            Class::Mask => 0,
+        }
+    }
+
+    fn is_inline(value: i64) -> bool {
+        value.unsigned_abs() < 1 << 12
+    }
+
+    fn spare(&self, class: Class) -> u8 {
+        if class == Class::Int { SCRATCH[0] } else { VECTOR[1] }
+    }
+
+    fn slot_size(&self, class: Class) -> u32 {
+        if class == Class::Int { 8 } else { 16 }
+    }
+
+    fn copy(&mut self, class: Class, to: Place, from: Place) {
+        let [load, store] = if class == Class::Int {
+            [Width::load(Type::U64), Width::store(Type::U64)]
+        } else {
+            Width::vector(16)
+        };
+        match (to, from, in_memory(to).or(in_memory(from))) {
+            (Place::Register(to), _, Some((base, offset))) => self.transfer(load, to, base, offset),
+            (_, Place::Register(from), Some((base, offset))) => {
+                self.transfer(store, from, base, offset)
+            }
+            (Place::Register(to), Place::Register(from), _) if class == Class::Int => {
+                self.mov(to, from)
+            }
+            (Place::Register(to), Place::Register(from), _) => self.move_vector(to, from),
+            (Place::Register(to), Place::Immediate(value), _) => self.load_immediate(to, value),
+            (Place::Register(to), ..) => self.mov(to, FRAME),
+            _ => {
+                let via = Place::Register(self.spare(class));
+                self.copy(class, via, from);
+                self.copy(class, to, via);
+            }
+        }
+    }
+
+    fn bind(&mut self, label: Label, _heads_loop: bool) {
+        self.place(label);
+    }
+
+    fn jump(&mut self, when: Option<Flags>, label: Label) {
+        self.branch(when, label);
+    }
+
+    fn exit(&mut self, code: u32, report: Option<Place>) {
+        if let Some(report) = report {
+            self.copy(Class::Int, Place::Context(offset_of!(Context, reported) as u32), report);
+        }
+        self.load_immediate(0, code.into());
+        self.jump_to_epilogue();
+    }
+
+    fn suspend(&mut self, code: Option<u32>) {
+        let adr = self.offset();
+        self.address_of(SCRATCH[0]);
+        self.transfer(Width::store(Type::U64), SCRATCH[0], FRAME, offset_of!(Frame, resume) as i64);
+        if let Some(code) = code {
+            self.exit(code, None);
+        } else {
+            self.transfer(Width::load(Type::U64), FRAME, FRAME, offset_of!(Frame, next) as i64);
+            self.enter_frame();
+        }
+        self.patch(adr, self.offset());
+    }
+
+    fn mark(&mut self, site: Site) {
+        self.lines.push((self.offset(), site));
+    }
+
+    fn memory(a: &mut Allocator<'_, Self>, inst: &Inst, at: Address) {
+        memory::select(a, inst, at);
+    }
+
+    fn scalar(a: &mut Allocator<'_, Self>, op: Op, dst: Reg, args: &[Reg]) {
+        scalar::select(a, op, dst, args);
+    }
+
+    fn vector(a: &mut Allocator<'_, Self>, op: Op, dst: Reg, args: &[Reg]) {
+        vector::select(a, op, dst, args);
+    }
+
+    fn test(a: &mut Allocator<'_, Self>, test: Test, args: &[Reg]) -> Flags {
+        match test {
+            Test::Compare(op, ty) => scalar::compare(a, op, ty, args[0], args[1]),
+            Test::Lanes { any, .. } => {
+                vector::test(a, args[0]);
+                if any { !Flags::EQUAL } else { Flags::EQUAL }
+            }
+        }
+    }
+}
