@@ -3,6 +3,7 @@
 //! Every contributor builds this crate, so it stays light: a task that needs the product or
 //! optimised code starts `cargo run` on another package.
 
+mod arm;
 mod bench;
 mod ci;
 mod emulate;
@@ -22,6 +23,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("bench [--json] [--device D] [WORKLOAD...]", "time gpubridge beside plain Rust and intrinsics", bench::run),
     ("ci [STEP...]", "run fmt, clippy, test, doc, deny and advisories", ci::run),
     ("emulate [--package P] [--lib | --test NAME | --binary PATH] [--timeout SECONDS] [-- ARGS...]", "run tests on an emulated processor with AVX-512", emulate::run),
+    ("test-arm [TEST...]", "run the NEON tests under qemu", arm::run),
     ("ulp [--f32 | --f64] [--exhaustive] [--samples N] [FUNCTION...]", "measure the math functions' worst errors", math::ulp),
     ("coefficients [--check]", "derive the math library's constants, with Python and mpmath", math::coefficients),
 ];
