@@ -10,20 +10,29 @@ pub(crate) const TOOLCHAIN: &str = "GPUBRIDGE_ARM_TOOLCHAIN";
 
 const TRIPLE: &str = "aarch64-unknown-linux-gnu";
 
-/// `args` choose the tests of the conformance suite; by default, all that use NEON.
+/// `args` choose the tests of the conformance suite; by default, those of `neon`.
 pub(crate) fn run(sh: &Shell, args: &[String]) -> Result<()> {
-    for (tool, package) in [("qemu-aarch64", "qemu-user"), ("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu")] {
+    for (tool, package) in
+        [("qemu-aarch64", "qemu-user"), ("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu")]
+    {
         let found = cmd!(sh, "{tool} --version").ignore_stderr().read();
-        found.with_context(|| format!("{tool} is missing: run `apt install {package} libc6-dev-arm64-cross`"))?;
+        found.with_context(|| {
+            format!("{tool} is missing: run `apt install {package} libc6-dev-arm64-cross`")
+        })?;
     }
     let mut folders: Vec<_> = std::env::split_paths(&sh.var("PATH")?).collect();
     folders.splice(..0, sh.var_os(TOOLCHAIN).map(Into::into));
     let _path = sh.push_env("PATH", std::env::join_paths(folders)?);
-    let _linker = sh.push_env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc");
-    let _runner = sh.push_env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", "qemu-aarch64 -L /usr/aarch64-linux-gnu");
+    let _linker =
+        sh.push_env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc");
+    let _runner = sh.push_env(
+        "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER",
+        "qemu-aarch64 -L /usr/aarch64-linux-gnu",
+    );
     let _required = sh.push_env("GPUBRIDGE_REQUIRE", "neon");
-    let default = ["neon".to_owned()];
-    let (args, folder) = (if args.is_empty() { &default } else { args }, Path::new("target").join("arm"));
+    let default = ["neon::".to_owned()];
+    let (args, folder) =
+        (if args.is_empty() { &default } else { args }, Path::new("target").join("arm"));
     cmd!(sh, "cargo test --locked --target {TRIPLE} --target-dir {folder} -p gpubridge-cpu --test conformance -- {args...}")
         .run()
         .with_context(|| format!("if Rust lacks the target, run `rustup target add {TRIPLE}` or set {TOOLCHAIN}"))

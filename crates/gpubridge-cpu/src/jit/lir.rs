@@ -53,8 +53,11 @@ pub(super) enum Test {
     /// Two `Int` registers, as this type.
     Compare(Comparison, Type),
     /// Whether a mask has any lane set, or else whether it has none.
-    Lanes { any: bool, #[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "only x86 needs it"))]
- wide: bool },
+    Lanes {
+        any: bool,
+        #[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "only x86 needs it"))]
+        wide: bool,
+    },
 }
 
 impl Test {

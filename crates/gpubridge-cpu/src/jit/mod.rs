@@ -2,7 +2,7 @@
 //!
 //! | Step | Module |
 //! |---|---|
-//! | flatten blocks, and choose the gang's size | [`prepare`] |
+//! | flatten blocks, and choose the gang's size | [`prepare`], [`plan`] |
 //! | find what is constant over runs of threads | [`segment`] |
 //! | class values as uniform, linear or varying | [`shape`] |
 //! | turn control flow into masks, and accesses into vectors | [`lower`], over [`gang`], into [`lir`] |
@@ -14,6 +14,7 @@ mod gang;
 mod lir;
 mod lower;
 mod perf;
+mod plan;
 mod prepare;
 mod regalloc;
 mod run;

@@ -1,13 +1,8 @@
-//! Reduces a kernel to what the lowering knows, and chooses the size of its gangs.
+//! Reduces a kernel to what the lowering knows.
 
 use std::borrow::Cow;
 
-use gpubridge_ir::{Axis, BinaryOp::*, Builder, Index, Inst, Kernel, Pure, Value, WARP};
-
-use super::gang::Features;
-
-/// Code for more instructions than this outgrows the caches, so it is made once, for one vector.
-pub(super) const HUGE: usize = 20_000;
+use gpubridge_ir::{Axis, BinaryOp::*, Builder, Index, Inst, Kernel, Pure, Value};
 
 /// Afterwards `global.x` is the thread's place in its row, the only coordinate that differs within
 /// one, and `f16` and `bf16` are only moved.
@@ -45,35 +40,4 @@ fn local(b: &mut Builder, shape: [u32; 3], axis: Axis) -> Value {
         place = b.binary_with(Rem, place, rest[0]);
     }
     b.cast(gpubridge_ir::Type::U64, place)
-}
-
-/// How many vectors of threads run together. Several hide the latency of each other's instructions
-/// and share the scalar work, at the price of registers.
-pub(super) fn vectors(kernel: &Kernel, features: Features) -> usize {
-    if kernel.any(|inst| matches!(inst, Inst::Shuffle { .. } | Inst::Ballot { .. })) {
-        return WARP as usize / features.width;
-    }
-    // Indices are 64-bit too, but seldom in vectors, so only the data counts.
-    let mut wide = 0;
-    kernel.body().walk(&mut |inst| match inst.result().map(|value| kernel.ty(value)) {
-        Some(ty) if ty.is_float() || inst.access().is_some() => {
-            wide += if ty.size() == 8 { 1 } else { -1 }
-        }
-        _ => {}
-    });
-    let mut most = if wide > 0 { 2 } else { 4 };
-    if kernel.size() > HUGE {
-        most = 1;
-    }
-    // A gang should lie within one line of its block.
-    let line = kernel.block().and_then(|shape| shape.into_iter().find(|&size| size > 1));
-    match (kernel.block(), line) {
-        (None, _) => most,
-        (_, line) => (1..=most)
-            .rfind(|&k: &usize| {
-                k.is_power_of_two()
-                    && (line.unwrap_or(1) as usize).is_multiple_of(k * features.width)
-            })
-            .unwrap_or(1),
-    }
 }

@@ -29,12 +29,13 @@ impl Shapes {
         kernel: &Kernel,
         definitions: &[Option<&Pure>],
         segment: &Segment<'_>,
+        is_single: bool,
     ) -> Self {
         // A kernel with warp operations runs a warp to a gang.
         let whole_warps =
             kernel.block().is_some_and(|shape| shape.iter().product::<u32>() % WARP == 0);
         let uniformity = Uniformity::new(kernel, |inst, so_far| match *inst {
-            _ if kernel.block() == Some([1; 3]) => Some(Level::Uniform),
+            _ if is_single => Some(Level::Uniform),
             Inst::Let(value, _) => segment.trend(value).map(|trend| match trend {
                 Trend::Constant => Level::Uniform,
                 Trend::Step => Level::Thread,

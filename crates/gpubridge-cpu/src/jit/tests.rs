@@ -25,7 +25,9 @@ impl Fenced {
         #[cfg(unix)]
         {
             // SAFETY: the page is ours, and nothing reads it.
-            let status = unsafe { libc::mprotect(pages.as_mut_ptr().add(end).cast(), 4096, libc::PROT_NONE) };
+            let status = unsafe {
+                libc::mprotect(pages.as_mut_ptr().add(end).cast(), 4096, libc::PROT_NONE)
+            };
             assert_eq!(status, 0);
         }
         Self(pages, range)
@@ -37,6 +39,7 @@ fn check(case: &Case, isa: Isa, variant: u32) -> Result<(), String> {
     passes.simplify = variant % 8 != 7;
     let target = Target {
         registers: [None, Some(0)][variant as usize % 2],
+        scalar: Some(variant % 5 == 4),
         vector_access: variant % 16 != 10,
         ..Target::new(isa)
     };
@@ -86,7 +89,7 @@ fn check(case: &Case, isa: Isa, variant: u32) -> Result<(), String> {
 
 fn operations(isa: Isa) {
     for (family, variant) in Family::operations().into_iter().zip(0..) {
-        check(&family.case(2, 12), isa, variant % 2)
+        check(&family.case(2, 12), isa, variant % 5)
             .unwrap_or_else(|error| panic!("{family}: {error}"));
     }
 }

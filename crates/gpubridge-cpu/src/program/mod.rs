@@ -20,13 +20,15 @@ pub(crate) struct Target {
     pub(crate) registers: Option<u32>,
     /// Whether neighbouring elements may be moved by one access. If not, each lane moves its own.
     pub(crate) vector_access: bool,
+    /// Whether threads that need not run side by side run one at a time. By default, if that looks faster.
+    pub(crate) scalar: Option<bool>,
     /// Whether the listing shows source lines.
     pub(crate) line_info: bool,
 }
 
 impl Target {
     pub(crate) fn new(isa: Isa) -> Self {
-        Self { isa, registers: None, vector_access: true, line_info: false }
+        Self { isa, registers: None, vector_access: true, scalar: None, line_info: false }
     }
 }
 

@@ -118,7 +118,7 @@ pub(super) struct Gang {
     pub(super) vectors: usize,
     /// Whether `bool`s are kept as wide masks, which suits code that mostly compares 64-bit values.
     pub(super) wide_masks: bool,
-    /// Whether there is one thread only, so that every value is uniform.
+    /// Whether threads run one at a time, so that every value is uniform.
     pub(super) is_single: bool,
     /// The bytes of the frame that are in use, and the most that ever were.
     pub(super) frame_used: u32,

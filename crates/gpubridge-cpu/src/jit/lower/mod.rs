@@ -27,6 +27,7 @@ use self::units::{Row, field};
 use super::abi::{Context, Exit};
 use super::gang::{Features, Form, Gang, Val};
 use super::lir::{Address, Function, Op, Regs, Test};
+use super::plan;
 use super::segment::{Limit, Segment, Trend};
 use super::shape::{Shape, Shapes};
 use crate::program::{Arg, Target};
@@ -47,13 +48,16 @@ pub(super) struct Lowered {
 pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowered {
     let threads = kernel.block().map(|shape| shape.iter().product::<u32>() as usize);
     let mut gang = Gang::new(features);
-    gang.vectors = super::prepare::vectors(kernel, features);
-    gang.is_single = threads == Some(1);
-    let (lanes, is_huge) = (gang.lanes(), kernel.size() > super::prepare::HUGE);
+    gang.vectors = plan::vectors(kernel, features);
+    let (definitions, read_whole) = (kernel.definitions(), read_whole(kernel));
+    let scalar =
+        || target.scalar.unwrap_or_else(|| plan::prefers_scalars(kernel, &definitions, features));
+    gang.is_single = threads == Some(1) || (!plan::cooperates(kernel) && scalar());
+    let (lanes, is_huge) = (gang.lanes(), kernel.size() > plan::HUGE);
     let has_barriers = kernel.any(|inst| matches!(inst, Inst::Barrier { .. }));
     let frames = threads.filter(|_| has_barriers).map_or(1, |threads| threads.div_ceil(lanes));
-    let whole_gangs = threads.is_some_and(|threads| threads == 1 || threads.is_multiple_of(lanes));
-    let (definitions, read_whole) = (kernel.definitions(), read_whole(kernel));
+    let whole_gangs =
+        gang.is_single || threads.is_some_and(|threads| threads.is_multiple_of(lanes));
     let (layout, mut exits) = (Layout::new(kernel, &mut gang), Exit::FIXED.to_vec());
     // What is hoisted to the start goes after this.
     gang.lir.push(Op::Line(kernel.body().site), None, &[]);
@@ -68,7 +72,7 @@ pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowe
                 g.vectors = 1;
             }
             let segment = Segment::new(kernel, &definitions, g.lanes(), fast);
-            let shapes = Shapes::new(kernel, &definitions, &segment);
+            let shapes = Shapes::new(kernel, &definitions, &segment, g.is_single);
             g.wide_masks = prefers_wide_masks(kernel, &shapes);
             let general = g.label(&[]);
             let mut lowerer = Lowerer {
@@ -212,7 +216,7 @@ impl Lowerer<'_> {
             self.mask = self.g.condition_of(present);
         }
         self.body();
-        self.g.binary_with(Add, self.thread, self.g.lanes())
+        self.g.binary_with(Add, self.thread, if self.g.is_single { 1 } else { self.g.lanes() })
     }
 
     fn value(&self, value: Value) -> Val {
