@@ -108,7 +108,7 @@ impl Bench {
                 r#"{{"workload": "{workload}", "peer": "{side}", "ms": {ms}, "first_ms": {first}}}"#
             )
         } else {
-            format!("{workload:11}{side:11}{ms:12.5} ms   first {first:9.3} ms")
+            format!("{workload:16}{side:11}{ms:12.5} ms   first {first:9.3} ms")
         };
         Ok(writeln!(std::io::stdout(), "{line}")?)
     }

@@ -98,7 +98,7 @@ fn exp_parts<V: Vector>(x: V) -> (V, V) {
 }
 
 #[inline(always)]
-fn exp<V: Vector>(x: V) -> V {
+pub(super) fn exp<V: Vector>(x: V) -> V {
     let (scale, p) = exp_parts(x);
     scale.mul_add(p, scale)
 }

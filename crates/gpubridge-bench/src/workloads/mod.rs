@@ -1,4 +1,4 @@
-//! A file for each workload. The data is random, `f32`, and on the device before timing starts.
+//! A file for each workload. The data is random, and on the device before timing starts.
 
 mod checked;
 mod compile;
@@ -8,7 +8,9 @@ mod mandelbrot;
 mod nbody;
 mod saxpy;
 mod stencil;
+mod wide;
 
+use self::wide::{CACHE, MEMORY};
 use crate::measure::Bench;
 
 type Workload = fn(&Bench) -> anyhow::Result<()>;
@@ -19,6 +21,18 @@ pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
     ("mandelbrot", mandelbrot::run),
     ("nbody", nbody::run),
     ("stencil", stencil::run),
+    ("options-cache", wide::options::run::<CACHE>),
+    ("options-memory", wide::options::run::<MEMORY>),
+    ("softmax-cache", wide::softmax::run::<CACHE>),
+    ("softmax-memory", wide::softmax::run::<MEMORY>),
+    ("blur-cache", wide::blur::run::<CACHE>),
+    ("blur-memory", wide::blur::run::<MEMORY>),
+    ("hash-cache", wide::hash::run::<CACHE>),
+    ("hash-memory", wide::hash::run::<MEMORY>),
+    ("sparse-cache", wide::sparse::run::<CACHE>),
+    ("sparse-memory", wide::sparse::run::<MEMORY>),
+    ("darts-cache", wide::darts::run::<CACHE>),
+    ("darts-memory", wide::darts::run::<MEMORY>),
     ("launch", launch::run),
     ("compile", compile::run),
     ("checked", checked::run),
