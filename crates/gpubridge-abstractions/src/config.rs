@@ -25,6 +25,11 @@ settings! {
         max_pending: usize = 1024,
         /// Lowers each device's [grid limit](field@crate::Limits::grid).
         max_grid: Option<[u64; 3]> as [u64; 3] = None,
+        /// Whether devices may use peer access. `GPUBRIDGE_P2P` (`on` or `off`) is read when this is
+        /// not set, and the default is on.
+        p2p: Option<bool> as bool = None,
+        /// How long a copy by peer access may take, and as long again for each 256 MiB.
+        p2p_timeout: std::time::Duration = std::time::Duration::from_secs(5),
         /// Bytes of compiled kernels that each device keeps in memory.
         cache_limit: usize = 256 << 20,
     }

@@ -72,6 +72,9 @@ pub enum Error {
     /// work with it.
     #[error("the device is lost: {0}")]
     DeviceLost(Arc<Error>),
+    /// The other device of a copy is lost. The stream's own still works.
+    #[error("the copy's other device, `{device}`, is lost: {cause}")]
+    PeerLost { device: Arc<str>, cause: Arc<Error> },
     /// A host callback, or a compiler, panicked.
     #[error("{what} panicked: {message}")]
     Panicked { what: &'static str, message: Arc<str> },

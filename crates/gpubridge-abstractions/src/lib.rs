@@ -10,6 +10,7 @@
 //! | [`Context`] | one open device |
 //! | [`Allocator`], [`Allocation`] | its memory |
 //! | [`RawStream`], [`RawEvent`] | an in-order queue, and a point in it |
+//! | [`PeerAccess`] | its direct paths to other devices, if it has any |
 //! | [`Generator`], [`Compiler`], [`Executable`] | IR to source, and source to machine code |
 //! | [`Executor`], [`Receipt`] | a launch, and how it ended |
 //!
@@ -29,6 +30,7 @@ mod health;
 mod launch;
 mod memory;
 mod metrics;
+mod peer;
 mod plan;
 mod provider;
 mod stream;
@@ -45,6 +47,7 @@ pub use gpubridge_ir as ir;
 pub use launch::*;
 pub use memory::*;
 pub use metrics::*;
+pub use peer::*;
 pub use plan::*;
 pub use provider::*;
 pub use stream::*;

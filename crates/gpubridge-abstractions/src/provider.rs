@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use crate::task::unblock;
 use crate::{
     Allocator, Capabilities, Compiler, Config, Counters, DeviceInfo, Executor, Generator, Metrics,
-    NativeHandle, RawStream, Result,
+    NativeHandle, PeerAccess, RawStream, Result,
 };
 
 /// A back end. Making one must be free: a driver is loaded when it is first asked about.
@@ -110,6 +110,12 @@ pub unsafe trait Context: Any + Send + Sync {
     /// [pinned](crate::Placement::Pinned) memory, which core then stages them through.
     fn stages_transfers(&self) -> bool {
         false
+    }
+
+    /// Its way to the memory of other devices, if the driver has one. Without it, copies to them go
+    /// through the host.
+    fn peer_access(&self) -> Option<&dyn PeerAccess> {
+        None
     }
 
     /// Copies host memory, at once. A back end that has threads can share the work among them.

@@ -8,6 +8,7 @@ use gpubridge_abstractions::{Context, Placement, Process, Provider};
 use parking_lot::Mutex;
 
 use crate::memory::{Lease, Pool};
+use crate::p2p::Links;
 use crate::queue::{Point, Queue, Staging};
 use crate::{Config, DeviceInfo, Error, Result};
 
@@ -26,6 +27,7 @@ pub(crate) struct Backend {
     /// Held while an operation finds its place among those of all the device's streams.
     pub(crate) order: Mutex<()>,
     queues: Mutex<Vec<Weak<Queue>>>,
+    pub(crate) links: Links,
     lost: OnceLock<Error>,
     closed: OnceLock<()>,
     pub(crate) context: Arc<dyn Context>,
@@ -53,6 +55,7 @@ impl Backend {
             pinned: context.stages_transfers().then(|| pool(Placement::Pinned, PINNED_LIMIT)),
             order: Mutex::new(()),
             queues: Mutex::default(),
+            links: Links::default(),
             lost: OnceLock::new(),
             closed: OnceLock::new(),
             context,
@@ -91,6 +94,12 @@ impl Backend {
             self.queues().iter().for_each(|queue| queue.wake_worker());
         }
         self.lost.get().cloned().unwrap_or(cause)
+    }
+
+    /// An error of this device, as another's stream gives it: that one must not count as lost.
+    pub(crate) fn as_peer(&self, error: Error) -> Error {
+        let Error::DeviceLost(cause) = error else { return error };
+        Error::PeerLost { device: self.info.id.as_str().into(), cause }
     }
 
     pub(crate) fn adopt(&self, queue: &Arc<Queue>) {

@@ -125,6 +125,7 @@ impl Device {
         let (device, ends) = (self.clone(), self.backend().close());
         unblock(move || {
             let drained = stream::drain(&ends, timeout);
+            device.backend().links.close();
             device.kernels().clear();
             device.trim();
             drained

@@ -26,6 +26,7 @@ mod kernel;
 pub mod lang;
 mod memory;
 pub mod operation;
+pub mod p2p;
 mod queue;
 mod runtime;
 mod stream;

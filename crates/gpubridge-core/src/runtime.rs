@@ -219,6 +219,11 @@ impl Runtime {
         result
     }
 
+    pub(crate) fn open_devices(&self) -> Vec<Device> {
+        let slots = self.entries.iter().filter_map(|entry| entry.slots.get()?.as_ref().ok());
+        slots.flatten().filter_map(|slot| slot.open.lock().clone()).collect()
+    }
+
     fn entry(&self, id: &str) -> Result<&Entry> {
         let entry = self.entries.iter().find(|entry| entry.provider.id() == id);
         entry.ok_or_else(|| Error::unavailable(id, "no such back end is registered"))

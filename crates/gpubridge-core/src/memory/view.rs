@@ -1,8 +1,8 @@
 //! An owning, untyped reference to a run of a buffer's elements.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use gpubridge_abstractions::Span;
 use parking_lot::Mutex;
@@ -19,6 +19,8 @@ struct Storage {
     /// Whether `usage` holds a failure, so that sound work need not lock it to find out. Queues
     /// order conflicting operations, and with them the accesses to this.
     poisoned: AtomicBool,
+    /// Why no work may use it any more.
+    condemned: OnceLock<Box<Error>>,
     device: Device,
 }
 
@@ -34,9 +36,33 @@ impl View {
     /// Allocates `len` elements. They hold old data, so the caller must overwrite them all.
     pub(crate) fn allocate(device: &Device, ty: Type, len: usize) -> Result<Self> {
         let lease = device.backend().lease(len as u128 * ty.size() as u128)?;
-        let (usage, poisoned) = Default::default();
-        let storage = Arc::new(Storage { lease, usage, poisoned, device: device.clone() });
-        Ok(Self { storage, start: 0, len, ty })
+        Ok(Self::over(lease, device, ty, len))
+    }
+
+    /// Allocates bytes that the runtime could do without: at once, and only a small part of the pool.
+    pub(crate) fn spare(device: &Device, bytes: u64) -> Result<Self> {
+        let backend = device.backend();
+        if bytes > (backend.memory.limit() / 4).min(backend.info.limits.allocation) {
+            return Err(backend.memory.exhausted(bytes.into()));
+        }
+        let lease = backend.watch(backend.memory.lease(bytes))?;
+        Ok(Self::over(lease, device, Type::U8, bytes as usize))
+    }
+
+    fn over(lease: Lease, device: &Device, ty: Type, len: usize) -> Self {
+        let ((usage, poisoned, condemned), device) = (Default::default(), device.clone());
+        let storage = Arc::new(Storage { lease, usage, poisoned, condemned, device });
+        Self { storage, start: 0, len, ty }
+    }
+
+    /// Fails all later work on its whole buffer, which a device may still be writing to.
+    pub(crate) fn condemn(&self, error: Error) {
+        _ = self.storage.condemned.set(Box::new(error));
+    }
+
+    #[inline]
+    pub(crate) fn condemned(&self) -> Option<&Error> {
+        self.storage.condemned.get().map(|error| &**error)
     }
 
     /// The elements have the size of those of `ty`, or there are none.

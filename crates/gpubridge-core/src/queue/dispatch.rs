@@ -101,14 +101,9 @@ impl Queue {
                 Work::Launch(launch) if !launch.kernel.is_ready() => {
                     return Some(Obstacle::Compile(launch.kernel.clone(), op.cancel.clone()));
                 }
-                Work::Callback(_) if role == Role::Worker => {
-                    let earlier = op.after.iter().cloned();
-                    let own = Point { queue: self.clone(), seq: op.seq - 1 };
-                    return earlier
-                        .chain([own])
-                        .find(|point| !point.is_done())
-                        .map(Obstacle::Behind);
-                }
+                Work::Callback(_) if role == Role::Worker => return self.unretired_before(op),
+                Work::Transfer(_) if role == Role::Enqueuer => return Some(Obstacle::Role),
+                Work::Transfer(_) => return self.unretired_before(op),
                 _ => {}
             }
         }
@@ -121,6 +116,12 @@ impl Queue {
         (!allowed).then_some(Obstacle::Role)
     }
 
+    /// What the host has to wait for before it does the work of `op` itself.
+    fn unretired_before(self: &Arc<Self>, op: &Op) -> Option<Obstacle> {
+        let own = Point { queue: self.clone(), seq: op.seq - 1 };
+        op.after.iter().cloned().chain([own]).find(|point| !point.is_done()).map(Obstacle::Behind)
+    }
+
     /// Whether `point` has passed, or the device can be left to wait for it.
     fn can_follow(&self, point: &Point) -> bool {
         point.is_done()
@@ -131,7 +132,20 @@ impl Queue {
 
     fn run(self: &Arc<Self>, state: &mut MutexGuard<'_, State>, mut op: Box<Op>) {
         let seq = op.seq;
-        op.error = self.refusal(&op).err();
+        let condemned = || op.buffers().find_map(|(view, _)| view.condemned()).cloned();
+        op.error = self.refusal(&op).err().or_else(condemned);
+        if matches!(op.work, Work::Transfer(_)) && op.error.is_none() {
+            op.error = MutexGuard::unlocked(state, || op.transfer().err());
+            // All before it has retired, and the stream's own driver has had no part in it.
+            if op.error.is_none() {
+                let retired = MutexGuard::unlocked(state, || self.conclude(op, Ok(())));
+                self.publish(state, retired);
+                if self.is_async {
+                    self.submitted.store(seq, Release);
+                }
+                return;
+            }
+        }
         if matches!(op.work, Work::Callback(_)) {
             state.calling = Some(seq);
             MutexGuard::unlocked(state, || self.call_back(&mut op));

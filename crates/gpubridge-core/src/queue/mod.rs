@@ -7,7 +7,7 @@
 //! Any thread may push a queue forward: an enqueuer submits what costs it nothing, a waiter does the
 //! work that it would otherwise wait for, and the queue's own worker does the rest.
 //!
-//! Locks are taken in the order `Backend::order`, `raw` or `retiring`, `state`, a buffer's usage.
+//! Locks are taken in the order `Backend::order` (two by address), `raw` or `retiring`, `state`, a buffer's usage.
 //! No thread holds the locks of two queues, and none is held while a user's code runs.
 
 mod dispatch;
@@ -122,6 +122,11 @@ impl Queue {
         self.retired.load(Acquire)
     }
 
+    /// Whether its driver has work of it that is not known to be done.
+    pub(crate) fn is_in_flight(&self) -> bool {
+        self.submitted.load(Acquire) > self.retired()
+    }
+
     /// The point after everything enqueued so far.
     pub(crate) fn end(self: &Arc<Self>) -> Point {
         Point { queue: self.clone(), seq: self.enqueued.load(Acquire) }
@@ -174,7 +179,7 @@ impl Queue {
         }
     }
 
-    /// Appends an operation, whose buffers the caller has checked to be this device's. It will
+    /// Appends an operation, whose buffers are this device's, but for one of a transfer's. It will
     /// follow `after`, and whatever work of other streams conflicts with it.
     pub(crate) fn enqueue(
         self: &Arc<Self>,
@@ -188,7 +193,13 @@ impl Queue {
         op.after.extend(after.filter(|point| !Arc::ptr_eq(&point.queue, self)));
 
         // With one enqueue at a time on a device, dependencies point back in time and form no cycle.
-        let order = self.backend.order.lock();
+        let (own, peer) = (&self.backend, op.peer().cloned());
+        let order = match &peer {
+            Some(peer) if Arc::as_ptr(peer) < Arc::as_ptr(own) => {
+                (peer.order.lock(), Some(own.order.lock()))
+            }
+            peer => (own.order.lock(), peer.as_ref().map(|peer| peer.order.lock())),
+        };
         let mut state = self.state.lock();
         state.check_open()?;
         let seq = self.enqueued.load(Relaxed) + 1;

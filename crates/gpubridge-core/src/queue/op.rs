@@ -5,13 +5,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use gpubridge_abstractions::task::Promise;
+use crate::backend::Backend;
+use gpubridge_abstractions::task::{Promise, catch};
 use gpubridge_abstractions::{Launch, LaunchError, RawArg, RawEvent, RawStream, Receipt};
 
 use super::{Point, Queue};
 use crate::ir::{Scalar, Type};
 use crate::kernel::Compiled;
 use crate::memory::{Lease, Mode, View};
+use crate::p2p::{Method, Pair};
 use crate::{CancelToken, Error, Result};
 
 /// The most instructions, or bytes moved, that an enqueuer runs itself: a few microseconds' worth.
@@ -132,6 +134,8 @@ pub(crate) enum Work {
     Nothing,
     Launch(Launching),
     Copy,
+    /// A copy from or to another device, which the host sees through once all before it has retired.
+    Transfer(Option<Method>),
     Fill(Scalar),
     Clear,
     Write(Staging),
@@ -191,6 +195,25 @@ impl Op {
     /// The bytes of its first buffer.
     fn bytes(&self) -> u64 {
         self.buffers().next().map_or(0, |(view, _)| view.bytes())
+    }
+
+    /// The other device, if it is a transfer.
+    pub(super) fn peer(&self) -> Option<&Arc<Backend>> {
+        let Work::Transfer(_) = self.work else { return None };
+        let mut backends = self.buffers().map(|(view, _)| view.device().backend());
+        backends.find(|backend| !Arc::ptr_eq(backend, &self.queue.backend))
+    }
+
+    /// Carries out a transfer.
+    pub(super) fn transfer(&self) -> Result<()> {
+        let (Work::Transfer(method), [Bound::Buffer(to, _), Bound::Buffer(from, _)], Some(peer)) =
+            (&self.work, &self.args[..], self.peer())
+        else {
+            return Ok(());
+        };
+        let copy = || Pair::transfer(to, from, *method, self.cancel.as_ref());
+        let result = catch("a back end", copy).flatten();
+        self.queue.backend.check_alive().and(result.map_err(|error| peer.as_peer(error)))
     }
 
     /// The failure of something that it reads.
@@ -278,7 +301,7 @@ impl Op {
                 launch.kernel.count_run(self.outcome.elapsed.get().copied());
                 counters.launches.fetch_add(1, Relaxed);
             }
-            Work::Copy => _ = counters.bytes_copied.fetch_add(bytes, Relaxed),
+            Work::Copy | Work::Transfer(_) => _ = counters.bytes_copied.fetch_add(bytes, Relaxed),
             Work::Write(_) => backend.count_upload(bytes),
             Work::Read(landing, staging) => {
                 if let Some(staging) = staging {

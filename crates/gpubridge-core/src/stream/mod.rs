@@ -1,5 +1,6 @@
 //! The handle through which all work is enqueued.
 
+mod across;
 mod launch;
 mod transfer;
 

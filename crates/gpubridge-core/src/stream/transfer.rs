@@ -154,7 +154,10 @@ impl Stream {
         self.enqueue(Work::Fill(Scalar::from(value)), vec![to])
     }
 
-    /// Copies between two buffers or slices of this device, of one type and length.
+    /// Copies between two buffers or slices of one type and length.
+    ///
+    /// One of them may be on another device, of any back end. The copy then takes the
+    /// [best way](crate::p2p::P2pDetector::strategy) across, and is ordered with the streams of both.
     pub fn copy<'a, T: 'a>(
         &self,
         to: impl Into<SliceMut<'a, T>>,
@@ -166,10 +169,7 @@ impl Stream {
 
     /// The views do not overlap.
     pub(super) fn copy_views(&self, to: View, from: View) -> Result<Completion> {
-        to.check_type("the target of a copy", from.ty)?;
-        to.check_len("the target of a copy", from.len)?;
-        let args = vec![Bound::Buffer(to, Mode::Overwrite), Bound::Buffer(from, Mode::Read)];
-        self.enqueue(Work::Copy, args)
+        self.enqueue_copy((to, Mode::Overwrite), from, None)
     }
 
     /// Copies the elements of a buffer or slice to a new vector, as they are at this point of the stream.

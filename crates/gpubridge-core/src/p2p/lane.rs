@@ -1,0 +1,287 @@
+//! Moving the bytes, on a driver's stream at each end that carries nothing else.
+//!
+//! Every call here blocks until the devices have let go of all that it gave them. Where that cannot
+//! be known, the memory is kept from ever being used again.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use gpubridge_abstractions::task::spawn;
+use gpubridge_abstractions::{PeerGrant, RawEvent, RawStream, Span};
+use parking_lot::Mutex;
+
+use super::link::{Pair, peer_access};
+use super::strategy::{Method, STAGING_LIMIT};
+use crate::backend::Backend;
+use crate::ir::{Scalar, Type};
+use crate::memory::{View, host_vec};
+use crate::queue::Staging;
+use crate::{CancelToken, Device, Error, Result};
+
+/// Chunks in a pipeline: one being written, one being read, and one so that neither has to wait.
+pub(super) const SLOTS: u64 = 3;
+
+/// A peer copy gets the time limit once more for each so many bytes.
+const BYTES_PER_TIMEOUT: u64 = 256 << 20;
+
+/// A device that runs other work may be slow to start a copy, so time then counts this much less.
+const BUSY_DISCOUNT: u32 = 60;
+
+/// Staging memory from the last copy that had no page-locked memory. New pages cost more than the
+/// copy through them does.
+static SPARE: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+
+struct End {
+    stream: Box<dyn RawStream>,
+    /// An event after each operation that may not have finished, oldest first.
+    pending: VecDeque<Arc<dyn RawEvent>>,
+    /// Whether there is an operation that no event follows.
+    adrift: bool,
+}
+
+impl End {
+    fn new(device: &Device) -> Result<Self> {
+        let stream = device.backend().watch(device.context().create_stream())?;
+        Ok(Self { stream, pending: VecDeque::new(), adrift: false })
+    }
+
+    fn start(
+        &mut self,
+        backend: &Backend,
+        operation: impl FnOnce(&mut dyn RawStream) -> Result<()>,
+    ) -> Result<()> {
+        backend.watch(operation(&mut *self.stream))?;
+        let event = self.stream.record(false).inspect_err(|_| self.adrift = true);
+        self.pending.push_back(event.map_err(|error| backend.lose(error))?);
+        Ok(())
+    }
+
+    /// Waits until at most `left` operations are pending, even if some fail.
+    fn finish(&mut self, backend: &Backend, left: usize) -> Result<()> {
+        let due = self.pending.drain(..self.pending.len().saturating_sub(left));
+        due.map(|event| backend.watch(event.wait())).fold(Ok(()), Result::and)
+    }
+}
+
+pub(super) struct Lane {
+    source: End,
+    target: End,
+    /// Held from its first peer copy on.
+    grant: Option<Arc<PeerGrant>>,
+}
+
+fn part(span: Span<'_>, offset: u64, most: u64) -> Span<'_> {
+    Span { offset: span.offset + offset, bytes: most.min(span.bytes - offset), ..span }
+}
+
+impl Lane {
+    pub(super) fn new(pair: &Pair<'_>) -> Result<Self> {
+        Ok(Self { source: End::new(pair.from)?, target: End::new(pair.to)?, grant: None })
+    }
+
+    /// Copies between views of the pair's devices, of one size that is not 0. Like all views that
+    /// are passed here, nothing else may be using them.
+    pub(super) fn copy(
+        &mut self,
+        pair: &Pair<'_>,
+        to: &View,
+        from: &View,
+        method: Method,
+        cancel: Option<&CancelToken>,
+    ) -> Result<()> {
+        let chunk = match method {
+            Method::Direct => return self.direct(pair, to, from),
+            Method::Staged => from.bytes(),
+            Method::Pipelined { chunk } => chunk.min(from.bytes()),
+        };
+        let bytes = from.bytes().min(chunk.saturating_mul(SLOTS));
+        let pinned = [pair.from, pair.to].iter().find_map(|device| device.backend().pinned(bytes));
+        let mut staging = pinned.map_or_else(|| heap(bytes), Ok)?;
+        // SAFETY: the staging memory is ours, has room for the slots in use, and outlives them.
+        let result = unsafe { self.pipeline(pair, to, from, staging.address(), chunk, cancel) };
+        let (result, kept) = self.conclude(pair, result, (staging, to.clone(), from.clone()));
+        if let Some((Staging::Heap(words), ..)) = kept
+            && words.capacity() as u64 * 8 <= STAGING_LIMIT
+        {
+            let mut spare = SPARE.lock();
+            if words.capacity() > spare.capacity() {
+                *spare = words;
+            }
+        }
+        result
+    }
+
+    /// Reads chunks ahead into the slots, and writes each as it arrives.
+    ///
+    /// # Safety
+    /// `slots` has room for the first [`SLOTS`] chunks, until both ends have finished.
+    unsafe fn pipeline(
+        &mut self,
+        pair: &Pair<'_>,
+        to: &View,
+        from: &View,
+        slots: *mut u8,
+        chunk: u64,
+        cancel: Option<&CancelToken>,
+    ) -> Result<()> {
+        let (source, target) = (pair.from.backend(), pair.to.backend());
+        let count = from.bytes().div_ceil(chunk);
+        let slot = |i: u64| slots.wrapping_add((i % SLOTS * chunk) as usize);
+        let mut requested = 0;
+        for i in 0..count {
+            cancel.map_or(Ok(()), CancelToken::check)?;
+            while requested < count.min(i + SLOTS - 1) {
+                let (host, span) = (slot(requested), part(from.span(), requested * chunk, chunk));
+                // The last write that is pending has another slot.
+                self.target.finish(target, 1)?;
+                // SAFETY: the slot's last chunk has been written.
+                self.source.start(source, |stream| unsafe { stream.read(host, span) })?;
+                requested += 1;
+            }
+            self.source.finish(source, (requested - i - 1) as usize)?;
+            let span = part(to.span(), i * chunk, chunk);
+            // SAFETY: the chunk has arrived in its slot.
+            self.target.start(target, |stream| unsafe { stream.write(span, slot(i)) })?;
+        }
+        Ok(())
+    }
+
+    /// Waits for both ends, and gives back what they were using if that is now free.
+    fn conclude<T>(
+        &mut self,
+        pair: &Pair<'_>,
+        result: Result<()>,
+        used: T,
+    ) -> (Result<()>, Option<T>) {
+        let result = result.and(self.source.finish(pair.from.backend(), 0));
+        let result = result.and(self.target.finish(pair.to.backend(), 0));
+        if self.source.adrift || self.target.adrift {
+            std::mem::forget(used);
+            return (result, None);
+        }
+        (result, Some(used))
+    }
+
+    fn direct(&mut self, pair: &Pair<'_>, to: &View, from: &View) -> Result<()> {
+        let (source, target) = (pair.from.backend(), pair.to.backend());
+        // SAFETY: an address is that of a whole view, which `conclude` keeps alive.
+        let started = unsafe {
+            match (to.span().host_address(), from.span().host_address()) {
+                (_, Some(host)) => {
+                    self.target.start(target, |stream| stream.write(to.span(), host))
+                }
+                (Some(host), _) => {
+                    self.source.start(source, |stream| stream.read(host, from.span()))
+                }
+                (None, None) => {
+                    pair.path()?;
+                    return self.peer(pair, to, from).inspect_err(|error| pair.distrust(error));
+                }
+            }
+        };
+        self.conclude(pair, started, (to.clone(), from.clone())).0
+    }
+
+    /// Copies by peer access, within the time limit.
+    fn peer(&mut self, pair: &Pair<'_>, to: &View, from: &View) -> Result<()> {
+        let (access, source) = (peer_access(pair.from)?, pair.from.backend());
+        let grant = self.grant.take().map_or_else(|| pair.grant().map(Arc::new), Ok)?;
+        let used = (to.clone(), from.clone(), self.grant.insert(grant).clone());
+        // SAFETY: the stream is the source's, and `used` lives until the copy is done.
+        let copy =
+            |stream: &mut dyn RawStream| unsafe { access.copy(stream, to.span(), from.span()) };
+        let started = self.source.start(source, copy);
+
+        let allowances = u32::try_from(1 + from.bytes() / BYTES_PER_TIMEOUT).unwrap_or(u32::MAX);
+        let limit = source.config.p2p_timeout.saturating_mul(allowances);
+        let Some(late) = self.source.pending.pop_back_if(|event| !arrives(pair, &**event, limit))
+        else {
+            return self.conclude(pair, started, used).0;
+        };
+        // No driver can call a copy back, so it may yet land on whatever is written there later.
+        to.condemn(Error::Timeout(limit));
+        let mut used = std::mem::ManuallyDrop::new(Some(used));
+        _ = spawn("late-copy", move || {
+            _ = late.wait();
+            drop(used.take());
+        });
+        Err(Error::Timeout(limit))
+    }
+
+    /// Puts `pattern` in `from` and its complement in `to`, makes a peer copy, and reads `to`.
+    pub(super) fn try_out(
+        &mut self,
+        pair: &Pair<'_>,
+        to: &View,
+        from: &View,
+        pattern: &[u64],
+    ) -> Result<Vec<u64>> {
+        let (source, target) = (pair.from.backend(), pair.to.backend());
+        let (sent, mut other) =
+            (pattern.to_vec(), Vec::from_iter(pattern.iter().map(|word| !word)));
+        let (first, second) = (sent.as_ptr().cast(), other.as_mut_ptr().cast::<u8>());
+        // SAFETY: the vectors have the views' size, and `conclude` keeps them alive.
+        let result = (|| unsafe {
+            self.source.start(source, |stream| stream.write(from.span(), first))?;
+            self.target.start(target, |stream| stream.write(to.span(), second))?;
+            self.conclude(pair, Ok(()), ()).0?;
+            self.peer(pair, to, from)?;
+            self.target.start(target, |stream| stream.read(second, to.span()))
+        })();
+        let (result, kept) = self.conclude(pair, result, (other, sent, to.clone(), from.clone()));
+        result.map(|()| kept.map(|(arrived, ..)| arrived).unwrap_or_default())
+    }
+
+    /// Has each device write to the first `bytes` of its view.
+    pub(super) fn touch(
+        &mut self,
+        pair: &Pair<'_>,
+        to: &View,
+        from: &View,
+        bytes: u64,
+    ) -> Result<()> {
+        let ends = [(&mut self.source, from), (&mut self.target, to)];
+        let result = ends.into_iter().try_for_each(|(end, view)| {
+            let (span, one) = (part(view.span(), 0, bytes), Scalar::from_bits(Type::U8, 1));
+            // SAFETY: `conclude` keeps the view alive.
+            end.start(view.device().backend(), |stream| unsafe { stream.fill(span, one) })
+        });
+        self.conclude(pair, result, (to.clone(), from.clone())).0
+    }
+}
+
+fn heap(bytes: u64) -> Result<Staging> {
+    let (words, mut spare) = (bytes.div_ceil(8) as usize, SPARE.lock());
+    if spare.capacity() >= words {
+        return Ok(Staging::Heap(std::mem::take(&mut spare)));
+    }
+    drop(spare);
+    host_vec(words).map(Staging::Heap)
+}
+
+/// Whether an event completes within `limit`. Drivers have no wait that ends early, so this asks,
+/// at intervals that add at most a sixteenth to the time.
+fn arrives(pair: &Pair<'_>, event: &dyn RawEvent, limit: Duration) -> bool {
+    const SPIN: Duration = Duration::from_millis(1);
+    const LONGEST_NAP: Duration = Duration::from_millis(2);
+    let (start, mut counted) = (Instant::now(), Duration::ZERO);
+    while !event.is_complete() {
+        let waited = start.elapsed();
+        if waited < SPIN {
+            thread::yield_now();
+            continue;
+        }
+        if counted >= limit {
+            return false;
+        }
+        // Naps are counted, and not the clock, which also runs while the process is suspended.
+        let nap = LONGEST_NAP.min(waited / 16);
+        thread::sleep(nap);
+        let queues = [pair.from, pair.to].map(|device| device.backend().queues());
+        let busy = queues.iter().flatten().any(|queue| queue.is_in_flight());
+        counted += if busy { nap / BUSY_DISCOUNT } else { nap };
+    }
+    true
+}
