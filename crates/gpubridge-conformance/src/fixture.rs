@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use gpubridge_core::{Capabilities, Config, Device, Element, Error, Result, Slice, Stream, ir};
+use gpubridge_core::{
+    Capabilities, Config, Device, Element, Error, Result, Runtime, Slice, Stream, ir,
+};
 
 use crate::Target;
 
@@ -34,6 +36,11 @@ impl Fixture {
     /// The same device in a new runtime, whose pool and cache no other test uses.
     pub fn fresh(&self, config: Config) -> Result<Device> {
         self.target.open(config)
+    }
+
+    /// A new runtime with the target's provider, for its other devices.
+    pub fn runtime(&self, config: Config) -> Runtime {
+        self.target.runtime(config)
     }
 
     /// A size or a number of rounds, at the target's scale; at least 1.

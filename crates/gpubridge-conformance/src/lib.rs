@@ -28,4 +28,5 @@ mod target;
 
 pub use fixture::Fixture;
 pub use suite::Tests;
+pub use suite::peers::check_pair;
 pub use target::{Target, main};

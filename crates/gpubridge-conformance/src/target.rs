@@ -96,9 +96,13 @@ impl Target {
 
     /// Opens the device in a runtime of its own.
     pub(crate) fn open(&self, config: Config) -> Result<Device> {
+        self.runtime(config).device(&self.device)
+    }
+
+    pub(crate) fn runtime(&self, config: Config) -> Runtime {
         let mut runtime = Runtime::with_config(config);
         runtime.register((self.provider)());
-        runtime.device(&self.device)
+        runtime
     }
 
     /// Whether it is among the `names` of targets and ids of providers.

@@ -4,16 +4,16 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
-use gpubridge_abstractions::{Context, NativeHandle, RawStream, Result};
+use gpubridge_abstractions::{Context, NativeHandle, PeerAccess, RawStream, Result};
 use opencl3::command_queue::{
     CL_QUEUE_PROFILING_ENABLE, create_command_queue, release_command_queue,
 };
-use opencl3::context::context::{CL_CONTEXT_PLATFORM, create_context, release_context};
 use opencl3::memory::{CL_MEM_COPY_HOST_PTR, CL_MEM_READ_WRITE, create_buffer, release_mem_object};
 use parking_lot::Mutex;
 
 use crate::device::Device;
 use crate::driver::{Handle, blame_memory};
+use crate::peer::Group;
 use crate::status::Status;
 use crate::stream::OpenClStream;
 
@@ -22,27 +22,18 @@ pub(crate) struct OpenClContext(pub(crate) Arc<Shared>);
 /// What all that is made on one context shares.
 pub(crate) struct Shared {
     pub(crate) device: &'static Device,
-    /// Held from the moment that a command looks at who last used its memory, until it has signed it.
-    pub(crate) submitting: Mutex<()>,
     /// Records in which nothing has been written, for the next launches that can fault.
     pub(crate) idle_statuses: Mutex<Vec<Status>>,
     /// A queue for the back end's own commands.
     pub(crate) service: Arc<Handle>,
-    pub(crate) handle: Handle,
+    pub(crate) handle: Arc<Group>,
 }
 
 impl OpenClContext {
-    pub(crate) fn open(device: &'static Device) -> Result<Self> {
-        let create = || {
-            let platform = device.raw.platform().map_err(|error| error.0)?;
-            let properties = [CL_CONTEXT_PLATFORM, platform as isize, 0];
-            create_context(&[device.raw.id()], properties.as_ptr(), None, ptr::null_mut())
-        };
-        // SAFETY: it makes a context.
-        let handle = unsafe { Handle::new("clCreateContext", create, release_context) }?;
+    pub(crate) fn open(device: &'static Device, all: &[Device]) -> Result<Self> {
+        let handle = Group::join(device, all)?;
         Ok(Self(Arc::new(Shared {
             device,
-            submitting: Mutex::new(()),
             idle_statuses: Mutex::default(),
             service: create_queue(&handle, device)?,
             handle,
@@ -90,6 +81,10 @@ unsafe impl Context for OpenClContext {
     fn create_stream(&self) -> Result<Box<dyn RawStream>> {
         let queue = create_queue(&self.0.handle, self.0.device)?;
         Ok(Box::new(OpenClStream::new(self.0.clone(), queue)))
+    }
+
+    fn peer_access(&self) -> Option<&dyn PeerAccess> {
+        Some(self)
     }
 
     fn native_handle(&self) -> Option<NativeHandle> {

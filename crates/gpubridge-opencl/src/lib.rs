@@ -24,6 +24,7 @@ mod event;
 mod executor;
 mod memory;
 mod native;
+mod peer;
 mod provider;
 mod schedule;
 mod status;

@@ -80,7 +80,7 @@ unsafe impl Provider for OpenClProvider {
             let name = format!("opencl:{index}").into();
             Error::UnknownDevice { name, known: known.join(", ").into() }
         })?;
-        Ok(Arc::new(OpenClContext::open(device)?))
+        Ok(Arc::new(OpenClContext::open(device, devices)?))
     }
 
     fn device_manager(&self) -> &dyn DeviceManager {

@@ -43,7 +43,7 @@ impl OpenClStream {
         uses: &[Use<'_>],
         enqueue: impl FnOnce(cl_command_queue) -> Result<cl_event, i32>,
     ) -> Result<Arc<Command>> {
-        let _submitting = self.context.submitting.lock();
+        let _submitting = self.context.handle.submitting.lock();
         let mut conflicts = Vec::new();
         uses.iter().for_each(|using| using.conflicts(&self.queue, &mut conflicts));
         conflicts.iter().try_for_each(|command| self.wait_for(command))?;

@@ -13,6 +13,7 @@ mod expressions;
 mod language;
 mod launches;
 mod memory;
+pub(crate) mod peers;
 mod random;
 mod semantics;
 mod sizes;
@@ -63,6 +64,7 @@ const MODULES: &[(&str, Kind, Tests)] = &[
     ("expressions", Kind::Kernel, expressions::TESTS),
     ("launches", Kind::Runtime, launches::TESTS),
     ("memory", Kind::Runtime, memory::TESTS),
+    ("peers", Kind::Runtime, peers::TESTS),
     ("streams", Kind::Runtime, streams::TESTS),
     ("huge", Kind::Huge, sizes::HUGE),
 ];
