@@ -6,6 +6,7 @@ macro_rules! tests {
     ($($test:ident),* $(,)?) => { &[$((stringify!($test), $test)),*] };
 }
 
+mod algorithms;
 mod cache;
 mod errors;
 mod events;
@@ -70,7 +71,7 @@ const MODULES: &[(&str, Kind, Tests)] = &[
 ];
 
 pub(crate) fn all() -> Vec<Test> {
-    let listed = MODULES.iter().chain(language::MODULES).flat_map(|&(module, kind, tests)| {
+    let listed = MODULES.iter().chain(language::MODULES).chain(algorithms::MODULES).flat_map(|&(module, kind, tests)| {
         tests.iter().map(move |&(name, body)| Test::new(format!("{module}::{name}"), kind, body))
     });
     listed.chain(random::tests()).collect()

@@ -1,0 +1,79 @@
+//! `sort`.
+
+use gpubridge_core::ir::Scalar;
+use gpubridge_core::{Result, Type};
+use gpubridge_ops::SORT;
+
+use super::{Array, Tests, run};
+use crate::kit::refusal;
+use crate::{Fixture, tests};
+
+/// Checks the sort of `keys`, with values of this type if there is one.
+fn check(t: &Fixture, keys: &Array, values: Option<Type>) -> Result<()> {
+    let values = values.map(|ty| Array::random(ty, &keys.shape, 9));
+    let inputs: Vec<_> = [keys].into_iter().chain(&values).collect();
+    let (floats, mut order) = (keys.floats(), Vec::from_iter(0..keys.values.len()));
+    order.sort_by(|&a, &b| match keys.ty {
+        ty if ty.is_signed() => keys.values[a].extended().cmp(&keys.values[b].extended()),
+        ty if ty.is_unsigned() => keys.values[a].bits().cmp(&keys.values[b].bits()),
+        _ => floats[a].partial_cmp(&floats[b]).unwrap_or(floats[a].is_nan().cmp(&floats[b].is_nan())),
+    });
+    let outputs = run(t, &SORT, &inputs, &[], None)?;
+    assert_eq!(outputs.len(), inputs.len());
+    for (output, input) in outputs.iter().zip(inputs) {
+        let expected = Array::from_fn(input.ty, &input.shape, |i| input.values[order[i]]);
+        output.assert_is(&expected, (keys.ty, order.len()));
+    }
+    Ok(())
+}
+
+fn keys_around_every_tile(t: &Fixture) -> Result<()> {
+    let lens = [0, 1, 33, 1791, 1792, 1793, 3585];
+    lens.into_iter().try_for_each(|len| check(t, &Array::random(Type::I16, &[len], 1), None))
+}
+
+fn pairs_are_stable_across_parts(t: &Fixture) -> Result<()> {
+    check(t, &Array::random(Type::U8, &[t.scaled(1 << 15) * 2 + 1], 1), Some(Type::U32))
+}
+
+fn every_width(t: &Fixture) -> Result<()> {
+    let types = [(Type::Bool, Type::F32), (Type::U32, Type::U8), (Type::I64, Type::F64)];
+    types.into_iter().try_for_each(|(k, v)| check(t, &Array::random(k, &[300], 1), Some(v)))
+}
+
+fn zeros_tie_and_nans_come_last(t: &Fixture) -> Result<()> {
+    let special = [f64::NAN, 0.0, -0.0, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -1e-40];
+    for (ty, values) in [(Type::F16, None), (Type::BF16, None), (Type::F32, None), (Type::F64, Some(Type::U64))] {
+        let mut keys = Array::random(ty, &[200], 1);
+        for (key, value) in keys.values.iter_mut().step_by(3).zip(special.into_iter().cycle()) {
+            let sign = u64::from(value.is_sign_negative()) << (ty.bits() - 1);
+            *key = Scalar::from_bits(ty, Scalar::from(value.abs()).cast(ty).bits() | sign);
+        }
+        check(t, &keys, values)?;
+    }
+    Ok(())
+}
+
+fn ordered_keys(t: &Fixture) -> Result<()> {
+    let len = t.scaled(20_000);
+    for step in [0, 1, -1i64] {
+        check(t, &Array::from_fn(Type::I32, &[len], |i| (i as i64 * step).into()), None)?;
+    }
+    Ok(())
+}
+
+fn wrong_shapes(t: &Fixture) -> Result<()> {
+    let [matrix, three, four] = [&[2, 2][..], &[3], &[4]].map(|s| Array::random(Type::U8, s, 1));
+    assert!(refusal(run(t, &SORT, &[&matrix], &[], None)).contains("one axis, not [2, 2]"));
+    assert!(refusal(run(t, &SORT, &[&three, &four], &[], None)).contains("[3] and [4]"));
+    Ok(())
+}
+
+pub(super) const TESTS: Tests = tests![
+    keys_around_every_tile,
+    pairs_are_stable_across_parts,
+    every_width,
+    zeros_tie_and_nans_come_last,
+    ordered_keys,
+    wrong_shapes,
+];
