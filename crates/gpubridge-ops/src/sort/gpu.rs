@@ -1,12 +1,14 @@
-//! A pass of the sort on a GPU. A block sorts each tile of its part in shared memory, so that the
-//! keys with one digit go out together. It has a thread for each digit.
+//! The sort on a GPU: a pass for each byte, from the least significant. A block sorts each tile of its
+//! part in shared memory, so that the keys with one digit go out together. It has a thread for each
+//! digit.
 
 use gpubridge_core::Result;
 use gpubridge_core::operation::Plan;
 use gpubridge_core::prelude::*;
 
-use super::{DIGITS, Move, Pass};
+use super::{Order, Pairs, PairsMut, accumulate};
 
+const DIGITS: usize = 256;
 const WARPS: usize = DIGITS / warp::SIZE;
 /// Keys for each thread: the most at which 64-bit ones need no more than 32 KiB of shared memory.
 const ITEMS: usize = 7;
@@ -14,23 +16,46 @@ const TILE: usize = DIGITS * ITEMS;
 /// Enough to fill a device, and few enough for the counts to be small.
 const PARTS: usize = 1024;
 
-pub(super) fn part(len: usize) -> usize {
-    len.div_ceil(PARTS).next_multiple_of(TILE).max(2 * TILE)
+#[kernel]
+#[derive(Clone, Copy)]
+struct Pass<K> {
+    order: Order<K>,
+    /// Where the digit begins.
+    shift: u32,
+    /// Keys in each part but the last.
+    part: usize,
 }
 
-pub(super) fn launch<K: Integer, V: Element>(
+#[kernel]
+impl<K: Integer> Pass<K> {
+    fn digit(self, key: K) -> usize {
+        (self.order.rank(key) >> self.shift).cast::<usize>() % DIGITS
+    }
+}
+
+pub(super) fn sort<'a, K: Integer, V: Element>(
     plan: &mut Plan<'_>,
-    pass: Pass<K>,
-    counts: &mut Buffer<usize>,
-    Move { keys, values, to_keys, to_values }: Move<'_, K, V>,
+    order: Order<K>,
+    input: Pairs<'_, K, V>,
+    spare: PairsMut<'a, K, V>,
+    output: PairsMut<'a, K, V>,
 ) -> Result<()> {
-    let parts = keys.len().div_ceil(pass.part);
-    plan.launch(Grid::blocks(parts), count(pass, keys, &mut *counts))?;
-    plan.launch(DIGITS * warp::SIZE, accumulate(parts, &mut *counts))?;
-    plan.launch(Grid::blocks(parts), scatter(pass, &*counts, keys, values, to_keys, to_values))
+    let part = input.0.len().div_ceil(PARTS).next_multiple_of(TILE).max(2 * TILE);
+    let parts = input.0.len().div_ceil(part);
+    let mut counts = plan.scratch::<usize>(DIGITS * (parts + 1))?;
+    // The last pass must write the output.
+    let (mut from, mut to) = if size_of::<K>() == 1 { (spare, output) } else { (output, spare) };
+    for shift in (0..K::BITS).step_by(8) {
+        let (keys, values) = if shift == 0 { input } else { (from.0.as_slice(), from.1.as_slice()) };
+        let (pass, grid) = (Pass { order, shift, part }, Grid::blocks(parts));
+        plan.launch(grid, count(pass, keys, &mut counts))?;
+        plan.launch(Grid::blocks(DIGITS), accumulate(parts, &mut counts))?;
+        plan.launch(grid, scatter(pass, &counts, keys, values, &mut to.0, &mut to.1))?;
+        std::mem::swap(&mut from, &mut to);
+    }
+    Ok(())
 }
 
-/// Each digit has a row of `counts`, with a column for each part, and one more for the total.
 #[kernel(block = 256)]
 fn count<K: Integer>(pass: Pass<K>, keys: &[K], counts: &mut [usize]) {
     let (own, t) = (block::shared::<[u32; DIGITS]>(), thread::local_x());
@@ -42,21 +67,6 @@ fn count<K: Integer>(pass: Pass<K>, keys: &[K], counts: &mut [usize]) {
     }
     block::barrier();
     counts[t * (block::count_x() + 1) + block::id_x()] = own[t] as usize;
-}
-
-/// A warp for each row replaces each count with the sum of those before it.
-#[kernel(block = 32)]
-fn accumulate(parts: usize, counts: &mut [usize]) {
-    let (row, mut before) = (block::id_x() * (parts + 1), 0);
-    for start in (0..parts + 1).step_by(warp::SIZE) {
-        let part = start + warp::lane();
-        let count = if part < parts { counts[row + part] } else { 0 };
-        let through = before + warp::inclusive_sum(count);
-        if part <= parts {
-            counts[row + part] = through - count;
-        }
-        before = warp::shuffle(through, warp::SIZE - 1);
-    }
 }
 
 /// The lanes of this warp that have the same digit, as bits.

@@ -1,7 +1,7 @@
-//! A stable radix sort, from the least significant byte up.
+//! Stable radix sorts.
 //!
-//! Each pass cuts the keys into parts, counts each part's digits, and moves each part's keys to
-//! their places. Keys and values move as plain bits, to and fro between the output and one copy.
+//! A pass cuts the keys into parts, counts each part's digits, and moves each part's keys to their
+//! places. Keys and values move as plain bits, to and fro between the output and one copy.
 
 mod cpu;
 mod gpu;
@@ -19,43 +19,39 @@ pub static SORT: Operation =
         .inputs(&["keys", "values"])
         .optional(1);
 
-const DIGITS: usize = 256;
-
-/// One pass over keys whose bits are a `K`.
+/// The order of keys whose bits are a `K`.
 #[kernel]
 #[derive(Clone, Copy)]
-struct Pass<K> {
+struct Order<K> {
     /// The sign bit, if the keys have one.
     sign: K,
     /// The bits of +∞ if they are floats, else 0.
     infinity: K,
-    /// Where the digit begins.
-    shift: u32,
-    /// Keys in each part but the last.
-    part: usize,
 }
 
 #[kernel]
-impl<K: Integer> Pass<K> {
-    /// The digit of a number that orders as the key does. The zeros are equal, and NaNs are last.
-    fn digit(self, key: K) -> usize {
-        let mut rank = key ^ self.sign;
-        if self.infinity != K::ZERO {
-            let size = key & !self.sign;
-            let signed = if key == size { self.sign + size } else { self.sign - size };
-            rank = if size > self.infinity { K::GREATEST } else { signed };
-        }
-        (rank >> self.shift).cast::<usize>() % DIGITS
+impl<K: Integer> Order<K> {
+    fn is_float(self) -> bool {
+        self.infinity != K::ZERO
+    }
+
+    /// A number that orders as the key does.
+    fn rank(self, key: K) -> K {
+        if self.is_float() { self.float_rank(key) } else { key ^ self.sign }
+    }
+
+    /// The zeros are equal, and NaNs are last.
+    fn float_rank(self, key: K) -> K {
+        let sign = K::ONE << (K::BITS - 1);
+        let size = key & !sign;
+        let rank = if key == size { sign + size } else { sign - size };
+        if size > self.infinity { K::GREATEST } else { rank }
     }
 }
 
-/// What a pass reads and writes. Without values, their slices are empty.
-struct Move<'a, K, V> {
-    keys: Slice<'a, K>,
-    values: Slice<'a, V>,
-    to_keys: SliceMut<'a, K>,
-    to_values: SliceMut<'a, V>,
-}
+/// Keys, and a value for each or none at all.
+type Pairs<'a, K, V> = (Slice<'a, K>, Slice<'a, V>);
+type PairsMut<'a, K, V> = (SliceMut<'a, K>, SliceMut<'a, V>);
 
 fn sort(plan: &mut Plan<'_>) -> Result<()> {
     let shape = plan.shape(0);
@@ -70,44 +66,46 @@ fn sort(plan: &mut Plan<'_>) -> Result<()> {
         none = plan.scratch_untyped(Type::U32, 0)?;
         (plan.placeholder::<u32>()?.untyped(), none.as_mut_slice())
     };
-    let all = Move { keys, values, to_keys, to_values };
-    with_bits!(keys.ty(), K => with_bits!(values.ty(), V => passes::<K, V>(plan, all)))
+    let (input, output) = ((keys, values), (to_keys, to_values));
+    with_bits!(keys.ty(), K => with_bits!(values.ty(), V => sort_bits::<K, V>(plan, input, output)))
 }
 
-fn passes<K: Integer, V: Element>(
+fn sort_bits<K: Integer, V: Element>(
     plan: &mut Plan<'_>,
-    Move { keys, values, to_keys, to_values }: Move<'_, Untyped, Untyped>,
+    (keys, values): Pairs<'_, Untyped, Untyped>,
+    output: PairsMut<'_, Untyped, Untyped>,
 ) -> Result<()> {
-    let (ty, len, schedule) = (keys.ty(), keys.len(), plan.schedule());
+    let ty = keys.ty();
     let bits = |bits| Scalar::from_bits(K::TYPE, bits).get::<K>().expect("it has that type");
-    let sign = bits(u64::from(is_real(ty) || ty.is_signed()) << (K::BITS - 1));
-    let infinity = bits(if is_real(ty) { Scalar::from(f32::INFINITY).cast(ty).bits() } else { 0 });
-    let part = if schedule == Schedule::Cpu { cpu::part(plan, len) } else { gpu::part(len) };
-    let mut counts = plan.scratch::<usize>(len.div_ceil(part) * DIGITS + DIGITS)?;
+    let order = Order {
+        sign: bits(u64::from(is_real(ty) || ty.is_signed()) << (K::BITS - 1)),
+        infinity: bits(if is_real(ty) { Scalar::from(f32::INFINITY).cast(ty).bits() } else { 0 }),
+    };
+    let input = (keys.reinterpret::<K>()?, values.reinterpret::<V>()?);
+    let output = (output.0.reinterpret()?, output.1.reinterpret()?);
+    let mut spare = (plan.scratch(keys.len())?, plan.scratch(values.len())?);
+    let spare = (spare.0.as_mut_slice(), spare.1.as_mut_slice());
+    match plan.schedule() {
+        _ if keys.is_empty() => Ok(()),
+        Schedule::Cpu => cpu::sort(plan, order, input, spare, output),
+        Schedule::Gpu => gpu::sort(plan, order, input, spare, output),
+    }
+}
 
-    let spare = |len| if size_of::<K>() > 1 { len } else { 0 };
-    let (mut spare_keys, mut spare_values) =
-        (plan.scratch::<K>(spare(len))?, plan.scratch::<V>(spare(values.len()))?);
-    let mut to = (to_keys.reinterpret()?, to_values.reinterpret()?);
-    let mut from = (spare_keys.as_mut_slice(), spare_values.as_mut_slice());
-    // The last pass must write the output.
-    if size_of::<K>().is_multiple_of(2) {
-        std::mem::swap(&mut from, &mut to);
-    }
-    for shift in (0..K::BITS).step_by(8) {
-        let (keys, values) = match shift {
-            0 => (keys.reinterpret()?, values.reinterpret()?),
-            _ => (from.0.as_slice(), from.1.as_slice()),
-        };
-        let pass = Pass { sign, infinity, shift, part };
-        let data = Move { keys, values, to_keys: (&mut to.0).into(), to_values: (&mut to.1).into() };
-        match schedule {
-            Schedule::Cpu => cpu::launch(plan, pass, &mut counts, data)?,
-            Schedule::Gpu => gpu::launch(plan, pass, &mut counts, data)?,
+/// Each digit has a row of `counts`, with a column for each part and one more. A warp for each row
+/// replaces each count with the sum of those before it, which leaves the total in the last column.
+#[kernel(block = 32)]
+fn accumulate(parts: usize, counts: &mut [usize]) {
+    let (row, mut before) = (block::id_x() * (parts + 1), 0);
+    for start in (0..parts + 1).step_by(warp::SIZE) {
+        let part = start + warp::lane();
+        let count = if part < parts { counts[row + part] } else { 0 };
+        let through = before + warp::inclusive_sum(count);
+        if part <= parts {
+            counts[row + part] = through - count;
         }
-        std::mem::swap(&mut from, &mut to);
+        before = warp::shuffle(through, warp::SIZE - 1);
     }
-    Ok(())
 }
 
 /// Stable sorting in ascending order, into new buffers. The two zeros are equal, and NaNs come last.
