@@ -57,6 +57,11 @@ fn elements(arg: &Arg) -> &[u64] {
 }
 
 impl Case {
+    /// A case of your own.
+    pub fn new(kernel: Kernel, threads: [u64; 3], args: Vec<Arg>) -> Self {
+        Self { kernel, threads, args }
+    }
+
     /// The right outcome, from the interpreter.
     pub fn expected(&self) -> Outcome {
         let mut args = self.args.clone();

@@ -82,6 +82,8 @@ pub(super) enum Op {
     /// is not exact, it gives its second argument unless the first is strictly lower, or higher.
     Unary(UnaryOp, Type),
     Binary(BinaryOp, Type),
+    /// Unsigned arithmetic on lanes of 16 bits. Shift counts are constants.
+    Short(BinaryOp),
     /// `a & !b`.
     AndNot,
     /// The 64-bit products of the low halves of 64-bit lanes.
@@ -140,6 +142,9 @@ pub(super) enum Op {
     },
     /// Stores the third argument, under the mask if a fourth gives one.
     Store(Address),
+    /// Loads bytes into lanes of 16 bits, and stores such lanes that are below 256.
+    LoadBytes(Address),
+    StoreBytes(Address),
     /// Stores an aligned vector past the caches.
     Stream(Address),
     /// Adds the third argument, and gives the old element.
@@ -170,6 +175,8 @@ impl Op {
             | Self::LoadSplat(at)
             | Self::Gather { at, .. }
             | Self::Store(at)
+            | Self::LoadBytes(at)
+            | Self::StoreBytes(at)
             | Self::Stream(at)
             | Self::AtomicAdd(at)
             | Self::CompareSwap(at) => Some(at),

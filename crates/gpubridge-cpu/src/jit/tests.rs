@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use gpubridge_conformance::random::{Case, Family};
-use gpubridge_ir::{Passes, interpret::Arg};
+use gpubridge_ir::{interpret::Arg, *};
 use memmap2::MmapMut;
 use proptest::{
     prelude::*,
@@ -94,18 +94,104 @@ fn operations(isa: Isa) {
     }
 }
 
-fn programs(isa: Isa) {
-    let config = ProptestConfig {
+fn runner() -> TestRunner {
+    TestRunner::new(ProptestConfig {
         rng_seed: RngSeed::Fixed(3),
         failure_persistence: None,
         ..ProptestConfig::default()
-    };
+    })
+}
+
+fn programs(isa: Isa) {
     let cases =
         (prop::sample::select(&Family::PROGRAMS[..]), any::<[u32; 2]>().no_shrink(), 1..60u32);
     let test = |(family, [seed, variant], size): (Family, [u32; 2], u32)| {
         check(&family.case(seed.into(), size), isa, variant).map_err(TestCaseError::fail)
     };
-    TestRunner::new(config).run(&cases, test).unwrap_or_else(|error| panic!("{error}"));
+    runner().run(&cases, test).unwrap_or_else(|error| panic!("{error}"));
+}
+
+/// A chain of operations on bytes and pairs of them, most of which fit lanes of 16 bits.
+fn narrow_case(steps: &[(usize, usize, u8)], data: &[u16]) -> Case {
+    use BinaryOp::*;
+    let mut b = Builder::new("narrow");
+    let inputs = [b.input("bytes", Type::U8), b.input("pairs", Type::U16)];
+    let (scalar, ty) = (b.scalar("scalar", Type::U8), [Type::U8, Type::U16][steps.len() % 2]);
+    let (out, [byte, pair]) = (b.output("out", ty), inputs.map(|input| b.load_element(input)));
+    let mut value = byte;
+    for &(op, kind, constant) in steps {
+        let op = [Add, Sub, Mul, And, Or, Xor, Min, Max, Shl, Shr][op % 10];
+        let ty = [Type::U8, Type::U16, Type::U16, Type::U32, Type::I16][kind % 5];
+        let constant = b.constant(constant % if matches!(op, Shl | Shr) { 9 } else { 255 });
+        let other = if matches!(op, Shl | Shr) {
+            constant
+        } else {
+            [byte, pair, scalar, constant][kind / 5 % 4]
+        };
+        let operands = [value, other].map(|x| b.cast(ty, x));
+        value = b.binary(op, operands[0], operands[1]);
+    }
+    let value = b.cast(ty, value);
+    b.store_element(out, value);
+    let bytes: Vec<u8> = data.iter().map(|&x| (x >> 5) as u8).collect();
+    let args = vec![
+        Arg::buffer(&bytes),
+        Arg::buffer(data),
+        Arg::Scalar(bytes[0].into()),
+        Arg::Buffer(vec![0; data.len()]),
+    ];
+    Case::new(b.finish().unwrap(), [data.len() as u64, 1, 1], args)
+}
+
+#[test]
+fn the_best_target_packs_narrow_values() {
+    let cases = (
+        prop::collection::vec(any::<(usize, usize, u8)>(), 1..5),
+        prop::collection::vec(any::<u16>(), 150),
+    );
+    let test = |(steps, data): (Vec<_>, Vec<_>)| {
+        check(&narrow_case(&steps, &data), Isa::detect(), 0).map_err(TestCaseError::fail)
+    };
+    runner().run(&cases, test).unwrap_or_else(|error| panic!("{error}"));
+}
+
+/// Sums `x[j + offset]` over a counted loop, which ends before the array does, with it, or after.
+#[test]
+fn a_counted_loop_fails_only_past_the_end() {
+    for (ty, step, trips) in [(Type::U64, 1, 5000u64), (Type::U32, 3, 70), (Type::U8, 2, 127)] {
+        for (per_thread, spare) in
+            [false, true].into_iter().flat_map(|each| [0, 1, 2].map(|spare| (each, spare)))
+        {
+            let mut b = Builder::new("counted");
+            let (x, end, out) =
+                (b.input("x", Type::U32), b.scalar("end", ty), b.output("out", Type::U32));
+            let offset =
+                if per_thread { b.index(Index::Global, Axis::X) } else { b.constant(39u64) };
+            let [counter, sum] = [ty, Type::U32].map(|ty| {
+                let zero = b.constant(Scalar::zero(ty));
+                b.var(zero)
+            });
+            b.loop_(|b, _, done| {
+                let over = b.compare(Comparison::Ge, b.get(counter), end);
+                b.jump_if(over, done);
+                let wide = b.cast(Type::U64, b.get(counter));
+                let index = b.binary(BinaryOp::Add, wide, offset);
+                let term = b.load(x, index);
+                let next = [
+                    b.binary_with(BinaryOp::Add, b.get(counter), step),
+                    b.binary(BinaryOp::Add, b.get(sum), term),
+                ];
+                [counter, sum].into_iter().zip(next).for_each(|(var, value)| b.set(var, value));
+            });
+            b.store_element(out, b.get(sum));
+            let x = Arg::Buffer((0..(trips - 1) * step + 39 + spare).collect());
+            let args =
+                vec![x, Arg::Scalar(Scalar::from_bits(ty, trips * step)), Arg::Buffer(vec![0; 40])];
+            let case = Case::new(b.finish().unwrap(), [40, 1, 1], args);
+            assert_eq!(case.expected().is_err(), spare == 0);
+            check(&case, Isa::detect(), 0).unwrap_or_else(|error| panic!("{error}"));
+        }
+    }
 }
 
 #[test]

@@ -7,18 +7,22 @@ use super::{Piece, compare, noise};
 use crate::measure::{Bench, Reference};
 use crate::simd::Vector;
 
-#[kernel]
-fn mix(key: u64) -> u64 {
-    let z = key.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    z ^ (z >> 31)
-}
+const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+const FACTORS: [u64; 2] = [0xbf58_476d_1ce4_e5b9, 0x94d0_49bb_1331_11eb];
 
 #[kernel]
 fn hash(keys: &[u64], out: &mut [u64]) {
     let i = thread::global_x();
-    out[i] = mix(keys[i]);
+    let z = keys[i] + STEP;
+    let z = (z ^ (z >> 30)) * FACTORS[0];
+    let z = (z ^ (z >> 27)) * FACTORS[1];
+    out[i] = z ^ (z >> 31);
+}
+
+#[inline(always)]
+fn mix(key: u64) -> u64 {
+    let round = |z: u64, shift: u32, factor: u64| (z ^ (z >> shift)).wrapping_mul(factor);
+    round(round(round(key.wrapping_add(STEP), 30, FACTORS[0]), 27, FACTORS[1]), 31, 1)
 }
 
 pub(in crate::workloads) fn run<const N: usize>(bench: &Bench) -> Result<()> {

@@ -115,6 +115,14 @@ pub(super) fn select(a: Selector, inst: &Inst, Address { ty, scale, offset }: Ad
             });
             asm.touch(store, narrowed, at);
         }
+        (Op::LoadBytes(_), Some(to), _) => {
+            asm.touch(Width::vector(8)[0], to, at);
+            asm.op(widen(Type::U8, 8), [to, to, 0]);
+        }
+        (Op::StoreBytes(_), _, &[value]) => {
+            asm.op(XTN, [VECTOR[0], value, 0]);
+            asm.touch(Width::vector(8)[1], VECTOR[0], at);
+        }
         (Op::Load(_), Some(to), &[mask]) => {
             asm.op(EOR, [to; 3]);
             return asm.masked(LOAD_LANE, ty, [to, mask], at);

@@ -64,10 +64,11 @@ pub(super) fn test(a: Selector, mask: Reg) {
 pub(super) fn select(a: Selector, op: Op, dst: Reg, args: &[Reg]) {
     let (x, y) = (args[0], args[args.len() - 1]);
     match op {
-        Op::Binary(op, ty) if a.class(y) == Class::Int => {
-            let (count, bits) =
-                (a.immediate(y).expect("a scalar count is constant") as u32, ty.bits().max(32));
-            let opcode = match (op, ty.is_signed()) {
+        Op::Binary(shift, _) | Op::Short(shift) if a.class(y) == Class::Int => {
+            let (ty, bits) =
+                if let Op::Binary(_, ty) = op { (ty, ty.bits().max(32)) } else { (U16, 16) };
+            let count = a.immediate(y).expect("a scalar count is constant") as u32;
+            let opcode = match (if count == 0 { Shl } else { shift }, ty.is_signed()) {
                 (Shl, _) => 0x4f00_5400 | (bits + count) << 16,
                 (_, true) => 0x4f00_0400 | (2 * bits - count) << 16,
                 (_, false) => USHR | (2 * bits - count) << 16,
@@ -135,6 +136,7 @@ fn on_registers(asm: &mut Assembler, op: Op, registers @ [to, x, y]: [u8; 3]) {
             asm.op(binary(Shl, ty), [to, x, first]);
         }
         Op::Binary(op, ty) => asm.op(binary(op, ty), registers),
+        Op::Short(op) => asm.op(binary(op, U32) ^ lanes(U32) | 1 << 22, registers),
         Op::AndNot => asm.op(0x4e60_1c00, registers),
         Op::MulWide { signed } => {
             asm.op(XTN | lanes(U32), [first, x, 0]);

@@ -95,7 +95,7 @@ impl Lowerer<'_> {
 }
 
 /// Whether `inst` has no loop, and no jump out of it.
-fn is_closed(inst: &Inst) -> bool {
+pub(super) fn is_closed(inst: &Inst) -> bool {
     let mut labels: Vec<Label> = inst.end().into_iter().collect();
     let mut closed = !matches!(inst, Inst::Loop { .. });
     inst.regions().for_each(|region| {

@@ -382,9 +382,12 @@ impl Lowerer<'_> {
         let params = self.fresh_params(head, thins.then_some(shape));
         let args: Vec<Val> = init.iter().map(|&arg| self.value(arg)).chain([self.mask]).collect();
         let top = self.g.label(&params);
-        match self.plan_trip(head, body).filter(|_| thins) {
-            Some(trip) => self.coherent_trips(&trip, (head, body), &args, (top, &params)),
-            None => self.g.jump(top, &args, &params),
+        if let Some(trip) = thins.then(|| self.plan_trip(head, body)).flatten() {
+            self.coherent_trips(&trip, (head, body), &args, (top, &params));
+        } else if let Some(count) = self.plan_count(head, body).filter(|_| !thins) {
+            self.counted_trips(&count, (head, body), &args, (top, &params));
+        } else {
+            self.g.jump(top, &args, &params);
         }
         self.g.bind(top);
         self.bind_params(head, &params);

@@ -60,7 +60,7 @@ impl Lowerer<'_> {
     }
 
     /// The steps from `x` up to `bound`, or `otherwise` if it is not below that.
-    fn until(&mut self, x: Val, bound: Val, otherwise: Val) -> Val {
+    pub(super) fn until(&mut self, x: Val, bound: Val, otherwise: Val) -> Val {
         let below = self.g.compare(Lt, x, bound);
         let distance = self.g.binary(Sub, bound.retyped(Type::U64), x.retyped(Type::U64));
         self.g.select(below, distance, otherwise)

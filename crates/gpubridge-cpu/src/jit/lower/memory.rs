@@ -68,6 +68,11 @@ impl Lowerer<'_> {
         if ty == Type::Bool { Type::U8 } else { ty }
     }
 
+    /// Whether each lane has its own copy of the memory.
+    pub(super) fn is_per_lane(&self, memory: Memory) -> bool {
+        matches!(self.kernel.memory(memory).space, Space::Local(_)) && !self.g.is_single
+    }
+
     fn base(&mut self, memory: Memory) -> Val {
         match self.kernel.memory(memory).space {
             Space::Buffer(param) => self.arg(param, offset_of!(Arg, word)),
@@ -84,7 +89,8 @@ impl Lowerer<'_> {
             base: self.g.int(base),
             at: Address { ty, scale: ty.size() as u8, offset },
             len: self.len(at.memory),
-            fault: at.checked.then(|| self.code(Exit::OutOfBounds(at.memory, at.site))),
+            fault: (at.checked && !self.inside.contains(&(at.memory, at.index)))
+                .then(|| self.code(Exit::OutOfBounds(at.memory, at.site))),
         }
     }
 
@@ -116,7 +122,7 @@ impl Lowerer<'_> {
         let (array, mut index) = (self.array(at), self.value(at.index));
         let touch = Touch { array, mask: self.mask, stored };
         let space = &self.kernel.memory(at.memory).space;
-        if matches!(space, Space::Local(_)) && !self.g.is_single {
+        if self.is_per_lane(at.memory) {
             return touch.local(self.g, index);
         }
         if index.is_uniform() && stored.is_none_or(Val::is_uniform) {
@@ -136,6 +142,9 @@ impl Lowerer<'_> {
                 }
                 _ => Touch { array, ..touch }.inside(self.g, self.thread),
             };
+        }
+        if matches!(index.form, Form::Linear(..)) && self.inside.contains(&(at.memory, at.index)) {
+            return touch.inside(self.g, index.first());
         }
         // An index is easier to work with before it is widened.
         if let (Form::Vector(_), Some(&Pure::Cast(_, narrow))) =

@@ -6,9 +6,11 @@
 
 mod atomic;
 mod coherent;
+mod counted;
 mod flow;
 mod limits;
 mod memory;
+mod short;
 mod touch;
 mod units;
 mod warp;
@@ -19,7 +21,7 @@ use gpubridge_ir::{
     Axis, BinaryOp::*, Comparison, Index, Inst, Kernel, Memory, Pure, Site, Space, Type, UnaryOp,
     Value,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::flow::Scope;
 pub(super) use self::memory::Layout;
@@ -94,6 +96,8 @@ pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowe
                 offsets: FxHashMap::default(),
                 pointers: FxHashMap::default(),
                 hoisted: false,
+                inside: FxHashSet::default(),
+                ceilings: None,
                 line: None,
             };
             let next =
@@ -163,6 +167,10 @@ struct Lowerer<'a> {
     offsets: FxHashMap<Value, Val>,
     /// For an access that the segment keeps in bounds, the address that thread 0 would touch.
     pointers: FxHashMap<(Memory, Value), Val>,
+    /// The accesses that the counted loop around this point keeps in bounds.
+    inside: FxHashSet<(Memory, Value)>,
+    /// If every varying value fits 16 bits, the most that each can be.
+    ceilings: Option<Vec<u64>>,
     line: Option<Site>,
 }
 
@@ -196,6 +204,7 @@ impl Lowerer<'_> {
         }
         self.hoist_pointers();
         self.hoisted = true;
+        self.ceilings = self.plan_short();
         let end = self.g.binary(Add, start, room);
         let last = self.g.binary_with(Sub, end, lanes);
 
@@ -260,6 +269,9 @@ impl Lowerer<'_> {
     fn step(&mut self, inst: &Inst) {
         if let Some(at) = inst.access() {
             self.mark(at.site);
+        }
+        if self.ceilings.is_some() && self.is_varying(inst) {
+            return self.step_short(inst);
         }
         let result = match *inst {
             Inst::Let(value, ref op) => return self.compute(value, op),

@@ -61,6 +61,21 @@ pub(super) fn select(a: Selector, inst: &Inst, at: Address) {
             );
         }
         (Op::Store(_), _) => store(a, ty, memory, args[2], args.get(3).copied()),
+        (Op::LoadBytes(_), Some(dst)) => {
+            let to = a.result(dst);
+            a.machine
+                .vop([VEX_Vpmovzxbw_ymm_xmmm128, EVEX_Vpmovzxbw_zmm_k1z_ymmm256], [to, memory]);
+        }
+        (Op::StoreBytes(_), _) => {
+            let (value, asm) = (a.register(args[2]), &mut a.machine);
+            if asm.is_512 {
+                return asm.op(EVEX_Vpmovwb_ymmm256_k1z_zmm, [memory, value]);
+            }
+            let packed = asm.half(asm.vector(asm.scratch()));
+            asm.vop(EXTRACT_HALF, [packed, value, Byte(1)]);
+            asm.op(VEX_Vpackuswb_xmm_xmm_xmmm128, [packed, asm.half(value), packed]);
+            asm.op(VEX_Vmovups_xmmm128_xmm, [memory, packed]);
+        }
         (Op::Stream(_), _) => {
             let value = a.register(args[2]);
             a.machine.vop([VEX_Vmovntps_m256_ymm, EVEX_Vmovntps_m512_zmm], [memory, value]);

@@ -79,6 +79,19 @@ fn shift_by_constant(op: BinaryOp, ty: Type) -> Codes {
     }
 }
 
+#[rustfmt::skip]
+fn short(op: BinaryOp) -> Codes {
+    match op {
+        Add => [VEX_Vpaddw_ymm_ymm_ymmm256, EVEX_Vpaddw_zmm_k1z_zmm_zmmm512],
+        Sub => [VEX_Vpsubw_ymm_ymm_ymmm256, EVEX_Vpsubw_zmm_k1z_zmm_zmmm512],
+        Mul => [VEX_Vpmullw_ymm_ymm_ymmm256, EVEX_Vpmullw_zmm_k1z_zmm_zmmm512],
+        Min => [VEX_Vpminuw_ymm_ymm_ymmm256, EVEX_Vpminuw_zmm_k1z_zmm_zmmm512],
+        Max => [VEX_Vpmaxuw_ymm_ymm_ymmm256, EVEX_Vpmaxuw_zmm_k1z_zmm_zmmm512],
+        Shl => [VEX_Vpsllw_ymm_ymm_imm8, EVEX_Vpsllw_zmm_k1z_zmmm512_imm8],
+        _ => [VEX_Vpsrlw_ymm_ymm_imm8, EVEX_Vpsrlw_zmm_k1z_zmmm512_imm8],
+    }
+}
+
 /// By whether the product is negated, whether the addend is, the order of the operands, and the width.
 #[rustfmt::skip]
 const FUSED: [[[[Codes; 2]; 3]; 2]; 2] = [
@@ -138,11 +151,13 @@ pub(super) fn select(a: Selector, op: Op, dst: Reg, args: &[Reg]) {
     match op {
         Op::Compare(op, ty) => compare(a, op, ty, dst, x, y),
         _ if a.class(dst) == Class::Mask => mask(a, op, dst, x, y),
-        Op::Binary(op, ty) if a.class(y) == Class::Int => {
+        Op::Binary(shift, _) | Op::Short(shift) if a.class(y) == Class::Int => {
+            let codes = if let Op::Binary(_, ty) = op { shift_by_constant(shift, ty) } else { short(shift) };
             let (count, x, to) = (a.immediate(y).expect("a scalar count is constant"), a.register(x), a.result(dst));
-            a.machine.vop(shift_by_constant(op, ty), [to, x, Byte(count as u8)]);
+            a.machine.vop(codes, [to, x, Byte(count as u8)]);
         }
         Op::Binary(op, ty) => three(a, binary(op, ty), op.commutes() && !(ty.is_float() && matches!(op, Min | Max)), dst, x, y),
+        Op::Short(op) => three(a, short(op), op.commutes(), dst, x, y),
         Op::AndNot => three(a, [VEX_Vandnps_ymm_ymm_ymmm256, EVEX_Vandnps_zmm_k1z_zmm_zmmm512b32], false, dst, y, x),
         Op::MulWide { signed: true } => three(a, [VEX_Vpmuldq_ymm_ymm_ymmm256, EVEX_Vpmuldq_zmm_k1z_zmm_zmmm512b64], true, dst, x, y),
         Op::MulWide { signed: false } => three(a, [VEX_Vpmuludq_ymm_ymm_ymmm256, EVEX_Vpmuludq_zmm_k1z_zmm_zmmm512b64], true, dst, x, y),
