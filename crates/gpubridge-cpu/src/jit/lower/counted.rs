@@ -95,11 +95,10 @@ impl Lowerer<'_> {
         let (counter, start) =
             (self.kernel.label(head)[count.counter], init[count.counter].retyped(Type::U64));
         let none = start.like(0);
-        // Nor may the step after the last of these trips wrap.
-        let bound = self.value(count.bound).retyped(Type::U64);
-        let bound = self.g.binary_with(Min, bound, self.kernel.ty(counter).mask() - count.step);
-        let room = self.until(start, bound, none);
-        let mut room = self.g.binary_with(Min, room, STRETCH * count.step);
+        let (bound, mut room) =
+            (self.value(count.bound).retyped(Type::U64), none.like(STRETCH * count.step));
+        // The step after the last of these trips must not wrap.
+        let mut end = self.g.binary_with(Min, bound, self.kernel.ty(counter).mask() - count.step);
         let mut accesses: Vec<(Memory, Value)> = Vec::new();
         body.walk(&mut |inst| {
             accesses.extend(inst.access().filter(|at| at.checked).map(|at| (at.memory, at.index)))
@@ -116,14 +115,20 @@ impl Lowerer<'_> {
             {
                 let len = self.len(memory);
                 let len = if spread == 0 { len } else { self.until(none.like(spread), len, none) };
-                let trips = self.until(first, len, none);
-                room = self.g.binary(Min, room, trips);
+                if first == start {
+                    end = self.g.binary(Min, end, len);
+                } else {
+                    let trips = self.until(first, len, none);
+                    room = self.g.binary(Min, room, trips);
+                }
             }
         }
         super::units::stop_if_asked(self.g);
-        let (empty, args) = (self.g.test_lanes(false, room), self.g.arguments(init, params));
-        self.g.branch(empty, top, &args);
+        // If the sum wraps it is below the start, and the loop proper takes over.
         let stop = self.g.binary(Add, start, room);
+        let stop = self.g.binary(Min, stop, end);
+        let (empty, args) = (self.g.test(Ge, start, stop), self.g.arguments(init, params));
+        self.g.branch(empty, top, &args);
 
         let own = self.fresh_params(head, None);
         let again = self.g.label(&own);
