@@ -25,7 +25,8 @@ pub enum Mode {
     Valid,
 }
 
-const MODES: [(&str, Mode); 3] = [("full", Mode::Full), ("same", Mode::Same), ("valid", Mode::Valid)];
+const MODES: [(&str, Mode); 3] =
+    [("full", Mode::Full), ("same", Mode::Same), ("valid", Mode::Valid)];
 
 impl From<Mode> for Attribute {
     fn from(mode: Mode) -> Self {
@@ -120,7 +121,8 @@ fn tiles<T: Product>(down: Axis, across: Axis, x: &[T], taps: &[T], y: &mut [T])
             block::barrier();
             for turn in 0..=(tile + last - 1) / threads {
                 let at = turn * threads + t;
-                window[at] = if origin + at < across.input { x[line + origin + at] } else { T::ZERO };
+                window[at] =
+                    if origin + at < across.input { x[line + origin + at] } else { T::ZERO };
             }
             block::barrier();
             let mut apply = |inside: bool| {
@@ -130,7 +132,8 @@ fn tiles<T: Product>(down: Axis, across: Axis, x: &[T], taps: &[T], y: &mut [T])
                     for item in 0..ITEMS {
                         let at = (last - j) % CHUNK + item * threads + t;
                         let sum = sums[item].add_product(window[at], tap);
-                        sums[item] = if inside || origin + at < across.input { sum } else { sums[item] };
+                        sums[item] =
+                            if inside || origin + at < across.input { sum } else { sums[item] };
                     }
                 }
             };

@@ -97,14 +97,21 @@ fn passes<T: Float + From<f32>>(
             let (re, im) = if inverse && applies { (by, -by) } else { (1.0, 1.0) };
             Complex { re: re.into(), im: im.into() }
         };
-        let (before, after) = (factors(done == 0, 1.0), factors(left == 1, 1.0 / (1u64 << len) as f32));
+        let (before, after) =
+            (factors(done == 0, 1.0), factors(left == 1, 1.0 / (1u64 << len) as f32));
         let columns = points >> radix;
         let pass = Pass { len, radix, done, columns, real: real && done == 0, before, after };
         let x = if done == 0 { x.typed()? } else { from.as_slice() };
         let ([width, height], call) = match (plan.schedule(), size_of::<T>()) {
-            (Schedule::Cpu, _) => ([16, 1], transform::<T, { 16 << ONE_PASS }>(pass, &roots, x, &mut to)),
-            (Schedule::Gpu, 4) => (gpu_block(2048, radix), transform::<T, { 2048 + 64 }>(pass, &roots, x, &mut to)),
-            (Schedule::Gpu, _) => (gpu_block(1024, radix), transform::<T, { 1024 + 32 }>(pass, &roots, x, &mut to)),
+            (Schedule::Cpu, _) => {
+                ([16, 1], transform::<T, { 16 << ONE_PASS }>(pass, &roots, x, &mut to))
+            }
+            (Schedule::Gpu, 4) => {
+                (gpu_block(2048, radix), transform::<T, { 2048 + 64 }>(pass, &roots, x, &mut to))
+            }
+            (Schedule::Gpu, _) => {
+                (gpu_block(1024, radix), transform::<T, { 1024 + 32 }>(pass, &roots, x, &mut to))
+            }
         };
         plan.launch(Grid::blocks(columns.div_ceil(width)).block([width, height]), call)?;
         std::mem::swap(&mut from, &mut to);
@@ -142,7 +149,11 @@ fn transform<T: Float, const TILE: usize>(pass: Pass<T>, roots: &[T], x: &[T], y
     // Where a column is a run of memory, a GPU's neighbouring threads go down it, not across.
     let share = |point: usize, is_run: bool| {
         let flat = point * width + lane;
-        if height > 1 && is_run { (flat & (points - 1), (flat >> radix) % width) } else { (point, lane) }
+        if height > 1 && is_run {
+            (flat & (points - 1), (flat >> radix) % width)
+        } else {
+            (point, lane)
+        }
     };
     let low = |column: usize, bits: u32| column & ((1 << bits) - 1);
     // The index of a point, in runs of `1 << bits` columns.
@@ -187,7 +198,10 @@ fn transform<T: Float, const TILE: usize>(pass: Pass<T>, roots: &[T], x: &[T], y
             let (a, b) = (get(tile, at), get(tile, at + quarter));
             let (c, d) = (get(tile, at + 2 * quarter), get(tile, at + 3 * quarter));
             let turned = Complex { re: b.im - d.im, im: d.re - b.re };
-            let root = |power: usize| Complex { re: roots[power * k * stride], im: roots[power * k * stride + 1] };
+            let root = |power: usize| Complex {
+                re: roots[power * k * stride],
+                im: roots[power * k * stride + 1],
+            };
             let mut out = [(a + c) - (b + d), (a - c) + turned, (a - c) - turned];
             put(tile, at, (a + c) + (b + d));
             if k > 0 {
@@ -233,18 +247,34 @@ pub trait Fourier {
     /// assert_eq!(stream.download(&spectrum).wait()?, [4.0, 0.5, -2.0, 0.5]);
     /// # Ok::<(), gpubridge_core::Error>(())
     /// ```
-    fn fft<'a, T: Float>(&self, x: impl Into<Input<'a, T>>, rows_len: [usize; 2]) -> Result<Buffer<T>>;
+    fn fft<'a, T: Float>(
+        &self,
+        x: impl Into<Input<'a, T>>,
+        rows_len: [usize; 2],
+    ) -> Result<Buffer<T>>;
 
     /// The inverse of [`fft`](Self::fft), which divides by `len`.
-    fn ifft<'a, T: Float>(&self, x: impl Into<Input<'a, T>>, rows_len: [usize; 2]) -> Result<Buffer<T>>;
+    fn ifft<'a, T: Float>(
+        &self,
+        x: impl Into<Input<'a, T>>,
+        rows_len: [usize; 2],
+    ) -> Result<Buffer<T>>;
 }
 
 impl Fourier for Stream {
-    fn fft<'a, T: Float>(&self, x: impl Into<Input<'a, T>>, [rows, len]: [usize; 2]) -> Result<Buffer<T>> {
+    fn fft<'a, T: Float>(
+        &self,
+        x: impl Into<Input<'a, T>>,
+        [rows, len]: [usize; 2],
+    ) -> Result<Buffer<T>> {
         self.run(&FFT, Arguments::new().shaped(x, &[rows, len, 2]))?.take()
     }
 
-    fn ifft<'a, T: Float>(&self, x: impl Into<Input<'a, T>>, [rows, len]: [usize; 2]) -> Result<Buffer<T>> {
+    fn ifft<'a, T: Float>(
+        &self,
+        x: impl Into<Input<'a, T>>,
+        [rows, len]: [usize; 2],
+    ) -> Result<Buffer<T>> {
         self.run(&IFFT, Arguments::new().shaped(x, &[rows, len, 2]))?.take()
     }
 }

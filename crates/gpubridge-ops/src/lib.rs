@@ -35,8 +35,8 @@ mod types;
 
 use gpubridge_core::Operation;
 
-pub use self::elementwise::{ADD, DIVIDE, MULTIPLY, SCALE, SUBTRACT};
 pub use self::convolve::{CONVOLVE, Mode};
+pub use self::elementwise::{ADD, DIVIDE, MULTIPLY, SCALE, SUBTRACT};
 pub use self::fft::{FFT, IFFT};
 pub use self::matmul::MATMUL;
 pub use self::random::{NORMAL, UNIFORM};
@@ -46,8 +46,8 @@ pub use self::types::Reducible;
 
 /// The traits whose methods run operations on a stream.
 pub mod prelude {
-    pub use crate::elementwise::Elementwise;
     pub use crate::convolve::Convolve;
+    pub use crate::elementwise::Elementwise;
     pub use crate::fft::Fourier;
     pub use crate::matmul::Matrices;
     pub use crate::random::Random;

@@ -30,7 +30,12 @@ pub static UNIFORM: Operation =
 /// Random numbers from a normal distribution.
 pub static NORMAL: Operation =
     Operation::new("normal", "Random numbers from a normal distribution", normal)
-        .attributes(&[SHAPE, SEED, ("mean", "0 by default"), ("std", "the deviation; 1 by default")])
+        .attributes(&[
+            SHAPE,
+            SEED,
+            ("mean", "0 by default"),
+            ("std", "the deviation; 1 by default"),
+        ])
         .sample(|_| Vec::new(), &[("shape", "1")]);
 
 /// Threads whose values lie side by side.
@@ -134,7 +139,12 @@ fn generate<'a>(
     plan.launch(y.len().div_ceil(count * RUN) * RUN, call(seed, y)?)
 }
 
-fn generate_floats<const NORMAL: bool>(plan: &mut Plan<'_>, ty: Type, offset: f64, scale: f64) -> Result<()> {
+fn generate_floats<const NORMAL: bool>(
+    plan: &mut Plan<'_>,
+    ty: Type,
+    offset: f64,
+    scale: f64,
+) -> Result<()> {
     let (near, by) = (offset as f32, scale as f32);
     generate(plan, ty, |seed, y| {
         Ok(match ty {
@@ -155,7 +165,9 @@ fn uniform(plan: &mut Plan<'_>) -> Result<()> {
     if is_real(ty) {
         let (low, high) = (plan.number("low")?.unwrap_or(0.0), plan.number("high")?.unwrap_or(1.0));
         if low > high || ![low, high, high - low].iter().all(|&value| is_finite(value, ty)) {
-            return Err(plan.error(format_args!("takes a range of finite width, not {low:?}..{high:?}")));
+            return Err(
+                plan.error(format_args!("takes a range of finite width, not {low:?}..{high:?}"))
+            );
         }
         return generate_floats::<false>(plan, ty, low, high - low);
     }

@@ -45,7 +45,8 @@ fn matmul(plan: &mut Plan<'_>) -> Result<()> {
     }
     let len = |axes: &[usize]| axes.iter().product::<usize>();
     // A stack times one matrix is one tall product.
-    let (stack, m) = if b_stack.is_empty() { (a_stack, len(a_outer)) } else { (b_stack, len(rows)) };
+    let (stack, m) =
+        if b_stack.is_empty() { (a_stack, len(a_outer)) } else { (b_stack, len(rows)) };
     let a_step = if a_stack.is_empty() { 0 } else { m * k };
     let sizes = Sizes { m, k, n: len(columns), count: len(b_stack), a_step };
     sum_products(plan, [0, 1], &[stack, rows, columns].concat(), sizes)

@@ -34,7 +34,10 @@ pub(super) fn sort<K: Integer, V: Element>(
     plan.launch(parts, count(split, &bounds, keys, &mut counts))?;
     plan.launch(Grid::blocks(buckets), accumulate(parts, &mut counts))?;
     let (to_keys, to_values) = (&mut spare.0, &mut spare.1);
-    plan.launch(parts, divide(split, &bounds, &counts, &mut ends, keys, values, to_keys, to_values))?;
+    plan.launch(
+        parts,
+        divide(split, &bounds, &counts, &mut ends, keys, values, to_keys, to_values),
+    )?;
     plan.launch(buckets, finish(split, &bounds, &ends, spare.0, spare.1, output.0, output.1))
 }
 
@@ -106,7 +109,12 @@ impl<K: Integer> Digit<K> {
     }
 
     /// Calls `visit` with the index, the key and the digit of each key in a span.
-    fn each(self, keys: &[K], (start, end): (usize, usize), mut visit: impl FnMut(usize, K, usize)) {
+    fn each(
+        self,
+        keys: &[K],
+        (start, end): (usize, usize),
+        mut visit: impl FnMut(usize, K, usize),
+    ) {
         let mask = (self.count() - 1) % DIGITS;
         let mut step = |i: usize, is_float: bool| {
             let key = keys[i];

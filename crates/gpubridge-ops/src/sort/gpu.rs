@@ -46,7 +46,8 @@ pub(super) fn sort<'a, K: Integer, V: Element>(
     // The last pass must write the output.
     let (mut from, mut to) = if size_of::<K>() == 1 { (spare, output) } else { (output, spare) };
     for shift in (0..K::BITS).step_by(8) {
-        let (keys, values) = if shift == 0 { input } else { (from.0.as_slice(), from.1.as_slice()) };
+        let (keys, values) =
+            if shift == 0 { input } else { (from.0.as_slice(), from.1.as_slice()) };
         let (pass, grid) = (Pass { order, shift, part }, Grid::blocks(parts));
         plan.launch(grid, count(pass, keys, &mut counts))?;
         plan.launch(Grid::blocks(DIGITS), accumulate(parts, &mut counts))?;
@@ -100,7 +101,8 @@ fn scatter<K: Integer, V: Element>(
 
     let (t, lane, own) = (thread::local_x(), warp::lane(), warp::id());
     let row = t * (block::count_x() + 1);
-    let mut next = block::exclusive_sum(counts[row + block::count_x()]) + counts[row + block::id_x()];
+    let mut next =
+        block::exclusive_sum(counts[row + block::count_x()]) + counts[row + block::id_x()];
 
     let first = block::id_x() * pass.part;
     for start in (first..keys.len().min(first + pass.part)).step_by(TILE) {

@@ -4,12 +4,17 @@ use gpubridge_core::{Result, Type};
 use gpubridge_ops::CONVOLVE;
 
 use super::{Array, Tests, chain, run};
+use crate::Fixture;
 use crate::kit::refusal;
-use crate::{Fixture, tests};
 
 /// Checks every mode, for `taps` that fit within `x`.
 fn check(t: &Fixture, x: &Array, taps: &Array) -> Result<()> {
-    let sides = |array: &Array| [array.shape.iter().rev().nth(1).map_or(1, |&rows| rows), array.shape[array.shape.len() - 1]];
+    let sides = |array: &Array| {
+        [
+            array.shape.iter().rev().nth(1).map_or(1, |&rows| rows),
+            array.shape[array.shape.len() - 1],
+        ]
+    };
     let ([height, width], [rows, columns]) = (sides(x), sides(taps));
     for (mode, shape, [top, left]) in [
         ("full", [height + rows - 1, width + columns - 1], [0, 0]),
@@ -19,7 +24,8 @@ fn check(t: &Fixture, x: &Array, taps: &Array) -> Result<()> {
         let expected = Array::from_fn(x.ty, &shape[2 - x.shape.len()..], |at| {
             let term = |(i, &tap)| {
                 let row = (top + at / shape[1]).checked_sub(i / columns).filter(|&r| r < height)?;
-                let column = (left + at % shape[1]).checked_sub(i % columns).filter(|&c| c < width)?;
+                let column =
+                    (left + at % shape[1]).checked_sub(i % columns).filter(|&c| c < width)?;
                 Some((x.values[row * width + column], tap))
             };
             chain(x.ty, taps.values.iter().enumerate().filter_map(term))
@@ -36,7 +42,8 @@ fn check_random(t: &Fixture, ty: Type, x: &[usize], taps: &[usize]) -> Result<()
 
 fn signals_around_every_tile(t: &Fixture) -> Result<()> {
     t.require_exact_floats()?;
-    let sizes = [(1, 1), (191, 2), (192, 3), (600, 5), (2304, 2), (2305, 4), (256, 256), (260, 257)];
+    let sizes =
+        [(1, 1), (191, 2), (192, 3), (600, 5), (2304, 2), (2305, 4), (256, 256), (260, 257)];
     sizes.into_iter().try_for_each(|(x, taps)| check_random(t, Type::F32, &[x], &[taps]))
 }
 
@@ -47,7 +54,9 @@ fn images(t: &Fixture) -> Result<()> {
 }
 
 fn other_types(t: &Fixture) -> Result<()> {
-    [Type::I16, Type::U64, Type::F64].into_iter().try_for_each(|ty| check_random(t, ty, &[40], &[6]))
+    [Type::I16, Type::U64, Type::F64]
+        .into_iter()
+        .try_for_each(|ty| check_random(t, ty, &[40], &[6]))
 }
 
 fn an_infinite_tap_meets_no_padding(t: &Fixture) -> Result<()> {
@@ -59,7 +68,8 @@ fn an_infinite_tap_meets_no_padding(t: &Fixture) -> Result<()> {
 fn the_taps_may_be_the_larger(t: &Fixture) -> Result<()> {
     let count = |shape: &[usize]| Array::from_fn(Type::I32, shape, |i| (i + 1).into());
     let convolve = |x, taps, mode| {
-        run(t, &CONVOLVE, &[&count(x), &count(taps)], &[("mode", mode)], None).map(|y| y[0].floats())
+        run(t, &CONVOLVE, &[&count(x), &count(taps)], &[("mode", mode)], None)
+            .map(|y| y[0].floats())
     };
     assert_eq!(convolve(&[2], &[4], "same")?, [1.0, 4.0, 7.0, 10.0]);
     assert_eq!(convolve(&[1, 2], &[2, 4], "same")?, [4.0, 7.0]);

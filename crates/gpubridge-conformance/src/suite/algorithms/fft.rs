@@ -6,8 +6,8 @@ use gpubridge_core::{Result, Type};
 use gpubridge_ops::{FFT, IFFT};
 
 use super::{Array, Tests, run};
+use crate::Fixture;
 use crate::kit::refusal;
-use crate::{Fixture, tests};
 
 /// The transform by halves, turning in the direction of `sign`.
 fn reference(x: &[[f64; 2]], sign: f64) -> Vec<[f64; 2]> {
@@ -34,12 +34,19 @@ fn check(t: &Fixture, ty: Type, epsilon: f64, sizes: &[(usize, usize)]) -> Resul
             assert_eq!((y.ty, &y.shape), (ty, &x.shape));
             let x = x.floats();
             let exact = x.as_chunks().0.chunks(len).flat_map(|row| reference(row, sign)).flatten();
-            let (error, norm) = exact.zip(y.floats()).fold((0.0, 0.0), |(error, norm), (want, got)| {
-                (error + (got * scale - want).powi(2), norm + want * want)
-            });
+            let (error, norm) =
+                exact.zip(y.floats()).fold((0.0, 0.0), |(error, norm), (want, got)| {
+                    (error + (got * scale - want).powi(2), norm + want * want)
+                });
             let allowed = epsilon * f64::from(len.ilog2()).sqrt();
-            assert!(f64::sqrt(error) <= allowed * f64::sqrt(norm), "{operation:?} of {rows} × {len}");
-            digest = y.values.iter().fold(digest, |sum, y| (sum ^ y.bits()).wrapping_mul(0x100_0000_01b3));
+            assert!(
+                f64::sqrt(error) <= allowed * f64::sqrt(norm),
+                "{operation:?} of {rows} × {len}"
+            );
+            digest = y
+                .values
+                .iter()
+                .fold(digest, |sum, y| (sum ^ y.bits()).wrapping_mul(0x100_0000_01b3));
         }
     }
     Ok(digest)
@@ -73,7 +80,10 @@ fn three_passes(t: &Fixture) -> Result<()> {
 
 fn doubles(t: &Fixture) -> Result<()> {
     // Here the reference errs more than what it checks.
-    assert_eq!(check(t, Type::F64, 3.0 * f64::EPSILON, &[(2, 1024), (1, 2048)])?, 0x61cb_7563_3938_b22f);
+    assert_eq!(
+        check(t, Type::F64, 3.0 * f64::EPSILON, &[(2, 1024), (1, 2048)])?,
+        0x61cb_7563_3938_b22f
+    );
     Ok(())
 }
 

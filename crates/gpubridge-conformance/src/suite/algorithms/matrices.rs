@@ -4,11 +4,18 @@ use gpubridge_core::{Result, Type};
 use gpubridge_ops::{MATMUL, TRANSPOSE};
 
 use super::{Array, Tests, chain, run};
+use crate::Fixture;
 use crate::kit::refusal;
-use crate::{Fixture, tests};
 
 /// Checks the product of arrays that hold matrices of these sizes.
-fn check(t: &Fixture, a: &Array, b: &Array, [m, k, n]: [usize; 3], ty: Type, shape: &[usize]) -> Result<()> {
+fn check(
+    t: &Fixture,
+    a: &Array,
+    b: &Array,
+    [m, k, n]: [usize; 3],
+    ty: Type,
+    shape: &[usize],
+) -> Result<()> {
     let expected = Array::from_fn(ty, shape, |at| {
         let (row, matrix) = (at / n, at / n / m);
         let [a, b] = [a, b].map(|array| |at: usize| array.values[at % array.values.len()]);

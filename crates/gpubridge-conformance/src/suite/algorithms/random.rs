@@ -7,8 +7,8 @@ use gpubridge_core::{Operation, Result, Type};
 use gpubridge_ops::{NORMAL, UNIFORM};
 
 use super::{Array, Tests, run};
+use crate::Fixture;
 use crate::kit::refusal;
-use crate::{Fixture, tests};
 
 const SEED: u64 = 0x299f_31d0_a409_3822;
 
@@ -34,7 +34,13 @@ fn fraction(i: usize, digits: u32) -> f64 {
     (bits(i, digits.div_ceil(32) as usize) >> (64 - digits)) as f64 / (1u64 << digits) as f64
 }
 
-fn draw(t: &Fixture, operation: &Operation, ty: Type, len: usize, more: &[(&str, &str)]) -> Result<Array> {
+fn draw(
+    t: &Fixture,
+    operation: &Operation,
+    ty: Type,
+    len: usize,
+    more: &[(&str, &str)],
+) -> Result<Array> {
     let (seed, len) = (SEED.to_string(), len.to_string());
     let attributes = [&[("seed", &*seed), ("shape", &*len)], more].concat();
     Ok(run(t, operation, &[], &attributes, Some(ty))?.remove(0))
@@ -46,12 +52,14 @@ fn uniform_floats(t: &Fixture) -> Result<()> {
     assert_eq!(philox(counter, SEED), [0xd16c_fe09, 0x94fd_cceb, 0x5001_e420, 0x2412_6ea1]);
 
     let singles = [0, 1, 127, 128, 129, 5000].map(|len| (Type::F32, 24, len));
-    for (ty, digits, len) in singles.into_iter().chain([(Type::F16, 11, 200), (Type::F64, 53, 65)]) {
+    for (ty, digits, len) in singles.into_iter().chain([(Type::F16, 11, 200), (Type::F64, 53, 65)])
+    {
         let expected = Array::from_fn(ty, &[len], |i| fraction(i, digits).into());
         draw(t, &UNIFORM, ty, len, &[])?.assert_is(&expected, (ty, len));
     }
     let expected = Array::from_fn(Type::F32, &[99], |i| (fraction(i, 24) * 8.0 - 3.0).into());
-    draw(t, &UNIFORM, Type::F32, 99, &[("low", "-3"), ("high", "5")])?.assert_is(&expected, "range");
+    draw(t, &UNIFORM, Type::F32, 99, &[("low", "-3"), ("high", "5")])?
+        .assert_is(&expected, "range");
     Ok(())
 }
 
@@ -62,7 +70,8 @@ fn uniform_integers(t: &Fixture) -> Result<()> {
         (Type::Bool, &[], 0, 2),
         (Type::I64, &[], i64::MIN, 1 << 64),
     ] {
-        let value = |i| Scalar::from(low.wrapping_add(((u128::from(bits(i, 2)) * span) >> 64) as i64));
+        let value =
+            |i| Scalar::from(low.wrapping_add(((u128::from(bits(i, 2)) * span) >> 64) as i64));
         draw(t, &UNIFORM, ty, 130, range)?.assert_is(&Array::from_fn(ty, &[130], value), ty);
     }
     Ok(())
@@ -70,7 +79,9 @@ fn uniform_integers(t: &Fixture) -> Result<()> {
 
 fn normals(t: &Fixture) -> Result<()> {
     t.require_exact_floats()?;
-    for (ty, digits, error, digest) in [(Type::F32, 24, 4e-6, 0x65d_18ef_874d), (Type::F64, 53, 2e-14, 0)] {
+    for (ty, digits, error, digest) in
+        [(Type::F32, 24, 4e-6, 0x65d_18ef_874d), (Type::F64, 53, 2e-14, 0x2e9e_da31_66b7_83f5)]
+    {
         let y = draw(t, &NORMAL, ty, 4000, &[("mean", "1"), ("std", "2")])?;
         for (i, got) in y.floats().into_iter().enumerate() {
             let radius = (-2.0 * (1.0 - fraction(i & !32, digits)).ln()).sqrt();

@@ -5,8 +5,8 @@ use gpubridge_core::{Result, Type};
 use gpubridge_ops::SORT;
 
 use super::{Array, Tests, run};
+use crate::Fixture;
 use crate::kit::refusal;
-use crate::{Fixture, tests};
 
 /// Checks the sort of `keys`, with values of this type if there is one.
 fn check(t: &Fixture, keys: &Array, values: Option<Type>) -> Result<()> {
@@ -16,7 +16,9 @@ fn check(t: &Fixture, keys: &Array, values: Option<Type>) -> Result<()> {
     order.sort_by(|&a, &b| match keys.ty {
         ty if ty.is_signed() => keys.values[a].extended().cmp(&keys.values[b].extended()),
         ty if ty.is_unsigned() => keys.values[a].bits().cmp(&keys.values[b].bits()),
-        _ => floats[a].partial_cmp(&floats[b]).unwrap_or(floats[a].is_nan().cmp(&floats[b].is_nan())),
+        _ => {
+            floats[a].partial_cmp(&floats[b]).unwrap_or(floats[a].is_nan().cmp(&floats[b].is_nan()))
+        }
     });
     let outputs = run(t, &SORT, &inputs, &[], None)?;
     assert_eq!(outputs.len(), inputs.len());
@@ -43,7 +45,9 @@ fn every_width(t: &Fixture) -> Result<()> {
 
 fn zeros_tie_and_nans_come_last(t: &Fixture) -> Result<()> {
     let special = [f64::NAN, 0.0, -0.0, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -1e-40];
-    for (ty, values) in [(Type::F16, None), (Type::BF16, None), (Type::F32, None), (Type::F64, Some(Type::U64))] {
+    for (ty, values) in
+        [(Type::F16, None), (Type::BF16, None), (Type::F32, None), (Type::F64, Some(Type::U64))]
+    {
         let mut keys = Array::random(ty, &[200], 1);
         for (key, value) in keys.values.iter_mut().step_by(3).zip(special.into_iter().cycle()) {
             let sign = u64::from(value.is_sign_negative()) << (ty.bits() - 1);
