@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 
 use anyhow::{Context, Result, anyhow};
-use gpubridge::ir::{Scalar, Type};
+use gpubridge::{AnyBuffer, Scalar, Stream, Type};
 
 /// The length of each axis.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -89,6 +89,12 @@ impl Array {
             self.storage = Storage::Memory(bytes);
         }
         Ok(())
+    }
+
+    /// Copies all of it to a device, in C order.
+    pub(crate) fn upload(&mut self, stream: &Stream) -> Result<AnyBuffer> {
+        let (ty, len) = (self.layout.ty, self.layout.len());
+        stream.upload_bytes_with(ty, len, |bytes| self.read(Order::C, 0, bytes))
     }
 
     /// Fills `out` with the elements from number `first` on, counted in `order`, as valid native values.

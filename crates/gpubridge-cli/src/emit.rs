@@ -3,8 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 
-use anyhow::{Context, Result};
-use gpubridge::ir::text::{Binding, Formula, dtype};
+use anyhow::{Context, Result, ensure};
+use gpubridge::ir::text::{Binding, Formula, Lowered, dtype};
 use gpubridge::ir::{Kernel, Passes, Type};
 
 use crate::bindings::{self, Value};
@@ -38,7 +38,9 @@ pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
     let bindings = bindings::split(&formula, &args.types)?
         .into_iter()
         .map(|(name, text)| Ok((name, binding(text).with_context(|| format!("`{name}`"))?)));
-    let kernel = formula.lower(bindings.collect::<Result<Vec<_>>>()?)?.kernel;
+    let Lowered { kernel, reductions, .. } =
+        formula.lower(bindings.collect::<Result<Vec<_>>>()?)?;
+    ensure!(reductions.is_empty(), "an expression with a reduction is not a single kernel");
     let code = match args.target {
         Target::Ir => kernel.optimize(&Passes::default()).to_string(),
         Target::Asm => gpubridge::device("cpu")?.compile(&kernel)?.listing(),

@@ -1,13 +1,14 @@
 //! An expression with its values, evaluated a piece at a time.
 //!
 //! Pieces keep the memory small whatever the files' size, stay in the cache between reading,
-//! computing and writing, and measure the progress.
+//! computing and writing, and measure the progress. Only reductions need whole arrays.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 
 use anyhow::{Context, Result, ensure};
-use gpubridge::ir::text::{Argument, Formula, Lowered};
-use gpubridge::{AnyBuffer, Arg, CompiledKernel, Device, Stream};
+use gpubridge::ir::text::{Argument, Formula, Lowered, Reduction};
+use gpubridge::{AnyBuffer, Arg, CompiledKernel, Device, Expr, Stream, Untyped};
 
 use crate::array::{Array, Layout, Order};
 use crate::bindings::{self, Value};
@@ -21,8 +22,10 @@ const MAX_OPEN: usize = 128;
 
 pub(crate) struct Job<'a> {
     lowered: Lowered,
-    /// In the order of the kernel's parameters.
+    /// In the order of the kernel's parameters, and then those that only reductions read.
     arrays: Vec<(&'a str, Array)>,
+    /// The position of each among the bindings.
+    positions: Vec<usize>,
     /// That of the result.
     pub(crate) layout: Layout,
 }
@@ -45,12 +48,14 @@ impl<'a> Job<'a> {
         let mut values: Vec<_> = values.into_iter().map(Some).collect();
         let array = |arg: &Argument| match *arg {
             Argument::Array(at) => match values[at].take()? {
-                (name, Value::Array(array)) => Some((name, array)),
+                (name, Value::Array(array)) => Some((at, (name, array))),
                 _ => None,
             },
             _ => None,
         };
-        let arrays: Vec<_> = lowered.args.iter().filter_map(array).collect();
+        let parts = lowered.reductions.iter().flat_map(|reduced| &reduced.operands);
+        let args = lowered.args.iter().chain(parts.flat_map(|part| &part.args));
+        let (positions, arrays): (Vec<_>, Vec<_>) = args.filter_map(array).unzip();
 
         let mut layout = Layout { ty: lowered.ty, shape: Default::default(), order: Order::C };
         if let Some((first, array)) = arrays.first() {
@@ -67,7 +72,20 @@ impl<'a> Job<'a> {
                 }
             }
         }
-        Ok(Self { lowered, arrays, layout })
+        if !lowered.reductions.is_empty() {
+            let has_dot = lowered.reductions.iter().any(|r| r.reduction == Reduction::Dot);
+            ensure!(
+                !has_dot || layout.shape.0.len() == 1,
+                "`dot` takes arrays of one axis, not of shape {}\n\
+                 hint: write `sum(a * b)`, or use `gpubridge op matmul`",
+                layout.shape
+            );
+            layout.order = Order::C;
+            if !lowered.args.iter().any(|arg| matches!(arg, Argument::Array(_))) {
+                layout.shape = Default::default();
+            }
+        }
+        Ok(Self { lowered, arrays, positions, layout })
     }
 
     /// Gives the bytes of the result to `sink`, in order.
@@ -76,6 +94,10 @@ impl<'a> Job<'a> {
         device: &Device,
         mut sink: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
+        if !self.lowered.reductions.is_empty() {
+            let stream = device.default_stream();
+            return stream.read_bytes_with(&stream.eval(self.whole(&stream)?)?, sink)?;
+        }
         let (stream, kernel) = (device.default_stream(), device.compile(&self.lowered.kernel)?);
         let sizes = self.arrays.iter().map(|(_, array)| array.layout.ty.size());
         let row_bytes = sizes.sum::<usize>() + self.layout.ty.size();
@@ -91,6 +113,15 @@ impl<'a> Job<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Uploads the whole arrays, and gives the expression over them.
+    fn whole(&mut self, stream: &Stream) -> Result<Expr<Untyped>> {
+        let mut buffers = HashMap::new();
+        for (position, (name, array)) in self.positions.iter().zip(&mut self.arrays) {
+            buffers.insert(*position, array.upload(stream).with_context(|| format!("`{name}`"))?);
+        }
+        Ok(gpubridge::ops::from_text(&self.lowered, |position| buffers[&position].expr())?)
     }
 
     fn launch(
@@ -114,7 +145,7 @@ impl<'a> Job<'a> {
             match *arg {
                 Argument::Array(_) => call.push(next_input.next().expect("one for each")),
                 Argument::Scalar(value) => call.push(Arg::scalar(value)),
-                Argument::Output => {}
+                Argument::Reduced(_) | Argument::Output => {}
             }
         }
         stream.launch(len, call.arg(Arg::overwrite(&mut output)))?;

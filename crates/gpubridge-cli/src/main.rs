@@ -9,6 +9,7 @@ mod doctor;
 mod emit;
 mod job;
 mod npy;
+mod op;
 mod output;
 mod print;
 mod progress;
@@ -24,8 +25,10 @@ use tracing::level_filters::LevelFilter;
 #[derive(Parser)]
 #[command(name = "gpubridge", version)]
 enum Command {
-    /// Evaluates an expression, element by element
+    /// Evaluates an expression
     Run(run::Args),
+    /// Runs a named operation, such as sum, sort or matmul
+    Op(op::Args),
     /// Shows the code that an expression becomes
     Emit(emit::Args),
     /// Lists the devices
@@ -43,6 +46,7 @@ fn main() -> ExitCode {
     let out = &mut BufWriter::new(io::stdout().lock());
     let result = match command {
         Command::Run(args) => run::run(args, out),
+        Command::Op(args) => op::run(args, out),
         Command::Emit(args) => emit::run(args, out),
         Command::Devices(args) => devices::run(args, out),
         Command::Doctor => doctor::run(out),

@@ -100,7 +100,7 @@ impl Target {
     }
 
     pub(crate) fn runtime(&self, config: Config) -> Runtime {
-        let mut runtime = Runtime::with_config(config);
+        let mut runtime = Runtime::with_config(config).with_operations(gpubridge_ops::ALL);
         runtime.register((self.provider)());
         runtime
     }

@@ -13,10 +13,12 @@
 //! let stream = device.default_stream();
 //! let x = stream.upload(&[1.0f32, 2.0, 6.0])?;
 //!
-//! let doubled = stream.scale(&x, 2.0)?;
-//! let arguments = Arguments::new().input(&x).input(&doubled);
-//! let tripled = stream.run(device.operation("Add")?, arguments)?.take::<f32>()?;
-//! assert_eq!(stream.download(&tripled).wait()?, [3.0, 6.0, 18.0]);
+//! let by_method = stream.sum(&x)?;
+//! let by_name = stream.run(device.operation("Sum")?, Arguments::new().input(&x))?.take::<f32>()?;
+//! assert_eq!(stream.download(&by_method).wait()?, stream.download(&by_name).wait()?);
+//!
+//! let centred = stream.eval(x.expr() - gpubridge_ops::mean(&x))?;
+//! assert_eq!(stream.download(&centred).wait()?, [-2.0, -1.0, 3.0]);
 //! # Ok::<(), gpubridge_core::Error>(())
 //! ```
 
@@ -26,9 +28,14 @@ mod complex;
 mod convolve;
 mod elementwise;
 mod fft;
+mod filter;
+mod histogram;
 mod matmul;
 mod products;
 mod random;
+mod reduce;
+mod scan;
+mod segments;
 mod sort;
 mod transpose;
 mod types;
@@ -38,8 +45,13 @@ use gpubridge_core::Operation;
 pub use self::convolve::{CONVOLVE, Mode};
 pub use self::elementwise::{ADD, DIVIDE, MULTIPLY, SCALE, SUBTRACT};
 pub use self::fft::{FFT, IFFT};
+pub use self::filter::{FILTER, Filtered};
+pub use self::histogram::HISTOGRAM;
 pub use self::matmul::MATMUL;
 pub use self::random::{NORMAL, UNIFORM};
+pub use self::reduce::api::{all, any, argmax, argmin, dot, from_text, max, mean, min, sum};
+pub use self::reduce::{ALL_OF, ANY, ARGMAX, ARGMIN, DOT, MAX, MEAN, MIN, SUM};
+pub use self::scan::SCAN;
 pub use self::sort::SORT;
 pub use self::transpose::TRANSPOSE;
 pub use self::types::Reducible;
@@ -49,8 +61,12 @@ pub mod prelude {
     pub use crate::convolve::Convolve;
     pub use crate::elementwise::Elementwise;
     pub use crate::fft::Fourier;
+    pub use crate::filter::Filtering;
+    pub use crate::histogram::Histograms;
     pub use crate::matmul::Matrices;
     pub use crate::random::Random;
+    pub use crate::reduce::api::Reductions;
+    pub use crate::scan::Scans;
     pub use crate::sort::Sort;
 }
 
@@ -58,5 +74,7 @@ pub mod prelude {
 #[rustfmt::skip]
 pub static ALL: &[&Operation] = &[
     &ADD, &SUBTRACT, &MULTIPLY, &DIVIDE, &SCALE,
+    &SUM, &MEAN, &MIN, &MAX, &ARGMIN, &ARGMAX, &ANY, &ALL_OF, &DOT,
+    &SCAN, &FILTER, &HISTOGRAM,
     &SORT, &MATMUL, &TRANSPOSE, &CONVOLVE, &FFT, &IFFT, &UNIFORM, &NORMAL,
 ];

@@ -1,5 +1,6 @@
 //! The types of results, which are NumPy's, and the step from a run-time type to a generic kernel.
 
+use gpubridge_core::ir::text::{Reduction, promote};
 use gpubridge_core::{Element, Type, bf16, f16};
 
 /// Evaluates `$body` with `$alias` standing for the listed Rust type that `$ty` names. The body is
@@ -60,7 +61,7 @@ pub(crate) fn is_real(ty: Type) -> bool {
 
 /// See [`Reducible::Mean`].
 pub(crate) fn mean_type(ty: Type) -> Type {
-    if is_real(ty) { ty } else { Type::F64 }
+    Reduction::Mean.result_type(ty)
 }
 
 /// The type of a result computed from two arrays.
@@ -69,7 +70,7 @@ pub(crate) fn common_type(a: Type, b: Type) -> Type {
     match (keeps(a, b), keeps(b, a)) {
         (true, _) => a,
         (_, true) => b,
-        _ => gpubridge_core::ir::text::promote(a, b),
+        _ => promote(a, b),
     }
 }
 

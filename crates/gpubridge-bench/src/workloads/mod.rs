@@ -6,6 +6,7 @@ mod fused;
 mod launch;
 mod mandelbrot;
 mod nbody;
+mod operations;
 mod saxpy;
 mod stencil;
 mod wide;
@@ -33,6 +34,9 @@ pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
     ("sparse-memory", wide::sparse::run::<MEMORY>),
     ("darts-cache", wide::darts::run::<CACHE>),
     ("darts-memory", wide::darts::run::<MEMORY>),
+    ("sum", operations::sum),
+    ("scan", operations::scan),
+    ("histogram", operations::histogram),
     ("launch", launch::run),
     ("compile", compile::run),
     ("checked", checked::run),

@@ -2,6 +2,7 @@
 
 mod commands;
 mod files;
+mod operations;
 
 use std::fs;
 use std::process::{Command, Output};

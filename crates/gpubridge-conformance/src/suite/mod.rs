@@ -14,6 +14,7 @@ mod expressions;
 mod language;
 mod launches;
 mod memory;
+mod named;
 pub(crate) mod peers;
 mod random;
 mod semantics;
@@ -67,6 +68,9 @@ const MODULES: &[(&str, Kind, Tests)] = &[
     ("memory", Kind::Runtime, memory::TESTS),
     ("peers", Kind::Runtime, peers::TESTS),
     ("streams", Kind::Runtime, streams::TESTS),
+    ("named", Kind::Runtime, named::framework::TESTS),
+    ("named::reductions", Kind::Kernel, named::reductions::TESTS),
+    ("named::selection", Kind::Kernel, named::selection::TESTS),
     ("huge", Kind::Huge, sizes::HUGE),
 ];
 

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::Reduction;
 use super::dtype::dtype_name;
 use super::error::{Problem, quote};
 use crate::{BinaryOp, Comparison, MathFn, Type, UnaryOp};
@@ -25,6 +26,7 @@ pub(super) enum Function {
     Where,
     Clip,
     Round,
+    Reduce(Reduction),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -164,6 +166,15 @@ const FUNCTIONS: &[(&str, Function)] = {
         ("where", Where),
         ("clip", Clip),
         ("round around", Round),
+        ("sum", Reduce(Reduction::Sum)),
+        ("mean", Reduce(Reduction::Mean)),
+        ("min amin", Reduce(Reduction::Min)),
+        ("max amax", Reduce(Reduction::Max)),
+        ("argmin", Reduce(Reduction::ArgMin)),
+        ("argmax", Reduce(Reduction::ArgMax)),
+        ("any", Reduce(Reduction::Any)),
+        ("all", Reduce(Reduction::All)),
+        ("dot", Reduce(Reduction::Dot)),
     ]
 };
 
@@ -182,10 +193,9 @@ impl Function {
             return Ok(function);
         }
         let unknown = Problem::new(format!("unknown function {}", quote(name)));
-        let reduction = Problem::new(format!("{} is a reduction, which text lacks", quote(name)));
         Err(match name {
-            "min" | "max" => reduction.hint(format!("`{name}imum(a, b)` works element by element")),
-            "sum" | "prod" | "mean" | "std" | "var" | "any" | "all" | "dot" => reduction,
+            "var" => unknown.hint("write `mean((x - mean(x))**2)`"),
+            "std" => unknown.hint("write `sqrt(mean((x - mean(x))**2))`"),
             "ln" => unknown.hint("the natural logarithm is `log`"),
             "int" | "float" => unknown.hint(format!("name the width, as in `{name}64(x)`")),
             _ => unknown.suggest(name, names().map(|(name, _)| name)),
@@ -202,11 +212,16 @@ impl Function {
             Self::Common(Add | Subtract | Multiply | FloorDivide | Remainder | Fmod | Power)
             | Self::Common(Bitwise(_) | Shift(_) | Extreme(_))
             | Self::Float(CopySign | Heaviside | LogAddExp | NextAfter)
+            | Self::Reduce(Reduction::Dot)
             | Self::Divide
             | Self::FloatPower
             | Self::Compare(_)
             | Self::Logical(_) => 2,
-            Self::Common(_) | Self::Float(_) | Self::LogicalNot | Self::Cast(_) => 1,
+            Self::Common(_)
+            | Self::Float(_)
+            | Self::LogicalNot
+            | Self::Cast(_)
+            | Self::Reduce(_) => 1,
         };
         count..=count
     }

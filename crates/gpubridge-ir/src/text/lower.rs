@@ -12,7 +12,7 @@ use super::dtype::{computed, dtype_name, float_for, promote};
 use super::error::{Error, Problem, Span, quote};
 use super::function::{Common, Function};
 use super::number::holds;
-use super::parser::Step;
+use super::parser::{Node, Step};
 use super::{Argument, Binding, Formula, Lowered, MAX_MATH_CALLS, Number};
 use crate::{BinaryOp, Builder, Comparison, Inst, MathFn, Pure, Scalar, Type, UnaryOp, Value};
 
@@ -46,9 +46,14 @@ struct Lowering {
     node: usize,
 }
 
-pub(super) fn lower(formula: &Formula, bindings: &[(&str, Binding)]) -> Result<Lowered, Error> {
+/// Builds the kernel for `nodes`, which call no reduction. `positions` finds the bindings by name.
+pub(super) fn lower(
+    formula: &Formula,
+    nodes: &[Node],
+    bindings: &[(&str, Binding)],
+    positions: &HashMap<&str, usize>,
+) -> Result<Lowered, Error> {
     let text = formula.text();
-    let positions: HashMap<_, _> = bindings.iter().map(|(name, _)| *name).zip(0..).collect();
     let mut named: HashMap<&str, Operand> = HashMap::new();
     let mut stack: Vec<Slot> = Vec::new();
     let b = Builder::new("expression");
@@ -57,7 +62,7 @@ pub(super) fn lower(formula: &Formula, bindings: &[(&str, Binding)]) -> Result<L
         slot.map_err(|span| Problem::new("`None` can only be a bound of `clip`").at(text, span))
     };
 
-    for (position, node) in formula.nodes.iter().enumerate() {
+    for (position, node) in nodes.iter().enumerate() {
         lowering.node = position;
         let token = formula.token(node);
         let result = match node.step {
@@ -73,17 +78,18 @@ pub(super) fn lower(formula: &Formula, bindings: &[(&str, Binding)]) -> Result<L
                 }
                 None => constant(token, bindings),
             },
+            Step::Reduced(position, ty) => {
+                lowering.args.push(Argument::Reduced(position));
+                let input = lowering.b.input(token, ty);
+                Ok(Operand::Typed { value: lowering.b.load_element(input), varies: false })
+            }
             Step::Call(Function::Clip, _) => {
                 let [high, low] = [(); 2].map(|()| stack.pop().and_then(Result::ok));
                 let x = required(stack.pop().expect("the parser counts arguments"))?;
                 lowering.clip(x, low, high)
             }
             Step::Operator(function) | Step::Call(function, _) => {
-                let count = match node.step {
-                    Step::Call(_, count) => count,
-                    _ => *function.arity().start(),
-                };
-                let operands = stack.drain(stack.len() - count..).map(required);
+                let operands = stack.drain(stack.len() - node.step.operands()..).map(required);
                 let operands = operands.collect::<Result<Vec<_>, _>>()?;
                 match node.step {
                     Step::Call(..) => lowering.call(token, function, &operands),
@@ -157,7 +163,7 @@ impl Lowering {
                 format!("there are more math functions than the limit of {MAX_MATH_CALLS}");
             return Err(Problem::new(message));
         }
-        Ok(Lowered { kernel, args: self.args, ty })
+        Ok(Lowered { kernel, args: self.args, ty, reductions: Vec::new() })
     }
 
     /// The operand as a value of `ty`.
@@ -269,6 +275,7 @@ impl Lowering {
             }
             Function::Round => self.round(&operands[0], operands.get(1))?,
             Function::Clip => unreachable!("its bounds may be absent, so it has its own way in"),
+            Function::Reduce(_) => unreachable!("its result has taken its place"),
         };
         Ok(Operand::Typed { value, varies: operands.iter().any(Operand::varies) })
     }

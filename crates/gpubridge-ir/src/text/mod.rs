@@ -30,6 +30,7 @@ mod lexer;
 mod lower;
 mod number;
 mod parser;
+mod reduction;
 #[cfg(test)]
 mod tests;
 
@@ -41,6 +42,7 @@ pub use self::error::{Error, edits};
 pub use self::lexer::is_name;
 pub use self::number::Number;
 use self::parser::{Node, Step};
+pub use self::reduction::{Reduced, Reduction};
 use crate::{Kernel, Scalar, Type};
 
 /// The most bytes of text.
@@ -77,7 +79,7 @@ pub enum Binding {
 
 /// A kernel for a formula, and what to launch it with. Launch a thread for each element of the
 /// arrays, which have one length, or one thread if there are none.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Lowered {
     /// The kernel.
@@ -86,15 +88,19 @@ pub struct Lowered {
     pub args: Vec<Argument>,
     /// The type of the result's elements.
     pub ty: Type,
+    /// What must be computed first, in order. `gpubridge_ops::from_text` plans it all.
+    pub reductions: Vec<Reduced>,
 }
 
 /// What to pass for one parameter of a [`Lowered`] kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Argument {
     /// The array at this position among the bindings.
     Array(usize),
     /// This value.
     Scalar(Scalar),
+    /// The result of the reduction at this position, in every element.
+    Reduced(usize),
     /// The buffer for the result. It comes last.
     Output,
 }
@@ -127,7 +133,7 @@ impl Formula {
         &self,
         bindings: impl IntoIterator<Item = (&'a str, Binding)>,
     ) -> Result<Lowered, Error> {
-        lower::lower(self, &bindings.into_iter().collect::<Vec<_>>())
+        reduction::lower(self, &bindings.into_iter().collect::<Vec<_>>())
     }
 
     fn token(&self, node: &Node) -> &str {

@@ -5,7 +5,8 @@
 use super::error::{Error, Problem, Span, quote};
 use super::function::{Function, Precedence, infix, prefix};
 use super::lexer::{Kind, Lexer, Token, is_keyword};
-use super::{MAX_DEPTH, MAX_LENGTH, MAX_OPERATIONS, Number};
+use super::{MAX_DEPTH, MAX_LENGTH, MAX_OPERATIONS, Number, Reduction};
+use crate::Type;
 
 /// A step of a stack machine: it pushes one operand, after popping its arguments.
 #[derive(Clone, Debug)]
@@ -25,6 +26,19 @@ pub(super) enum Step {
     /// Unlike a call, an operator leaves plain numbers to Python's arithmetic.
     Operator(Function),
     Call(Function, usize),
+    /// The result of the reduction at this position, which has taken the place of its call.
+    Reduced(usize, Type),
+}
+
+impl Step {
+    /// How many operands it pops.
+    pub(super) fn operands(&self) -> usize {
+        match *self {
+            Self::Operator(function) => *function.arity().start(),
+            Self::Call(_, count) => count,
+            _ => 0,
+        }
+    }
 }
 
 /// Something whose last operand is still being read.
@@ -177,6 +191,10 @@ impl Parser<'_> {
                 };
                 let name = &self.text[span.clone()];
                 let problem = Problem::new(format!("`{name}` takes {wanted}, not {count}"));
+                let problem = match function {
+                    Function::Reduce(Reduction::Min | Reduction::Max) => problem.hint(PAIR_HINT),
+                    _ => problem,
+                };
                 return Err(problem.at(self.text, span));
             }
             self.nodes.push(Node { step: Step::Call(function, count), span });
@@ -185,6 +203,8 @@ impl Parser<'_> {
         Ok(Expect::Operator)
     }
 }
+
+const PAIR_HINT: &str = "`minimum(a, b)` and `maximum(a, b)` work element by element";
 
 const METHOD_HINT: &str =
     "there are no methods or attributes: write `float32(x)` or `clip(x, 0, 1)`";

@@ -39,7 +39,7 @@ fn mistakes_are_explained() {
         ("sqrt()", 1, "takes 1 argument, not 0", ""),
         ("where(x, 1)", 1, "takes 3 arguments, not 2", ""),
         ("tnah(x)", 1, "unknown function `tnah`", "`tanh`"),
-        ("max(x, 0)", 1, "reduction", "maximum(a, b)"),
+        ("max(x, 0)", 1, "takes 1 argument", "maximum(a, b)"),
         ("1 + sped", 5, "unknown name `sped`", "`speed`"),
         ("X", 1, "unknown name `X`", "`x`"),
         ("y", 1, "unknown name `y`", ""),

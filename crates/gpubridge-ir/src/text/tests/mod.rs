@@ -30,6 +30,7 @@ fn evaluate(text: &str, inputs: &[Input<'_>]) -> Result<Vec<Scalar>, String> {
         Argument::Array(at) => Arg::Buffer(inputs[at].2.clone()),
         Argument::Scalar(value) => Arg::Scalar(value),
         Argument::Output => Arg::Buffer(vec![0; len]),
+        Argument::Reduced(_) => panic!("these formulas have no reductions"),
     };
     let mut args: Vec<_> = args.iter().map(arg).collect();
     interpret::run(&kernel, [len as u64, 1, 1], &mut args).map_err(|fault| match fault {

@@ -1,0 +1,62 @@
+//! `sum`, `scan` and `histogram`: named operations that go at the speed of memory.
+
+use anyhow::Result;
+use gpubridge::ops::{HISTOGRAM, SCAN, SUM};
+use gpubridge::{Arguments, Element, Operation};
+use rayon::prelude::*;
+
+use crate::data::{Floats, N};
+use crate::measure::{Bench, Reference};
+
+/// Any wrong count or running sum is refused.
+const EXACT: f64 = f64::MIN_POSITIVE;
+
+fn integers(below: f32) -> Result<Vec<u32>> {
+    Ok(Floats::uniform(N, 0.0..below, 1)?
+        .iter()
+        .map(|&x| (x as u32).min(below as u32 - 1))
+        .collect())
+}
+
+/// Times an operation of one input, with its default attributes.
+fn time<T: Element + Into<f64>>(
+    bench: &Bench,
+    operation: &Operation,
+    x: &[T],
+    reference: &Reference,
+) -> Result<()> {
+    let stream = bench.device.default_stream();
+    let x = stream.upload(x)?;
+    bench.gpubridge::<T>(reference, |out| {
+        stream.run(operation, Arguments::new().input(&x).output(out))?.completion.wait()
+    })
+}
+
+pub(super) fn sum(bench: &Bench) -> Result<()> {
+    let x = &*Floats::uniform(N, 0.0..1.0, 1)?;
+    let reference = Reference::new(vec![x.iter().map(|&x| f64::from(x)).sum()]);
+    time(bench, &SUM, x, &reference)?;
+    bench.rayon(&reference, |out| {
+        let piece = |x: &[f32]| {
+            let add = |sums: [f32; 32], x: &[f32; 32]| std::array::from_fn(|i| sums[i] + x[i]);
+            x.as_chunks().0.iter().fold([0.0; 32], add).iter().sum::<f32>()
+        };
+        out[0] = x.par_chunks(1 << 14).map(piece).sum();
+    })
+}
+
+pub(super) fn scan(bench: &Bench) -> Result<()> {
+    let (x, mut total) = (integers(100.0)?, 0.0);
+    let mut values: Vec<f64> = x.iter().map(|&x| x.into()).collect();
+    for value in &mut values {
+        total += *value;
+        *value = total;
+    }
+    time(bench, &SCAN, &x, &Reference { values, tolerance: EXACT })
+}
+
+pub(super) fn histogram(bench: &Bench) -> Result<()> {
+    let (x, mut values) = (integers(256.0)?, vec![0.0; 256]);
+    x.iter().for_each(|&x| values[x as usize] += 1.0);
+    time(bench, &HISTOGRAM, &x, &Reference { values, tolerance: EXACT })
+}

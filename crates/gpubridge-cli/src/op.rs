@@ -1,0 +1,136 @@
+//! `gpubridge op`.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt::Write as _;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap_lex::OsStrExt;
+use gpubridge::ir::text::{dtype, is_name};
+use gpubridge::operation::{Array as Computed, Attribute};
+use gpubridge::{AnyBuffer, Arguments, Stream, Type};
+
+use crate::array::{Array, Layout, Order, Shape};
+use crate::bindings::{Value, quote};
+use crate::devices::Choice;
+use crate::output::Output;
+use crate::{npy, print};
+
+#[derive(clap::Args)]
+#[command(after_help = catalogue())]
+pub(crate) struct Args {
+    /// One of the operations below, in any letter case
+    name: String,
+    /// A .npy file, or a list such as 1,2,3, for each input; and attributes, as NAME=VALUE
+    #[arg(value_name = "FILE")]
+    operands: Vec<OsString>,
+    /// Saves a result instead of printing it. Give it once for each result
+    #[arg(short, long, value_name = "OUT.npy")]
+    output: Vec<PathBuf>,
+    /// The type of the first result, such as f64 or float64 [default: NumPy's]
+    #[arg(long = "type", value_name = "TYPE", value_parser = named_type)]
+    ty: Option<Type>,
+    #[command(flatten)]
+    device: Choice,
+}
+
+fn named_type(name: &str) -> Result<Type, String> {
+    dtype(name).ok_or_else(|| format!("the types are {}", Type::ALL.map(Type::name).join(", ")))
+}
+
+fn catalogue() -> String {
+    let mut text = String::from("Operations:\n");
+    for operation in gpubridge::ops::ALL {
+        let required = operation.inputs.len() - operation.optional;
+        let mut usage = operation.name.to_owned();
+        for (position, input) in operation.inputs.iter().enumerate() {
+            _ = if position < required {
+                write!(usage, " {input}")
+            } else {
+                write!(usage, " [{input}]")
+            };
+        }
+        _ = writeln!(text, "  {usage:22}{}", operation.summary);
+        for (name, meaning) in operation.attributes {
+            _ = writeln!(text, "      {:20}{meaning}", format!("{name}="));
+        }
+    }
+    text + "\nExamples:\n  gpubridge op sum a.npy by_row=true -o sums.npy\n  gpubridge op dot -- -1,2 3,4"
+}
+
+pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
+    let operation = gpubridge::runtime().operation(&args.name)?;
+    let stream = args.device.open()?.default_stream();
+    let (mut arguments, mut names) = (Arguments::new(), Vec::new());
+    for operand in &args.operands {
+        if let Some((name, value)) = attribute(operand) {
+            ensure!(!names.contains(&name), "`{name}` is given twice");
+            names.push(name);
+            arguments = arguments.set(name, Attribute::parse(value));
+        } else {
+            let mut array = input(operand)?;
+            let buffer = array.upload(&stream).with_context(|| quote(operand))?;
+            arguments = arguments.shaped(buffer.expr(), &array.layout.shape.0);
+        }
+    }
+    let arguments = args.ty.into_iter().fold(arguments, Arguments::output_type);
+    let results = trimmed(&stream, stream.run(operation, arguments)?.outputs)?;
+    if args.output.is_empty() {
+        return results.iter().try_for_each(|(layout, buffer)| {
+            Ok(stream.read_bytes_with(buffer, |bytes| print::print(out, layout, bytes))??)
+        });
+    }
+
+    let (name, wanted, given) = (operation.name, results.len(), args.output.len());
+    ensure!(wanted == given, "`{name}` needs -o once for each result ({wanted}), but got {given}");
+    let cannot_write = |path: &Path| format!("cannot write {}", quote(path.as_os_str()));
+    let mut files = Vec::new();
+    for ((layout, buffer), path) in results.iter().zip(&args.output) {
+        let save = |bytes: &[u8]| -> Result<Output> {
+            let (header, mut file) = (npy::header_for(layout)?, Output::create(path)?);
+            [&header, bytes].into_iter().try_for_each(|part| file.writer().write_all(part))?;
+            Ok(file)
+        };
+        files.push((
+            stream.read_bytes_with(buffer, save)?.with_context(|| cannot_write(path))?,
+            path,
+        ));
+    }
+    files.into_iter().try_for_each(|(file, path)| file.commit().with_context(|| cannot_write(path)))
+}
+
+/// `NAME=VALUE`, unless a file is called that.
+fn attribute(operand: &OsStr) -> Option<(&str, &str)> {
+    let (name, value) = operand.split_once("=").filter(|_| !Path::new(operand).exists())?;
+    name.to_str().filter(|name| is_name(name)).zip(value.to_str())
+}
+
+fn input(operand: &OsStr) -> Result<Array> {
+    match Value::read(operand).with_context(|| quote(operand))? {
+        Value::Array(array) => Ok(array),
+        Value::Scalar(value) => {
+            let mut array = Array::list(value.ty(), &[value]);
+            array.layout.shape = Shape::default();
+            Ok(array)
+        }
+        Value::Number(_) => bail!(
+            "expected a file or a list, but found the number {}\n\
+             hint: a list of one ends with a comma, and an attribute is NAME=VALUE",
+            quote(operand)
+        ),
+    }
+}
+
+/// The results, each cut to its count if it comes with one.
+fn trimmed(stream: &Stream, results: Vec<Computed>) -> Result<Vec<(Layout, AnyBuffer)>> {
+    let (mut results, mut arrays) = (results.into_iter(), Vec::new());
+    while let Some(Computed { mut buffer, mut shape, counted, .. }) = results.next() {
+        if counted && let Some(count) = results.next() {
+            buffer.truncate(stream.download(&count.typed::<i64>()?).wait()?[0] as usize);
+            shape = vec![buffer.len()];
+        }
+        arrays.push((Layout { ty: buffer.ty(), shape: Shape(shape), order: Order::C }, buffer));
+    }
+    Ok(arrays)
+}

@@ -1,0 +1,203 @@
+//! Reductions of whole arrays, or of each row.
+//!
+//! Each launch folds every segment to one value, until a row has one. An `argmax` then walks back
+//! down those levels, and so reads only one segment twice.
+
+pub(crate) mod api;
+mod kernels;
+
+use gpubridge_core::ir::BinaryOp;
+use gpubridge_core::ir::text::Reduction;
+use gpubridge_core::operation::Plan;
+use gpubridge_core::prelude::*;
+use gpubridge_core::{Operation, Result, Scalar, Type, Untyped};
+
+use self::kernels::{NARROW, fold_narrow, fold_segments, locate, locate_narrow};
+use crate::elementwise::{apply, same_shape};
+use crate::segments::{BY_ROW, Rows, warps};
+use crate::types::{common_type, is_real, widened, with_type};
+
+macro_rules! operations {
+    ($($operation:ident = $name:literal $inputs:tt $reduction:ident, $summary:literal;)*) => {
+        $(
+            #[doc = concat!($summary, ".")]
+            pub static $operation: Operation =
+                Operation::new($name, $summary, |plan| reduce(plan, Reduction::$reduction))
+                    .inputs(&$inputs)
+                    .attributes(&[BY_ROW]);
+        )*
+
+        pub(crate) fn operation(reduction: Reduction) -> &'static Operation {
+            match reduction {
+                $(Reduction::$reduction => &$operation,)*
+            }
+        }
+    };
+}
+
+operations! {
+    SUM = "sum" ["x"] Sum, "The sum";
+    MEAN = "mean" ["x"] Mean, "The mean";
+    MIN = "min" ["x"] Min, "The least element, or NaN if there is one";
+    MAX = "max" ["x"] Max, "The greatest element, or NaN if there is one";
+    ARGMIN = "argmin" ["x"] ArgMin, "The place of the first NaN, else of the first least element";
+    ARGMAX = "argmax" ["x"] ArgMax, "The place of the first NaN, else of the first greatest element";
+    ANY = "any" ["x"] Any, "Whether any element is not zero";
+    ALL_OF = "all" ["x"] All, "Whether no element is zero";
+    DOT = "dot" ["x", "y"] Dot, "The sum of x * y";
+}
+
+/// How elements are combined.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fold {
+    Sum,
+    Min,
+    Max,
+}
+
+fn reduce(plan: &mut Plan<'_>, reduction: Reduction) -> Result<()> {
+    use Reduction::*;
+    let (rows, shape) = Rows::of(plan)?;
+    let given = common_type(plan.ty(0), plan.ty(plan.input_count() - 1));
+    let ty = plan.output_type(reduction.result_type(given), |ty| match reduction {
+        Mean => is_real(ty),
+        ArgMin | ArgMax => ty.is_int() && ty.size() >= 4,
+        _ => true,
+    })?;
+    let (fold, x) = match reduction {
+        Dot => {
+            same_shape(plan)?;
+            (Fold::Sum, apply(BinaryOp::Mul, ty, [plan.expr(0), plan.expr(1)])?)
+        }
+        Sum | Mean => (Fold::Sum, plan.expr(0).cast_to(ty)),
+        Min | ArgMin => (Fold::Min, plan.expr(0)),
+        Max | ArgMax => (Fold::Max, plan.expr(0)),
+        All => (Fold::Min, plan.expr(0).cast_to(Type::Bool)),
+        Any => (Fold::Max, plan.expr(0).cast_to(Type::Bool)),
+    };
+    // A sum of truths is their `or`, which a count could miss by wrapping.
+    let fold = if (fold, ty) == (Fold::Sum, Type::Bool) { Fold::Max } else { fold };
+    let output = plan.output(ty, shape)?;
+    if rows.len == 0 {
+        if !matches!(reduction, Sum | Dot | Any | All) {
+            return Err(plan.error("needs at least one element, but got none"));
+        }
+        plan.fill(output, reduction == All);
+        return Ok(());
+    }
+
+    let wide = accumulator(fold, x.ty());
+    match reduction {
+        ArgMin | ArgMax => {
+            let last = Scalar::from(rows.len as u64 - 1);
+            if last.cast(ty).extended() != last.extended() {
+                return Err(plan.error(format_args!("cannot give places up to {last} as {ty}")));
+            }
+            let mut places = plan.scratch(rows.count)?;
+            with_type!(wide, A in [i32, u32, i64, u64, f32, f64] => {
+                find::<A>(plan, fold, &x, rows, &mut places)?;
+            });
+            plan.eval(output, places.expr())
+        }
+        Sum | Min | Max | Dot if ty.size() >= 4 && accumulator(fold, ty) == wide => {
+            with_type!(wide, A in [i32, u32, i64, u64, f32, f64] => {
+                fold_rows::<A>(plan, fold, &x, rows, output.reinterpret()?)
+            })
+        }
+        _ => {
+            let mut folded = plan.scratch_untyped(wide, rows.count)?;
+            with_type!(wide, A in [i32, u32, i64, u64, f32, f64] => {
+                fold_rows::<A>(plan, fold, &x, rows, folded.as_mut_slice().typed()?)?;
+            });
+            let count = Expr::number(Scalar::from(rows.len as u64).cast(wide));
+            match reduction {
+                Mean => plan.eval(output, folded.expr().combine(BinaryOp::Div, count)?),
+                _ => plan.eval(output, folded.expr()),
+            }
+        }
+    }
+}
+
+/// The type in which elements of `ty` are folded. A sum has the same bits, signed or not.
+pub(crate) fn accumulator(fold: Fold, ty: Type) -> Type {
+    match widened(ty) {
+        wide if fold == Fold::Sum && wide.is_int() => wide.unsigned(),
+        wide => wide,
+    }
+}
+
+fn is_narrow(rows: Rows) -> bool {
+    rows.len <= NARROW && rows.count >= warp::SIZE
+}
+
+fn fold_once<A: Number>(
+    plan: &mut Plan<'_>,
+    fold: Fold,
+    x: &Expr<Untyped>,
+    rows: Rows,
+    folded: SliceMut<'_, A>,
+) -> Result<()> {
+    let source = plan.placeholder::<A>()?;
+    if is_narrow(rows) {
+        let call = match fold {
+            Fold::Sum => fold_narrow::<A, { kernels::SUM }>(source, rows.len, folded),
+            Fold::Min => fold_narrow::<A, { kernels::MIN }>(source, rows.len, folded),
+            Fold::Max => fold_narrow::<A, { kernels::MAX }>(source, rows.len, folded),
+        };
+        return plan.launch_fused(rows.count, call, x);
+    }
+    let call = match fold {
+        Fold::Sum => fold_segments::<A, { kernels::SUM }>(source, rows, folded),
+        Fold::Min => fold_segments::<A, { kernels::MIN }>(source, rows, folded),
+        Fold::Max => fold_segments::<A, { kernels::MAX }>(source, rows, folded),
+    };
+    plan.launch_fused(warps(plan, rows.all_segments()), call, x)
+}
+
+/// Folds each segment of `x` to one value, in scratch memory.
+pub(crate) fn partials<A: Number>(
+    plan: &mut Plan<'_>,
+    fold: Fold,
+    x: &Expr<Untyped>,
+    rows: Rows,
+) -> Result<Buffer<A>> {
+    let mut folded = plan.scratch(rows.all_segments())?;
+    fold_once(plan, fold, x, rows, folded.as_mut_slice())?;
+    Ok(folded)
+}
+
+fn fold_rows<A: Number>(
+    plan: &mut Plan<'_>,
+    fold: Fold,
+    x: &Expr<Untyped>,
+    rows: Rows,
+    folded: SliceMut<'_, A>,
+) -> Result<()> {
+    if rows.segments == 1 {
+        return fold_once(plan, fold, x, rows, folded);
+    }
+    let partials = partials::<A>(plan, fold, x, rows)?.expr().untyped();
+    fold_rows(plan, fold, &partials, rows.coarser(), folded)
+}
+
+/// Finds where each row first has its extreme, and gives the extremes.
+fn find<A: Number>(
+    plan: &mut Plan<'_>,
+    fold: Fold,
+    x: &Expr<Untyped>,
+    rows: Rows,
+    places: &mut Buffer<u64>,
+) -> Result<Buffer<A>> {
+    let mut extremes = partials::<A>(plan, fold, x, rows)?;
+    let mut segments = plan.scratch(if rows.segments > 1 { rows.count } else { 0 })?;
+    if rows.segments > 1 {
+        extremes = find(plan, fold, &extremes.expr().untyped(), rows.coarser(), &mut segments)?;
+    }
+    let source = plan.placeholder::<A>()?;
+    let (grid, call) = match is_narrow(rows) {
+        true => (rows.count.into(), locate_narrow(source, rows.len, &extremes, places)),
+        false => (warps(plan, rows.count), locate(source, rows, &extremes, &segments, places)),
+    };
+    plan.launch_fused(grid, call, x)?;
+    Ok(extremes)
+}

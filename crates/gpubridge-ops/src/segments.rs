@@ -1,0 +1,81 @@
+//! How reductions, scans and filters share out their elements: a warp takes a segment of a row.
+//!
+//! A segment is contiguous, so a GPU's warp reads whole lines and a CPU's core reads one stream. No
+//! warp needs another, and the order of a float sum is fixed by the indices alone.
+
+use gpubridge_core::operation::Plan;
+use gpubridge_core::prelude::*;
+use gpubridge_core::{Result, Schedule};
+
+/// Elements in a segment. The last of a row may have fewer.
+pub(crate) const SEGMENT: usize = 1024;
+
+/// The attribute of the operations that can work on each row apart.
+pub(crate) const BY_ROW: (&str, &str) = ("by_row", "true to work along the last axis alone");
+
+/// A matrix in row-major order.
+#[kernel]
+#[derive(Clone, Copy)]
+pub(crate) struct Rows {
+    pub(crate) count: usize,
+    pub(crate) len: usize,
+    /// Segments in each row.
+    pub(crate) segments: usize,
+}
+
+/// A run of elements within one row.
+#[kernel]
+#[derive(Clone, Copy)]
+pub(crate) struct Segment {
+    pub(crate) start: usize,
+    pub(crate) end: usize,
+    pub(crate) row_start: usize,
+}
+
+impl Rows {
+    pub(crate) fn new(count: usize, len: usize) -> Self {
+        Self { count, len, segments: len.div_ceil(SEGMENT) }
+    }
+
+    /// The first input as one row, or as rows along its last axis; and the axes that count the rows.
+    pub(crate) fn of<'a>(plan: &Plan<'a>) -> Result<(Self, &'a [usize])> {
+        match (plan.number(BY_ROW.0)?, plan.shape(0).split_last()) {
+            (Some(true), Some((&len, outer))) => {
+                Ok((Self::new(outer.iter().product(), len), outer))
+            }
+            _ => Ok((Self::new(1, plan.len(0)), &[])),
+        }
+    }
+
+    /// The matrix with an element for each of this one's segments.
+    pub(crate) fn coarser(self) -> Self {
+        Self::new(self.count, self.segments)
+    }
+}
+
+#[kernel]
+impl Rows {
+    pub(crate) fn all_segments(self) -> usize {
+        self.count * self.segments
+    }
+
+    /// The segment at this position among those of all the rows.
+    pub(crate) fn segment(self, position: usize) -> Segment {
+        let row = position / self.segments;
+        let row_start = row * self.len;
+        let start = row_start + (position - row * self.segments) * SEGMENT;
+        Segment { start, end: (start + SEGMENT).min(row_start + self.len), row_start }
+    }
+}
+
+/// The position of this thread's warp in the launch.
+#[kernel]
+pub(crate) fn global_warp() -> usize {
+    block::id_x() * warp::count() + warp::id()
+}
+
+/// A launch of at least so many warps. A CPU runs one at a time, and a GPU wants more in a block.
+pub(crate) fn warps(plan: &Plan<'_>, count: usize) -> Grid {
+    let in_a_block = if plan.schedule() == Schedule::Cpu { 1 } else { 8 };
+    Grid::blocks(count.div_ceil(in_a_block)).block(in_a_block * warp::SIZE)
+}
