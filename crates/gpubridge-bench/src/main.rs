@@ -6,6 +6,7 @@
 mod data;
 mod measure;
 mod simd;
+mod transfers;
 mod workloads;
 
 use anyhow::Result;
@@ -25,6 +26,9 @@ struct Args {
     /// The device for gpubridge's side [default: the default device]
     #[arg(long, value_name = "D")]
     device: Option<String>,
+    /// Times copies from one device to another, by each method, instead of the workloads
+    #[arg(long, num_args = 2, value_names = ["FROM", "TO"], conflicts_with_all = ["device", "workloads"])]
+    transfers: Vec<String>,
     /// What to time [default: all]
     #[arg(value_name = "WORKLOAD", value_parser = PossibleValuesParser::new(WORKLOADS.iter().map(|w| w.0)))]
     workloads: Vec<String>,
@@ -33,6 +37,9 @@ struct Args {
 fn main() -> Result<()> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false).init();
     let args = Args::parse();
+    if let [from, to, ..] = &args.transfers[..] {
+        return transfers::run(&gpubridge::device(from)?, &gpubridge::device(to)?, args.json);
+    }
     let device = match &args.device {
         Some(name) => gpubridge::device(name)?,
         None => gpubridge::default_device()?,

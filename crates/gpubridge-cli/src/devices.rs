@@ -40,16 +40,23 @@ pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
     let title = ["ID", "NAME", "CODE", "UNITS", "MEMORY", "NOTES"].map(String::from);
     let rows = devices.iter().map(|info| row(info, is_default(info)));
     let rows: Vec<_> = [title].into_iter().chain(rows).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    for row in &rows {
-        let cell = |(column, text)| format!("{text:0$}  ", width(column).unwrap_or(0));
-        writeln!(out, "{}", row.iter().enumerate().map(cell).collect::<String>().trim_end())?;
-    }
+    print_table(&rows, out)?;
     out.flush()?;
     for provider in runtime.providers() {
         if let Err(reason) = provider.availability() {
             eprintln!("note: {reason}");
         }
+    }
+    Ok(())
+}
+
+/// Prints rows of one length, with their columns aligned.
+pub(crate) fn print_table(rows: &[impl AsRef<[String]>], out: &mut impl Write) -> Result<()> {
+    let rows = || rows.iter().map(AsRef::as_ref);
+    let width = |column: usize| rows().map(|row| row[column].chars().count()).max();
+    for row in rows() {
+        let cell = |(column, text)| format!("{text:0$}  ", width(column).unwrap_or(0));
+        writeln!(out, "{}", row.iter().enumerate().map(cell).collect::<String>().trim_end())?;
     }
     Ok(())
 }

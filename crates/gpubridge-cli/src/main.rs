@@ -14,6 +14,7 @@ mod output;
 mod print;
 mod progress;
 mod run;
+mod topology;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -35,6 +36,8 @@ enum Command {
     Devices(devices::Args),
     /// Checks each back end and device, and says what to install
     Doctor,
+    /// Tests and measures the links between the devices
+    Topology(topology::Args),
 }
 
 fn main() -> ExitCode {
@@ -50,6 +53,7 @@ fn main() -> ExitCode {
         Command::Emit(args) => emit::run(args, out),
         Command::Devices(args) => devices::run(args, out),
         Command::Doctor => doctor::run(out),
+        Command::Topology(args) => topology::run(args, out),
     };
     match result.and_then(|()| Ok(out.flush()?)) {
         Err(error) if !reader_left(&error) => {
