@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gpubridge_ir::Kernel;
 
-use crate::{Context, DeviceInfo, NativeHandle, Result};
+use crate::{Context, DeviceInfo, Error, NativeHandle, Result};
 
 settings! {
     /// What code is generated for. Every field is part of the cache's key.
@@ -148,7 +148,7 @@ pub unsafe trait Compiler: Send + Sync {
         true
     }
 
-    /// Compiles `source` for `context`. A refusal is an [`Error::Compile`](crate::Error::Compile),
+    /// Compiles `source` for `context`. A refusal is an [`Error::Compile`],
     /// with the log.
     fn compile(
         &self,
@@ -157,6 +157,28 @@ pub unsafe trait Compiler: Send + Sync {
         generation: &GenerationContext,
         options: &CompileOptions,
     ) -> Result<Arc<dyn Executable>>;
+
+    /// Names this compiler, and all that affects its result besides the source, the options and the
+    /// [`DeviceInfo`]. A compiler that gives a name has its [binaries](Executable::binary) kept on disk.
+    fn identity(&self, _: &dyn Context, _: &Source, _: &CompileOptions) -> Option<String> {
+        None
+    }
+
+    /// Gives what [`compile`](Self::compile) would, from a binary. After an error, core compiles.
+    ///
+    /// # Safety
+    /// The binary is that of an executable which a compiler of the same identity made from the same
+    /// source and options, for the same model of device.
+    unsafe fn load(
+        &self,
+        _context: &dyn Context,
+        _source: &Source,
+        _generation: &GenerationContext,
+        _options: &CompileOptions,
+        _binary: &[u8],
+    ) -> Result<Arc<dyn Executable>> {
+        Err(Error::invalid("this compiler loads no binaries"))
+    }
 }
 
 /// Compiled code, loaded on one context, which it keeps alive. Several streams may launch it at once.
@@ -176,5 +198,32 @@ pub trait Executable: Any + Send + Sync {
     /// The driver's handle for the function.
     fn native_handle(&self) -> Option<NativeHandle> {
         None
+    }
+
+    /// What [`Compiler::load`] can make it from again, in another process.
+    fn binary(&self) -> Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
+
+    /// Whether the driver leaves part of its work to the first launch. Core then asks for the
+    /// [binary](Self::binary) only after that.
+    fn compiles_at_launch(&self) -> bool {
+        false
+    }
+
+    /// What the driver tells of its needs, in blocks of this shape or else of the back end's choosing.
+    fn resources(&self, _block: Option<[u32; 3]>) -> Resources {
+        Resources::default()
+    }
+}
+
+settings! {
+    /// What a kernel takes of a device's compute unit.
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub struct Resources {
+        /// Registers for each thread.
+        registers: Option<u32> as u32 = None,
+        /// The share of a compute unit's threads that can be resident at once, from 0 to 1.
+        occupancy: Option<f64> as f64 = None,
     }
 }

@@ -1,5 +1,7 @@
 //! How a runtime and its providers are set up.
 
+use std::path::PathBuf;
+
 settings! {
     /// The settings of a runtime, which each of its providers is initialised from.
     ///
@@ -32,5 +34,10 @@ settings! {
         p2p_timeout: std::time::Duration = std::time::Duration::from_secs(5),
         /// Bytes of compiled kernels that each device keeps in memory.
         cache_limit: usize = 256 << 20,
+        /// The disk cache's folder. By default `GPUBRIDGE_CACHE_DIR`, else the platform's.
+        cache_dir: Option<PathBuf> as PathBuf = None,
+        /// Bytes that the disk cache may take; 0 switches it off. By default
+        /// `GPUBRIDGE_CACHE_SIZE`, else 1 GiB.
+        disk_cache_limit: Option<u64> as u64 = None,
     }
 }

@@ -40,9 +40,11 @@ fn main() -> Result<()> {
     if let [from, to, ..] = &args.transfers[..] {
         return transfers::run(&gpubridge::device(from)?, &gpubridge::device(to)?, args.json);
     }
+    // `compile` times the compiler, not the disk.
+    let runtime = gpubridge::new_runtime(gpubridge::Config::default().disk_cache_limit(0));
     let device = match &args.device {
-        Some(name) => gpubridge::device(name)?,
-        None => gpubridge::default_device()?,
+        Some(name) => runtime.device(name)?,
+        None => runtime.default_device()?,
     };
     let info = device.info();
     let code = info.architecture.as_deref().unwrap_or("unknown");

@@ -4,6 +4,7 @@
 
 mod array;
 mod bindings;
+mod cache;
 mod devices;
 mod doctor;
 mod emit;
@@ -20,7 +21,9 @@ use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::fmt::{self, format::FmtSpan};
+use tracing_subscriber::prelude::*;
 
 /// Runs NumPy expressions as fused kernels, with the same bits on every device.
 #[derive(Parser)]
@@ -38,13 +41,13 @@ enum Command {
     Doctor,
     /// Tests and measures the links between the devices
     Topology(topology::Args),
+    /// Shows or clears the disk cache of compiled kernels
+    #[command(subcommand)]
+    Cache(cache::Action),
 }
 
 fn main() -> ExitCode {
-    let level = std::env::var("GPUBRIDGE_LOG").ok().and_then(|level| level.parse().ok());
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_target(false);
-    log.with_max_level(level.unwrap_or(LevelFilter::WARN)).init();
-
+    start_log();
     let command = Command::parse();
     let out = &mut BufWriter::new(io::stdout().lock());
     let result = match command {
@@ -52,6 +55,7 @@ fn main() -> ExitCode {
         Command::Op(args) => op::run(args, out),
         Command::Emit(args) => emit::run(args, out),
         Command::Devices(args) => devices::run(args, out),
+        Command::Cache(action) => cache::run(action, out),
         Command::Doctor => doctor::run(out),
         Command::Topology(args) => topology::run(args, out),
     };
@@ -62,6 +66,22 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,
+    }
+}
+
+/// Logs what `RUST_LOG` asks for, and otherwise warnings.
+fn start_log() {
+    let wanted = std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty());
+    let filter = wanted.map(|text| text.parse::<Targets>()).transpose();
+    let warnings = Targets::new().with_default(LevelFilter::WARN);
+    let (filter, mistake) = match filter {
+        Ok(filter) => (filter.unwrap_or(warnings), None),
+        Err(mistake) => (warnings, Some(mistake)),
+    };
+    let log = fmt::layer().with_writer(io::stderr).without_time().with_target(false);
+    tracing_subscriber::registry().with(log.with_span_events(FmtSpan::CLOSE)).with(filter).init();
+    if let Some(mistake) = mistake {
+        tracing::warn!("RUST_LOG is ignored: {mistake}");
     }
 }
 

@@ -94,12 +94,13 @@ impl Target {
             .fold(self, |target, &(name, test)| target.test(&format!("{module}::{name}"), test))
     }
 
-    /// Opens the device in a runtime of its own.
+    /// Opens the device in a runtime of its own, which has a disk cache only if `config` places one.
     pub(crate) fn open(&self, config: Config) -> Result<Device> {
         self.runtime(config).device(&self.device)
     }
 
     pub(crate) fn runtime(&self, config: Config) -> Runtime {
+        let config = if config.cache_dir.is_some() { config } else { config.disk_cache_limit(0) };
         let mut runtime = Runtime::with_config(config).with_operations(gpubridge_ops::ALL);
         runtime.register((self.provider)());
         runtime

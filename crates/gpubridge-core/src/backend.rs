@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::memory::{Lease, Pool};
 use crate::p2p::Links;
 use crate::queue::{Point, Queue, Staging};
-use crate::{Config, DeviceInfo, Error, Result};
+use crate::{Config, DeviceInfo, DiskCache, Error, Result};
 
 /// The most page-locked memory that a device keeps. Transfers past it use ordinary memory.
 const PINNED_LIMIT: u64 = 512 << 20;
@@ -30,6 +30,7 @@ pub(crate) struct Backend {
     pub(crate) links: Links,
     lost: OnceLock<Error>,
     closed: OnceLock<()>,
+    disk_cache: OnceLock<Option<Arc<DiskCache>>>,
     pub(crate) context: Arc<dyn Context>,
     pub(crate) provider: Arc<dyn Provider>,
 }
@@ -58,6 +59,7 @@ impl Backend {
             links: Links::default(),
             lost: OnceLock::new(),
             closed: OnceLock::new(),
+            disk_cache: OnceLock::new(),
             context,
             provider: provider.clone(),
         }))
@@ -100,6 +102,20 @@ impl Backend {
     pub(crate) fn as_peer(&self, error: Error) -> Error {
         let Error::DeviceLost(cause) = error else { return error };
         Error::PeerLost { device: self.info.id.as_str().into(), cause }
+    }
+
+    pub(crate) fn compiler_threads(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.config.concurrency.unwrap_or_else(cores)
+    }
+
+    /// The disk cache, unless it is switched off or cannot be set up.
+    pub(crate) fn disk_cache(&self) -> Option<&Arc<DiskCache>> {
+        let open = || {
+            let disk = DiskCache::new(&self.config).inspect_err(|error| tracing::warn!("{error}"));
+            disk.ok().filter(|disk| disk.limit() > 0).map(Arc::new)
+        };
+        self.disk_cache.get_or_init(open).as_ref()
     }
 
     pub(crate) fn adopt(&self, queue: &Arc<Queue>) {

@@ -27,6 +27,7 @@ impl Folder {
     fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_gpubridge"));
         command.args(args).current_dir(&self.0).env("GPUBRIDGE_DEVICE", "cpu");
+        command.env("GPUBRIDGE_CACHE_DIR", "cache").env_remove("RUST_LOG");
         command
     }
 

@@ -17,6 +17,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::compiled::{Code, Signature};
 use super::compiler_pool::CompilerPool;
+use super::persist::load_or_compile;
 use super::toolchain::Toolchain;
 use super::{Compiled, Toolchains, generate};
 use crate::backend::Backend;
@@ -73,7 +74,7 @@ struct Entry {
     used: AtomicU64,
 }
 
-/// How a device's cache of compiled kernels has fared.
+/// How one tier of the cache has fared: a device's memory, or the [disk](crate::DiskCache).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CacheStats {
@@ -83,11 +84,11 @@ pub struct CacheStats {
     pub bytes: u64,
     /// Requests for a kernel that was there, or on its way.
     pub hits: u64,
-    /// Requests that led to a compile.
+    /// Requests for one that was not.
     pub misses: u64,
     /// Kernels dropped to stay within the limit.
     pub evictions: u64,
-    /// The time that all compiles took, from optimising on.
+    /// The time that the misses took: for memory from optimising on, for the disk in the driver.
     pub compile_time: Duration,
 }
 
@@ -174,8 +175,7 @@ impl Cache {
             return compiled.code().map(drop).map(|()| compiled);
         }
         let (cache, job) = (self.clone(), compiled.clone());
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        self.pool.run(self.backend.config.concurrency.unwrap_or_else(cores), move || {
+        self.pool.run(self.backend.compiler_threads(), move || {
             // Nobody but the entry and this job holds it, and the shard's lock keeps it so.
             let unwanted = |_: &Key, entry: &Entry| {
                 Arc::ptr_eq(&entry.compiled, &job) && Arc::strong_count(&job) == 2
@@ -218,7 +218,7 @@ impl Cache {
     }
 
     fn build(&self, recipe: &Recipe, settings: Settings, tools: Toolchain) -> Result<Code> {
-        let Backend { info, config, context, .. } = &*self.backend;
+        let Backend { info, config, .. } = &*self.backend;
         let Settings { mut generation, mut options } = settings;
         options.line_info |= config.debug;
         let target = generation.device.get_or_insert_with(|| info.clone());
@@ -233,8 +233,10 @@ impl Cache {
                 (source, Some(kernel))
             }
         };
-        let executable = tools.compiler.compile(&**context, &source, &generation, &options)?;
-        Ok(Code { executable, executor: tools.executor, kernel })
+        let settings = Settings { generation, options };
+        let (executable, unsaved) =
+            load_or_compile(&self.backend, &*tools.compiler, &source, &settings)?;
+        Ok(Code { executable, executor: tools.executor, kernel, unsaved })
     }
 
     /// If the cache is over its limit, drops the kernels used longest ago. It frees an eighth more

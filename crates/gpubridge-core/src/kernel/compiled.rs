@@ -11,6 +11,7 @@ use gpubridge_abstractions::task::Promise;
 use gpubridge_abstractions::{Executable, Executor};
 
 use super::Callee;
+use super::persist::Unsaved;
 use crate::ir::{Fault, Inst, Kernel, Param, ParamKind, Space};
 use crate::memory::Mode;
 use crate::queue::Bound;
@@ -83,6 +84,8 @@ pub(crate) struct Code {
     pub(crate) executor: Arc<dyn Executor>,
     /// What the generator was given, which its faults refer to.
     pub(super) kernel: Option<Arc<Kernel>>,
+    /// Where it goes on disk after its first run.
+    pub(super) unsaved: Option<Unsaved>,
 }
 
 pub(crate) struct Compiled {
@@ -110,7 +113,7 @@ impl Compiled {
         executor: Arc<dyn Executor>,
     ) -> Arc<Self> {
         let compiled = Self::new(name, None);
-        compiled.code.set(Ok(Code { executable, executor, kernel: None }));
+        compiled.code.set(Ok(Code { executable, executor, kernel: None, unsaved: None }));
         compiled
     }
 
@@ -135,7 +138,12 @@ impl Compiled {
     }
 
     pub(crate) fn count_run(&self, time: Option<Duration>) {
-        self.runs.fetch_add(1, Relaxed);
+        // A thread of its own could be caught inside the driver by the end of the process.
+        if self.runs.fetch_add(1, Relaxed) == 0
+            && let Ok(Code { executable, unsaved: Some(unsaved), .. }) = self.code()
+        {
+            unsaved.save(&**executable);
+        }
         if let Some(time) = time {
             self.timed_runs.fetch_add(1, Relaxed);
             self.nanoseconds.fetch_add(time.as_nanos() as u64, Relaxed);

@@ -11,7 +11,7 @@ use crate::cancel::cancellable;
 use crate::operation::{CompiledOperation, Operation};
 use crate::queue::Bound;
 use crate::{
-    AcceleratorKind, CacheStats, Call, CancelToken, CompileOptions, CompiledKernel, Device, Error,
+    AcceleratorKind, CacheStats, Call, CancelToken, CompileOptions, CompiledKernel, Device, DiskCache, Error,
     GenerationContext, Grid, KernelSource, Result, Stream, Type,
 };
 
@@ -78,10 +78,13 @@ pub trait KernelManager: Send + Sync {
     async fn execute(&self, stream: &Stream, call: Call<'_>, grid: Option<Grid>)
     -> Result<Timings>;
 
-    /// How the cache has fared.
+    /// How the cache in memory has fared.
     fn cache_stats(&self) -> CacheStats;
 
-    /// Empties the cache. Kernels that are held or queued go on working.
+    /// The cache below that one, unless it is switched off. It has its own statistics and clearing.
+    fn disk_cache(&self) -> Option<&DiskCache>;
+
+    /// Empties the cache in memory. Kernels that are held or queued go on working.
     fn clear_cache(&self);
 
     /// Replaces the generator of all the runtime's devices of this kind, from the next request on.
@@ -167,6 +170,10 @@ impl KernelManager for Device {
 
     fn cache_stats(&self) -> CacheStats {
         self.kernels().stats()
+    }
+
+    fn disk_cache(&self) -> Option<&DiskCache> {
+        self.backend().disk_cache().map(|disk| &**disk)
     }
 
     fn clear_cache(&self) {

@@ -6,6 +6,7 @@ mod compiled;
 mod compiler_pool;
 mod grid;
 mod manager;
+mod persist;
 mod source;
 mod toolchain;
 

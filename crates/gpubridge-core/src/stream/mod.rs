@@ -1,6 +1,7 @@
 //! The handle through which all work is enqueued.
 
 mod across;
+mod ahead;
 mod launch;
 mod transfer;
 

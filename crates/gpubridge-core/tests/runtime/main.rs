@@ -2,6 +2,7 @@
 //! on the driver.
 
 mod deferred;
+mod disk;
 mod driver;
 mod registry;
 
@@ -12,6 +13,7 @@ use gpubridge_conformance::Target;
 fn main() {
     let mock = Target::new("mock", "mock:0", || deferred::Deferred::new("mock", Arc::default()));
     let mock = mock.scale(0.05).tests("driver", driver::TESTS).tests("registry", registry::TESTS);
+    let mock = mock.tests("disk", disk::TESTS);
     let modest = Target::new("modest", "mock:0", modest).kernels_only().scale(0.0);
     gpubridge_conformance::main([mock, modest])
 }
