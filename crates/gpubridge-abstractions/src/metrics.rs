@@ -45,3 +45,10 @@ metrics! {
     /// Operations that failed, not counting those that only inherited a failure.
     failures,
 }
+
+impl Metrics {
+    /// Bytes of device memory that are idle in a pool.
+    pub fn bytes_pooled(&self) -> u64 {
+        self.bytes_reserved.saturating_sub(self.bytes_in_use)
+    }
+}

@@ -41,7 +41,8 @@ pub(crate) fn run(action: Action, out: &mut impl Write) -> Result<()> {
         });
         return Ok(writeln!(out, "{object:#}")?);
     }
-    let room = if limit > 0 { format!("of {}", BinaryBytes(limit)) } else { "(switched off)".into() };
+    let room =
+        if limit > 0 { format!("of {}", BinaryBytes(limit)) } else { "(switched off)".into() };
     writeln!(out, "folder        {dir}")?;
     writeln!(out, "entries       {entries}")?;
     writeln!(out, "size          {} {room}", BinaryBytes(bytes))?;

@@ -8,7 +8,9 @@ use std::ffi::OsString;
 
 use anyhow::{Context, Result, ensure};
 use gpubridge::ir::text::{Argument, Formula, Lowered, Reduction};
-use gpubridge::{AnyBuffer, Arg, CompiledKernel, Device, Expr, Stream, Untyped};
+use gpubridge::{
+    AnyBuffer, Arg, Call, CompiledKernel, Device, Expr, Profile, ProfileOptions, Stream, Untyped,
+};
 
 use crate::array::{Array, Layout, Order};
 use crate::bindings::{self, Value};
@@ -106,8 +108,11 @@ impl<'a> Job<'a> {
         // The device computes each piece while the one before it is written and the next is read.
         let (reader, mut previous) = (device.create_stream()?, None);
         for first in (0..len).step_by(step).map(Some).chain([None]) {
-            let launch = |first| self.launch(&stream, &kernel, first, step.min(len - first));
-            let next = first.map(launch).transpose()?;
+            let launch = |first| {
+                let len = step.min(len - first);
+                self.with_call(&stream, &kernel, first, len, |call| stream.launch(len, call))
+            };
+            let next = first.map(launch).transpose()?.map(|(output, _)| output);
             if let Some(piece) = std::mem::replace(&mut previous, next) {
                 reader.read_bytes_with(&piece, &mut sink)??;
             }
@@ -124,13 +129,26 @@ impl<'a> Job<'a> {
         Ok(gpubridge::ops::from_text(&self.lowered, |position| buffers[&position].expr())?)
     }
 
-    fn launch(
+    /// Profiles the kernel on the whole arrays.
+    pub(crate) fn profile(&mut self, device: &Device, options: ProfileOptions) -> Result<Profile> {
+        ensure!(
+            self.lowered.reductions.is_empty(),
+            "an expression with reductions is several kernels"
+        );
+        let (stream, kernel) = (device.default_stream(), device.compile(&self.lowered.kernel)?);
+        let len = self.layout.len();
+        Ok(self.with_call(&stream, &kernel, 0, len, |call| stream.profile(len, call, options))?.1)
+    }
+
+    /// Uploads a piece, and gives the call for it to `action`. The piece's output comes back too.
+    fn with_call<R>(
         &mut self,
         stream: &Stream,
         kernel: &CompiledKernel,
         first: usize,
         len: usize,
-    ) -> Result<AnyBuffer> {
+        action: impl FnOnce(Call<'_>) -> gpubridge::Result<R>,
+    ) -> Result<(AnyBuffer, R)> {
         let order = self.layout.order;
         let upload = |(name, array): &mut (&str, Array)| {
             let ty = array.layout.ty;
@@ -148,7 +166,7 @@ impl<'a> Job<'a> {
                 Argument::Reduced(_) | Argument::Output => {}
             }
         }
-        stream.launch(len, call.arg(Arg::overwrite(&mut output)))?;
-        Ok(output)
+        let result = action(call.arg(Arg::overwrite(&mut output)))?;
+        Ok((output, result))
     }
 }

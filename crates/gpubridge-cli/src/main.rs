@@ -13,6 +13,7 @@ mod npy;
 mod op;
 mod output;
 mod print;
+mod profile;
 mod progress;
 mod run;
 mod topology;
@@ -33,6 +34,8 @@ enum Command {
     Run(run::Args),
     /// Runs a named operation, such as sum, sort or matmul
     Op(op::Args),
+    /// Times an expression, and finds what holds it back
+    Profile(profile::Args),
     /// Shows the code that an expression becomes
     Emit(emit::Args),
     /// Lists the devices
@@ -53,6 +56,7 @@ fn main() -> ExitCode {
     let result = match command {
         Command::Run(args) => run::run(args, out),
         Command::Op(args) => op::run(args, out),
+        Command::Profile(args) => profile::run(args, out),
         Command::Emit(args) => emit::run(args, out),
         Command::Devices(args) => devices::run(args, out),
         Command::Cache(action) => cache::run(action, out),

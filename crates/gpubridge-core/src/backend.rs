@@ -9,7 +9,9 @@ use parking_lot::Mutex;
 
 use crate::memory::{Lease, Pool};
 use crate::p2p::Links;
+use crate::profile::Peaks;
 use crate::queue::{Point, Queue, Staging};
+use crate::timeline::{self, Watch};
 use crate::{Config, DeviceInfo, DiskCache, Error, Result};
 
 /// The most page-locked memory that a device keeps. Transfers past it use ordinary memory.
@@ -31,6 +33,8 @@ pub(crate) struct Backend {
     lost: OnceLock<Error>,
     closed: OnceLock<()>,
     disk_cache: OnceLock<Option<Arc<DiskCache>>>,
+    pub(crate) peaks: Peaks,
+    pub(crate) watch: Watch,
     pub(crate) context: Arc<dyn Context>,
     pub(crate) provider: Arc<dyn Provider>,
 }
@@ -48,6 +52,8 @@ impl Backend {
         let context = provider.create_context(index)?;
         let limit = config.pool_limit.or(info.limits.memory).unwrap_or(u64::MAX);
         let pool = |placement, limit| Pool::new(provider, &context, placement, limit);
+        let watch = Watch::default();
+        timeline::from_environment().inspect(|timeline| watch.set(timeline, true));
         Ok(Arc::new(Self {
             info: Arc::new(info),
             config: config.clone(),
@@ -60,6 +66,8 @@ impl Backend {
             lost: OnceLock::new(),
             closed: OnceLock::new(),
             disk_cache: OnceLock::new(),
+            peaks: Peaks::default(),
+            watch,
             context,
             provider: provider.clone(),
         }))

@@ -28,9 +28,11 @@ pub mod lang;
 mod memory;
 pub mod operation;
 pub mod p2p;
+mod profile;
 mod queue;
 mod runtime;
 mod stream;
+mod timeline;
 
 pub use cancel::CancelToken;
 pub use completion::{Completion, Download};
@@ -50,8 +52,10 @@ pub use kernel::{
 };
 pub use memory::{AnyBuffer, Buffer, Slice, SliceMut, Untyped};
 pub use operation::{Arguments, Operation, Schedule};
+pub use profile::{Bottleneck, Profile, ProfileOptions, Samples};
 pub use runtime::{Runtime, Selection};
 pub use stream::Stream;
+pub use timeline::Timeline;
 
 /// What most programs need.
 pub mod prelude {

@@ -23,6 +23,7 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+mod count;
 mod error;
 mod eval;
 pub mod interpret;
@@ -38,6 +39,7 @@ pub mod uniformity;
 mod verify;
 
 pub use builder::{Builder, Var};
+pub use count::Counts;
 pub use error::{Error, Fault};
 pub use half::{bf16, f16};
 pub use kernel::*;

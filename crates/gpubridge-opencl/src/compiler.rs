@@ -15,8 +15,8 @@ use opencl3::kernel::{
     release_kernel, set_kernel_arg,
 };
 use opencl3::program::{
-    CL_PROGRAM_BUILD_LOG, build_program, create_program_with_source, get_program_build_info,
-    release_program,
+    CL_PROGRAM_BINARIES, CL_PROGRAM_BUILD_LOG, build_program, create_program_with_binary,
+    create_program_with_source, get_program_build_info, get_program_info, release_program,
 };
 use parking_lot::Mutex;
 
@@ -37,6 +37,46 @@ unsafe impl Compiler for OpenClCompiler {
         generation: &GenerationContext,
         options: &CompileOptions,
     ) -> Result<Arc<dyn Executable>> {
+        Program::open(context, source, generation, options, None)
+    }
+
+    fn identity(
+        &self,
+        context: &dyn Context,
+        source: &Source,
+        options: &CompileOptions,
+    ) -> Option<String> {
+        let device = downcast::<OpenClContext>(context).ok()?.0.device;
+        // What a user's code includes can change unseen, and Oclgrind reports lines of the source.
+        let includes = source.kernel.is_none() && source.text.contains("include");
+        if includes || is_from(device, "Oclgrind") {
+            return None;
+        }
+        let version = call("clGetDeviceInfo", || device.raw.version().map_err(|e| e.0)).ok()?;
+        Some(format!("{version}: {}", flags(device, options, source.kernel.is_some())))
+    }
+
+    unsafe fn load(
+        &self,
+        context: &dyn Context,
+        source: &Source,
+        generation: &GenerationContext,
+        options: &CompileOptions,
+        binary: &[u8],
+    ) -> Result<Arc<dyn Executable>> {
+        Program::open(context, source, generation, options, Some(binary))
+    }
+}
+
+impl Program {
+    /// Builds `source`, or the `binary` that was made from it.
+    fn open(
+        context: &dyn Context,
+        source: &Source,
+        generation: &GenerationContext,
+        options: &CompileOptions,
+        binary: Option<&[u8]>,
+    ) -> Result<Arc<dyn Executable>> {
         let context = &downcast::<OpenClContext>(context)?.0;
         let device = context.device;
         if source.language != Language::OpenClC {
@@ -55,7 +95,7 @@ unsafe impl Compiler for OpenClCompiler {
             None => vec![source.entry.as_str()],
         };
 
-        let program = build(context, source, &flags(device, options, layout.is_some()))?;
+        let program = build(context, source, binary, &flags(device, options, layout.is_some()))?;
         let entries = names.iter().map(|name| Entry::new(&program, device, source, name));
         let entries = entries.collect::<Result<Vec<_>>>()?;
         let block_threads = entries.iter().map(|entry| entry.block_threads).min().unwrap_or(1);
@@ -67,7 +107,7 @@ unsafe impl Compiler for OpenClCompiler {
                 block_threads.into(),
             )?;
         }
-        Ok(Arc::new(Program {
+        Ok(Arc::new(Self {
             name: source.name.clone(),
             text: source.text.clone(),
             layout,
@@ -75,8 +115,14 @@ unsafe impl Compiler for OpenClCompiler {
             block_threads,
             entries,
             launching: Mutex::default(),
+            handle: program,
+            is_pocl: is_from(device, "Portable Computing Language"),
         }))
     }
+}
+
+fn is_from(device: &Device, platform: &str) -> bool {
+    device.info.driver.as_ref().is_some_and(|driver| driver.starts_with(platform))
 }
 
 /// Refuses a kernel with more buffers than the driver takes as arguments.
@@ -105,13 +151,20 @@ fn flags(device: &Device, options: &CompileOptions, generated: bool) -> String {
     flags.chain(registers.as_deref()).collect::<Vec<_>>().join(" ")
 }
 
-fn build(context: &Shared, source: &Source, flags: &str) -> Result<Handle> {
+fn build(context: &Shared, source: &Source, binary: Option<&[u8]>, flags: &str) -> Result<Handle> {
     // A length of 0 would tell the driver to look for a terminator, which a `str` lacks.
     let text = if source.text.is_empty() { " " } else { &source.text };
-    let create = || create_program_with_source(context.handle.raw(), &[text]);
-    // SAFETY: it makes a program.
-    let program = unsafe { Handle::new("clCreateProgramWithSource", create, release_program) }?;
     let (device, flags) = (context.device.raw.id(), CString::new(flags).unwrap_or_default());
+    // SAFETY: each makes a program, for the context's device.
+    let program = unsafe {
+        if let Some(binary) = binary {
+            let create = || create_program_with_binary(context.handle.raw(), &[device], &[binary]);
+            Handle::new("clCreateProgramWithBinary", create, release_program)
+        } else {
+            let create = || create_program_with_source(context.handle.raw(), &[text]);
+            Handle::new("clCreateProgramWithSource", create, release_program)
+        }
+    }?;
     let build = || build_program(program.raw(), &[device], &flags, None, ptr::null_mut());
     match call("clBuildProgram", build) {
         Err(Error::Driver { code, message, .. }) => {
@@ -205,6 +258,8 @@ pub(crate) struct Program {
     pub(crate) entries: Vec<Entry>,
     /// Held from setting an entry's arguments to enqueuing it. It has the last launch's schedule.
     pub(crate) launching: Mutex<Schedule>,
+    handle: Handle,
+    is_pocl: bool,
 }
 
 impl Executable for Program {
@@ -219,5 +274,18 @@ impl Executable for Program {
 
     fn native_handle(&self) -> Option<NativeHandle> {
         self.entries.first()?.handle.native()
+    }
+
+    fn binary(&self) -> Result<Option<Vec<u8>>> {
+        let query = || get_program_info(self.handle.raw(), CL_PROGRAM_BINARIES);
+        // There is one for each of the context's devices, and it was built for one of them.
+        let binaries = Vec::<Vec<u8>>::from(call("clGetProgramInfo", query)?);
+        Ok(binaries.into_iter().find(|binary| !binary.is_empty()))
+    }
+
+    /// PoCL makes machine code for each shape of block when it meets it. A binary has those that it
+    /// had met when one was first asked for.
+    fn compiles_at_launch(&self) -> bool {
+        self.is_pocl
     }
 }

@@ -3,6 +3,7 @@
 mod commands;
 mod files;
 mod operations;
+mod profile;
 
 use std::fs;
 use std::process::{Command, Output};

@@ -8,6 +8,7 @@ macro_rules! tests {
 
 mod algorithms;
 mod cache;
+mod disk;
 mod errors;
 mod events;
 mod expressions;
@@ -16,6 +17,7 @@ mod launches;
 mod memory;
 mod named;
 pub(crate) mod peers;
+mod profiling;
 mod random;
 mod semantics;
 mod sizes;
@@ -61,12 +63,14 @@ const MODULES: &[(&str, Kind, Tests)] = &[
     ("semantics", Kind::Kernel, semantics::TESTS),
     ("sizes", Kind::Kernel, sizes::TESTS),
     ("cache", Kind::Runtime, cache::TESTS),
+    ("disk", Kind::Runtime, disk::TESTS),
     ("errors", Kind::Runtime, errors::TESTS),
     ("events", Kind::Runtime, events::TESTS),
     ("expressions", Kind::Kernel, expressions::TESTS),
     ("launches", Kind::Runtime, launches::TESTS),
     ("memory", Kind::Runtime, memory::TESTS),
     ("peers", Kind::Runtime, peers::TESTS),
+    ("profiling", Kind::Runtime, profiling::TESTS),
     ("streams", Kind::Runtime, streams::TESTS),
     ("named", Kind::Runtime, named::framework::TESTS),
     ("named::reductions", Kind::Kernel, named::reductions::TESTS),
@@ -75,8 +79,12 @@ const MODULES: &[(&str, Kind, Tests)] = &[
 ];
 
 pub(crate) fn all() -> Vec<Test> {
-    let listed = MODULES.iter().chain(language::MODULES).chain(algorithms::MODULES).flat_map(|&(module, kind, tests)| {
-        tests.iter().map(move |&(name, body)| Test::new(format!("{module}::{name}"), kind, body))
-    });
+    let listed = MODULES.iter().chain(language::MODULES).chain(algorithms::MODULES).flat_map(
+        |&(module, kind, tests)| {
+            tests
+                .iter()
+                .map(move |&(name, body)| Test::new(format!("{module}::{name}"), kind, body))
+        },
+    );
     listed.chain(random::tests()).collect()
 }

@@ -23,6 +23,7 @@ pub(super) fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     let is_ours = metadata.is_file();
     #[cfg(unix)]
     // SAFETY: it has no preconditions.
-    let is_ours = is_ours && metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0;
+    let is_ours =
+        is_ours && metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0;
     if is_ours { Ok(file) } else { Err(io::Error::other("the file is not this user's alone")) }
 }

@@ -22,7 +22,7 @@ use super::toolchain::Toolchain;
 use super::{Compiled, Toolchains, generate};
 use crate::backend::Backend;
 use crate::expr::Steps;
-use crate::ir::{Fingerprint, Inst, Kernel};
+use crate::ir::{Fingerprint, Inst, Kernel, Pure};
 use crate::{CancelToken, CompileOptions, Error, GenerationContext, Language, Result, Source};
 
 /// How to generate and compile.
@@ -189,23 +189,23 @@ impl Cache {
     }
 
     fn compile(&self, key: &Key, compiled: &Arc<Compiled>, recipe: &Recipe, tools: Toolchain) {
+        let (name, device) = (&*compiled.name, &self.backend.info.id);
+        let _span = tracing::debug_span!("compile", kernel = name, device).entered();
         let start = Instant::now();
         let settings = key.settings.as_deref().cloned().unwrap_or_default();
         let code = catch("a compiler", || self.build(recipe, settings, tools)).flatten();
         let (code, time) = (self.backend.watch(code), start.elapsed());
         self.compile_nanoseconds.fetch_add(time.as_nanos() as u64, Relaxed);
-        tracing::debug!(
-            kernel = &*compiled.name,
-            device = self.backend.info.id,
-            ?time,
-            ok = code.is_ok(),
-            "compiled"
-        );
+        if self.backend.watch.is_on() {
+            self.backend.watch.host("compile", format!("compile {name}"), start, code.is_err());
+        }
+        let code = code.map(|code| Code { time, ..code });
 
         let is_ours = |entry: &Entry| Arc::ptr_eq(&entry.compiled, compiled);
         if let Ok(code) = &code {
             if let Some(mut entry) = self.entries.get_mut(key).filter(|entry| is_ours(entry)) {
-                let ir = code.kernel.as_ref().map_or(0, |kernel| kernel.size() * size_of::<Inst>());
+                let kernels = code.kernel.as_deref().into_iter().chain(code.with_math.as_deref());
+                let ir = kernels.map(Kernel::size).sum::<usize>() * size_of::<Inst>();
                 entry.bytes =
                     (size_of::<(Key, Entry, Compiled)>() + ir + code.executable.size()) as u64;
                 self.bytes.fetch_add(entry.bytes, Relaxed);
@@ -226,17 +226,19 @@ impl Cache {
             let (owner, user) = (target.id.as_str().into(), info.id.as_str().into());
             return Err(Error::WrongDevice { what: "the generation context", owner, user });
         }
-        let (source, kernel) = match recipe {
-            Recipe::Native(source) => (source.clone(), None),
-            Recipe::Ir(kernel) => {
-                let (source, kernel) = generate(&*tools.generator, kernel, &generation, &options)?;
-                (source, Some(kernel))
+        let (source, kernel, with_math) = match recipe {
+            Recipe::Native(source) => (source.clone(), None, None),
+            Recipe::Ir(given) => {
+                let (source, kernel) = generate(&*tools.generator, given, &generation, &options)?;
+                let has_math = given.any(|inst| matches!(inst, Inst::Let(_, Pure::Math(..))));
+                (source, Some(kernel), has_math.then(|| Box::new(given.clone())))
             }
         };
         let settings = Settings { generation, options };
         let (executable, unsaved) =
             load_or_compile(&self.backend, &*tools.compiler, &source, &settings)?;
-        Ok(Code { executable, executor: tools.executor, kernel, unsaved })
+        let (executor, time) = (tools.executor, Duration::ZERO);
+        Ok(Code { executable, executor, kernel, with_math, time, unsaved })
     }
 
     /// If the cache is over its limit, drops the kernels used longest ago. It frees an eighth more

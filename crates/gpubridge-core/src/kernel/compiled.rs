@@ -83,7 +83,11 @@ pub(crate) struct Code {
     pub(crate) executable: Arc<dyn Executable>,
     pub(crate) executor: Arc<dyn Executor>,
     /// What the generator was given, which its faults refer to.
-    pub(super) kernel: Option<Arc<Kernel>>,
+    pub(crate) kernel: Option<Arc<Kernel>>,
+    /// The kernel before its math functions were expanded, if it had any, for the profiler.
+    pub(crate) with_math: Option<Box<Kernel>>,
+    /// What making it took.
+    pub(crate) time: Duration,
     /// Where it goes on disk after its first run.
     pub(super) unsaved: Option<Unsaved>,
 }
@@ -113,7 +117,8 @@ impl Compiled {
         executor: Arc<dyn Executor>,
     ) -> Arc<Self> {
         let compiled = Self::new(name, None);
-        compiled.code.set(Ok(Code { executable, executor, kernel: None, unsaved: None }));
+        let (kernel, with_math, time, unsaved) = Default::default();
+        compiled.code.set(Ok(Code { executable, executor, kernel, with_math, time, unsaved }));
         compiled
     }
 

@@ -5,14 +5,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use gpubridge_abstractions::task::unblock;
 use gpubridge_abstractions::{Compiler, Executor, Generator};
 
 use crate::cancel::cancellable;
 use crate::operation::{CompiledOperation, Operation};
+use crate::profile::Trial;
 use crate::queue::Bound;
 use crate::{
-    AcceleratorKind, CacheStats, Call, CancelToken, CompileOptions, CompiledKernel, Device, DiskCache, Error,
-    GenerationContext, Grid, KernelSource, Result, Stream, Type,
+    AcceleratorKind, CacheStats, Call, CancelToken, CompileOptions, CompiledKernel, Device,
+    DiskCache, Error, GenerationContext, Grid, KernelSource, Profile, ProfileOptions, Result,
+    Stream, Type,
 };
 
 /// How long one launch took.
@@ -78,6 +81,15 @@ pub trait KernelManager: Send + Sync {
     async fn execute(&self, stream: &Stream, call: Call<'_>, grid: Option<Grid>)
     -> Result<Timings>;
 
+    /// [`Stream::profile`], as a future, with the grid that [`execute`](Self::execute) would use.
+    async fn profile(
+        &self,
+        stream: &Stream,
+        call: Call<'_>,
+        grid: Option<Grid>,
+        options: ProfileOptions,
+    ) -> Result<Profile>;
+
     /// How the cache in memory has fared.
     fn cache_stats(&self) -> CacheStats;
 
@@ -98,6 +110,14 @@ pub trait KernelManager: Send + Sync {
 }
 
 impl Device {
+    /// The `grid` of a call on one of its streams, or else a thread for each element of the first output.
+    fn grid_for(&self, stream: &Stream, call: &Call<'_>, grid: Option<Grid>) -> Result<Grid> {
+        stream.device().check_same("a stream", self)?;
+        let output = call.args.iter().filter_map(Bound::buffer).find(|(_, mode)| mode.writes());
+        let grid = grid.or(output.map(|(view, _)| view.len.into()));
+        grid.ok_or_else(|| Error::invalid("a kernel without an output needs a grid"))
+    }
+
     fn stream_with(
         &self,
         context: Option<&GenerationContext>,
@@ -157,15 +177,23 @@ impl KernelManager for Device {
         grid: Option<Grid>,
     ) -> Result<Timings> {
         let start = Instant::now();
-        stream.device().check_same("a stream", self)?;
-        let output = call.args.iter().filter_map(Bound::buffer).find(|(_, mode)| mode.writes());
-        let grid = grid.or(output.map(|(view, _)| view.len.into()));
-        let grid = grid.ok_or_else(|| Error::invalid("a kernel without an output needs a grid"))?;
+        let grid = self.grid_for(stream, &call, grid)?;
         stream.ready().await?;
         let completion = stream.launch_checked(grid, call, true)?;
         completion.clone().await?;
         let kernel = completion.outcome.elapsed.get().copied().unwrap_or_default();
         Ok(Timings { kernel, total: start.elapsed() })
+    }
+
+    async fn profile(
+        &self,
+        stream: &Stream,
+        call: Call<'_>,
+        grid: Option<Grid>,
+        options: ProfileOptions,
+    ) -> Result<Profile> {
+        let trial = Trial::new(stream, self.grid_for(stream, &call, grid)?, call)?;
+        unblock(move || trial.profile(options)).await?
     }
 
     fn cache_stats(&self) -> CacheStats {

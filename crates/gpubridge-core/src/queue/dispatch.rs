@@ -203,7 +203,13 @@ impl Queue {
         // What an asynchronous stream reads is only known to be sound once earlier work has retired.
         let doomed = !self.is_async && op.inherited().is_some();
         if op.error.is_none() && !doomed {
+            if let Some(traced) = &mut op.traced {
+                traced.begin(&self.backend, raw);
+            }
             op.error = self.backend.watch(catch("a back end", || op.submit(raw)).flatten()).err();
+            if let Some(traced) = &mut op.traced {
+                traced.stamp(raw);
+            }
         }
         if (doomed || op.error.is_some()) && self.backend.check_alive().is_ok() {
             op.scrub(raw);

@@ -14,6 +14,7 @@ use crate::ir::{Scalar, Type};
 use crate::kernel::Compiled;
 use crate::memory::{Lease, Mode, View};
 use crate::p2p::{Method, Pair};
+use crate::timeline::Traced;
 use crate::{CancelToken, Error, Result};
 
 /// The most instructions, or bytes moved, that an enqueuer runs itself: a few microseconds' worth.
@@ -120,6 +121,7 @@ pub(crate) unsafe trait Landing: Send + Sync {
     fn address(&self) -> *mut u8;
 }
 
+#[derive(Clone)]
 pub(crate) struct Launching {
     pub(crate) kernel: Arc<Compiled>,
     pub(crate) threads: [u64; 3],
@@ -158,6 +160,7 @@ pub(super) struct Op {
     pub(super) outcome: Arc<Outcome>,
     /// Why it was not submitted, or what went wrong when it was.
     pub(super) error: Option<Error>,
+    pub(super) traced: Option<Box<Traced>>,
     receipt: Option<Box<dyn Receipt>>,
     started: Option<Arc<dyn RawEvent>>,
     queue: Arc<Queue>,
@@ -175,6 +178,11 @@ impl Op {
         let new = buffers.filter(|&(_, mode)| staged || mode == Mode::Init);
         Box::new(Self {
             seq: 0,
+            traced: if queue.backend.watch.is_on() {
+                Some(Traced::new(&queue.backend.info.id, queue.id, &work, &args))
+            } else {
+                None
+            },
             weight: new.map(|(view, _)| view.bytes()).sum(),
             work,
             args,

@@ -112,6 +112,15 @@ impl Point {
         if self.is_done() {
             return Ok(());
         }
+        let (stream, watch) = (self.queue.id, &self.queue.backend.watch);
+        let _span = tracing::trace_span!("wait", stream, operation = self.seq).entered();
+        let Some(start) = watch.now() else { return self.block(timeout, cancel) };
+        let waited = self.block(timeout, cancel);
+        watch.host("wait", format!("wait for stream {stream}"), start, waited.is_err());
+        waited
+    }
+
+    fn block(&self, timeout: Option<Duration>, cancel: Option<&CancelToken>) -> Result<()> {
         self.check_reachable()?;
         // A thread that may have to leave early cannot take on work of unknown length.
         if timeout.is_none() && cancel.is_none() {

@@ -119,6 +119,9 @@ impl Queue {
         if let Some(failure) = &failure {
             _ = op.outcome.failure.set(failure.clone());
         }
+        if let Some(traced) = op.traced.take() {
+            traced.finish(&self.backend.watch, op.seq, &op.after, failure.is_some());
+        }
         Retired { seq: op.seq, weight: op.weight, failure }
     }
 

@@ -92,6 +92,10 @@ impl Stream {
         self.with_settings(|settings| settings.generation = context)
     }
 
+    pub(crate) fn cancel_token(&self) -> Option<&CancelToken> {
+        self.cancel.as_ref()
+    }
+
     pub(crate) fn with_settings_of(&self, other: &Self) -> Self {
         Self { settings: other.settings.clone(), ..self.clone() }
     }

@@ -98,8 +98,9 @@ impl Stream {
         self.queue.check_open()?;
         let view = View::allocate(&self.device, ty, len)?;
         if let Some(address) = view.span().host_address() {
+            let start = self.device.backend().watch.now();
             write(address)?;
-            self.device.backend().count_upload(view.bytes());
+            self.count_direct_upload(&view, start);
         } else {
             let mut staging = self.staging(view.bytes())?;
             write(staging.address())?;
@@ -122,13 +123,23 @@ impl Stream {
         // SAFETY: the view and the staging memory have room for `data`. The view is borrowed
         // mutably, so no one has lent its memory out as `data`.
         let copy = |to| unsafe { self.copy_host(to, data) };
+        let start = self.device.backend().watch.now();
         if view.write_in_place(copy) {
-            self.device.backend().count_upload(view.bytes());
+            self.count_direct_upload(&view, start);
             return self.enqueue(Work::Nothing, vec![]);
         }
         let mut staging = self.staging(view.bytes())?;
         copy(staging.address());
         self.enqueue(Work::Write(staging), vec![Bound::Buffer(view, Mode::Overwrite)])
+    }
+
+    /// Accounts for an upload that went straight into a buffer, and so through no queue.
+    fn count_direct_upload(&self, view: &View, start: Option<std::time::Instant>) {
+        let backend = self.device.backend();
+        backend.count_upload(view.bytes());
+        if let Some(start) = start {
+            backend.watch.host("copy", format!("upload {} bytes", view.bytes()), start, false);
+        }
     }
 
     fn staging(&self, bytes: u64) -> Result<Staging> {

@@ -102,7 +102,8 @@ impl Echo {
 }
 
 fn the_key_has_all_that_matters(_: &Fixture) -> Result<()> {
-    let (dir, echo, plain) = (TempDir::new().unwrap(), Arc::<Echo>::default(), CompileOptions::default);
+    let (dir, echo, plain) =
+        (TempDir::new().unwrap(), Arc::<Echo>::default(), CompileOptions::default);
     let misses = |change: fn(_) -> _, text, options| {
         echo.misses(&echo.open(placed(dir.path()), change), text, options)
     };

@@ -1,6 +1,7 @@
 //! The runtime over a mock of an asynchronous driver: the conformance suite, and what needs a hold
 //! on the driver.
 
+mod counts;
 mod deferred;
 mod disk;
 mod driver;
@@ -13,7 +14,7 @@ use gpubridge_conformance::Target;
 fn main() {
     let mock = Target::new("mock", "mock:0", || deferred::Deferred::new("mock", Arc::default()));
     let mock = mock.scale(0.05).tests("driver", driver::TESTS).tests("registry", registry::TESTS);
-    let mock = mock.tests("disk", disk::TESTS);
+    let mock = mock.tests("disk", disk::TESTS).tests("counts", counts::TESTS);
     let modest = Target::new("modest", "mock:0", modest).kernels_only().scale(0.0);
     gpubridge_conformance::main([mock, modest])
 }

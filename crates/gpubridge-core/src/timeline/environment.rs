@@ -1,0 +1,49 @@
+//! `GPUBRIDGE_TRACE`: a timeline of every device, written when the process exits.
+
+use std::ffi::c_int;
+use std::fs::File;
+use std::path::PathBuf;
+use std::process;
+use std::sync::OnceLock;
+
+use super::Timeline;
+use crate::disk::variable;
+
+struct Request {
+    timeline: Timeline,
+    path: PathBuf,
+    /// A forked child inherits the request, but must not overwrite its parent's file.
+    process: u32,
+}
+
+static REQUEST: OnceLock<Option<Request>> = OnceLock::new();
+
+unsafe extern "C" {
+    safe fn atexit(callback: extern "C" fn()) -> c_int;
+}
+
+/// The process's timeline, if the environment asks for one.
+pub(crate) fn from_environment() -> Option<&'static Timeline> {
+    let read = || {
+        let (path, process) = (variable("GPUBRIDGE_TRACE")?, process::id());
+        let numbered = path.to_str().map(|text| text.replace("%p", &process.to_string()).into());
+        let path = numbered.unwrap_or(path);
+        atexit(save);
+        let path = std::path::absolute(&path).unwrap_or(path);
+        Some(Request { timeline: Timeline::new(), path, process })
+    };
+    REQUEST.get_or_init(read).as_ref().map(|request| &request.timeline)
+}
+
+extern "C" fn save() {
+    let request = REQUEST.get().and_then(Option::as_ref);
+    let Some(Request { timeline, path, .. }) = request.filter(|r| r.process == process::id())
+    else {
+        return;
+    };
+    if let Err(error) = File::create(path).and_then(|file| timeline.write(file)) {
+        // A subscriber's thread-local state may be gone by now.
+        let message = format!("gpubridge: cannot write the trace to {path:?}: {error}\n");
+        _ = std::io::Write::write_all(&mut std::io::stderr(), message.as_bytes());
+    }
+}
