@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use gpubridge_abstractions::{
-    CompileOptions, Compiler, Context, DeviceClass, Error, Executable, GenerationContext, Language,
+    CompileOptions, Compiler, Context, Error, Executable, GenerationContext, Language,
     NativeHandle, OptLevel, Result, Source, downcast,
 };
 use opencl3::error_codes::CL_INVALID_KERNEL_NAME;
@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 
 use crate::codegen::Layout;
 use crate::context::{OpenClContext, Shared};
-use crate::device::Device;
+use crate::device::{Device, OCLGRIND, POCL};
 use crate::driver::{Handle, call};
 use crate::schedule::Schedule;
 
@@ -136,14 +136,15 @@ fn check_arguments(layout: &Layout, device: &Device) -> Result<()> {
 fn flags(device: &Device, options: &CompileOptions, generated: bool) -> String {
     let exact = !options.fast_math;
     // Oclgrind lacks some of the operations that its own optimiser brings in.
-    let plain = options.optimization == OptLevel::None || device.info.class == DeviceClass::Debug;
+    let plain = options.optimization == OptLevel::None || device.platform == OCLGRIND;
     let registers = options.max_registers.filter(|_| device.caps_registers);
     let registers = registers.map(|cap| format!("-cl-nv-maxrregcount={cap}"));
     let flags = [
         (generated, "-cl-std=CL1.2"),
         (exact && device.rounds_division, "-cl-fp32-correctly-rounded-divide-sqrt"),
         (exact && !device.rounds_division && device.info.capabilities.f64, "-D DIVIDE_AS_DOUBLE"),
-        (device.info.class == DeviceClass::Cpu, "-D SEAMS"),
+        (device.platform == POCL, "-D POCL"),
+        (device.platform == OCLGRIND, "-D OCLGRIND"),
         (options.fast_math, "-cl-mad-enable -cl-no-signed-zeros"),
         (plain, "-cl-opt-disable"),
     ];

@@ -22,6 +22,10 @@ pub(crate) const LOADER: &str = if cfg!(windows) {
     "libOpenCL.so.1"
 };
 
+/// The names of the platforms whose faults are worked around.
+pub(crate) const POCL: &str = "Portable Computing Language";
+pub(crate) const OCLGRIND: &str = "Oclgrind";
+
 const INSTALL_VENDOR: &str = "install your GPU's OpenCL driver, or PoCL to run OpenCL on the CPU \
     (Debian and Ubuntu: `apt install pocl-opencl-icd`)";
 
@@ -34,6 +38,7 @@ const GRID: [u64; 3] = [1 << 21, 65535, 65535];
 pub(crate) struct Device {
     pub(crate) raw: cl::Device,
     pub(crate) info: DeviceInfo,
+    pub(crate) platform: String,
     /// The bytes to which the start of a sub-buffer must be aligned.
     pub(crate) alignment: u64,
     /// The bytes of one kernel's arguments.
@@ -64,7 +69,9 @@ pub(crate) fn discover() -> Result<Vec<Device>> {
         }
         Err(code) => {
             let error = driver::error("clGetPlatformIDs", code);
-            return Err(absent(format!("{LOADER} is not a working loader: {error}")));
+            return Err(absent(format!(
+                "{LOADER} is not a working loader ({error}); reinstall it"
+            )));
         }
     };
 
@@ -72,7 +79,7 @@ pub(crate) fn discover() -> Result<Vec<Device>> {
     let (mut devices, mut refusals) = (Vec::new(), Vec::new());
     for platform in platforms {
         let vendor = platform.name().unwrap_or_else(|_| "a platform".into());
-        if vendor == "Oclgrind" {
+        if vendor == OCLGRIND {
             driver::serialize_calls();
         }
         let ids = call("clGetDeviceIDs", || cl::get_device_ids(platform.id(), CL_DEVICE_TYPE_ALL));
@@ -156,6 +163,7 @@ fn probe(platform: Platform, raw: cl::Device) -> opencl3::Result<Result<Device, 
     Ok(Ok(Device {
         raw,
         info,
+        platform: platform.name()?,
         alignment: u64::from(raw.mem_base_addr_align()? / 8).max(1),
         argument_bytes: raw.max_parameter_size()? as u64,
         pointer_bytes: u64::from(raw.address_bits()? / 8),

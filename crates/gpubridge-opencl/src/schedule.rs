@@ -106,3 +106,39 @@ fn choose_block(threads: [u64; 3], limits: &Limits) -> [u32; 3] {
     let coarse = if threads[1..] == [1, 1] { [GROUP.into(), 1, 1] } else { coarse };
     Plan::choose_block(coarse, GROUP, limits)
 }
+
+#[cfg(test)]
+mod tests {
+    use gpubridge_abstractions::ir::{Axis, BinaryOp, Builder, Comparison, Index, Label, Type};
+
+    use super::*;
+
+    /// The variant, the first work-group and the work-groups of each part of a launch of
+    /// `if i >= skip { y[i - skip] = i }`.
+    fn parts(threads: u64, skip: u64, len: u64, class: DeviceClass) -> Vec<(Variant, u64, u64)> {
+        let mut b = Builder::new("count");
+        let (first, y) = (b.scalar("skip", Type::U64), b.output("y", Type::U64));
+        let i = b.index(Index::Global, Axis::X);
+        let skipped = b.compare(Comparison::Lt, i, first);
+        b.jump_if(skipped, Label::RETURN);
+        let place = b.binary(BinaryOp::Sub, i, first);
+        b.store(y, place, i);
+        let layout = Layout::new(b.finish().unwrap().into());
+        let request = Request { threads: [threads, 1, 1], args: vec![skip, len], ..Request::default() };
+        let schedule = Schedule::new(&layout, request, class).unwrap();
+        let describe = |part: &Part| (layout.variants[part.entry].0, part.first[0], part.plan.blocks[0]);
+        schedule.parts.iter().map(describe).collect()
+    }
+
+    #[test]
+    fn the_leanest_variant_that_is_right_runs_each_part() {
+        use {DeviceClass::*, Variant::*};
+        assert_eq!(parts(512, 0, 512, Cpu), [(Interior, 0, 2)]);
+        assert_eq!(parts(500, 0, 500, Cpu), [(Proven, 0, 2)]);
+        assert_eq!(parts(500, 1, 499, Cpu), [(Proven, 0, 2)]);
+        assert_eq!(parts(500, 0, 499, Cpu), [(Checked, 0, 2)]);
+        assert_eq!(parts(25601, 0, 25601, Cpu), [(Proven, 100, 1), (Interior, 0, 100)]);
+        assert_eq!(parts(25601, 0, 25601, Gpu), [(Proven, 0, 101)]);
+        assert_eq!(parts(25600, 3, 25596, Cpu), [(Checked, 0, 1), (Checked, 99, 1), (Interior, 1, 98)]);
+    }
+}

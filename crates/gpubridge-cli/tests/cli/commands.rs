@@ -94,3 +94,42 @@ fn devices_lists_the_cpu() {
     assert_eq!(cpu["default"], true);
     assert!(cpu["architecture"].is_string() && cpu["compute_units"].as_u64() > Some(0));
 }
+
+#[test]
+fn emit_gives_opencl_c_without_the_user_s_names() {
+    let code = Folder::new().ok(&["emit", "sqrt(speed)", "speed=f64", "--target", "opencl"]);
+    assert!(code.contains("kernel void checked(") && code.contains("cl_khr_fp64"), "{code}");
+    assert!(!code.contains("speed"), "{code}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn without_opencl_the_cpu_is_used_and_doctor_explains() {
+    let folder = Folder::new();
+    let here = folder.0.path();
+    // The dynamic linker takes the first file of this name, and fails on it.
+    folder.write("libOpenCL.so.1", b"");
+    let machines = [
+        ("LD_LIBRARY_PATH", here.as_os_str(), "libOpenCL.so.1 was not found"),
+        ("OPENCL_DYLIB_PATH", "libc.so.6".as_ref(), "is not a working loader"),
+        ("OCL_ICD_VENDORS", here.as_os_str(), "no vendor's driver is registered"),
+    ];
+    let has_loader = !folder.ok(&["doctor"]).contains(machines[0].2);
+    for (variable, value, cause) in machines {
+        let run = |args: &[&str]| {
+            let mut command = folder.command(args);
+            command.env_remove("GPUBRIDGE_DEVICE").env_remove("OCL_ICD_FILENAMES");
+            let output = command.env(variable, value).output().unwrap();
+            (
+                output.status.success(),
+                String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+            )
+        };
+        let cause = if has_loader || variable != "OCL_ICD_VENDORS" { cause } else { machines[0].2 };
+        assert_eq!(run(&["run", "x + 1", "x=1,2"]), (true, "[2 3]\n".into()));
+        let (healthy, report) = run(&["doctor"]);
+        assert!(healthy && report.contains(cause) && report.contains("install"), "{report}");
+        let (ran, error) = run(&["run", "x + 1", "x=1,2", "--device", "opencl:0"]);
+        assert!(!ran && error.contains(cause), "{error}");
+    }
+}

@@ -174,3 +174,6 @@ fn is_usually(definitions: &[Option<&Pure>], condition: Value, way: bool, depth:
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests;

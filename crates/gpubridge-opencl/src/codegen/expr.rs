@@ -198,8 +198,8 @@ impl Function<'_> {
         if to == Type::Bool {
             return format!("{a} != 0");
         }
-        if to == Type::F32 && from.is_int() && from.size() == 8 {
-            return format!("convert_float({a})");
+        if to == Type::F32 && from == Type::I64 {
+            return format!("long_to_float({a})");
         }
         if !(from.is_float() && to.is_int()) {
             return format!("({own}){a}");

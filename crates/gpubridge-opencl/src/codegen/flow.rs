@@ -234,7 +234,7 @@ impl<'a> Function<'a> {
                 self.innermost = outer;
                 self.label(*head);
                 if together {
-                    self.line("SEAM(LOCAL);");
+                    self.line("END_OF_TRIP;");
                 }
             }
             _ => {

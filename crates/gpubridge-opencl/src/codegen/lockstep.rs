@@ -118,7 +118,7 @@ impl Function<'_> {
             self.line("local uint votes[3];");
             self.line("uint turn = 0u;");
             self.line("if (self == 0u) votes[0] = 0u;");
-            self.line("barrier(CLK_LOCAL_MEM_FENCE);");
+            self.line("BARRIER(CLK_LOCAL_MEM_FENCE);");
         }
     }
 
@@ -132,12 +132,10 @@ impl Function<'_> {
         if self.can_fault {
             self.line("if (failed) atomic_or(&votes[turn], 2u);");
         }
-        self.line("barrier(CLK_LOCAL_MEM_FENCE);");
+        self.line("BARRIER(CLK_LOCAL_MEM_FENCE);");
         self.line("const uint tally = votes[turn];");
         self.line("turn = (turn + 1u) % 3u;");
-        // The seams differ so that a compiler cannot merge them into one ahead of the branch.
-        emit!(self, "if (tally != {}u) {{ SEAM(GLOBAL); break; }}", u8::from(self.block.lockstep));
-        self.line("SEAM(LOCAL);");
+        emit!(self, "if (tally != {}u) break;", u8::from(self.block.lockstep));
     }
 
     pub(super) fn collective(&mut self, inst: &Inst) {
@@ -160,7 +158,7 @@ impl Function<'_> {
                 self.publish(&self.name(condition));
                 self.define(result, "ballot(lanes[side] + warp, present)");
             }
-            _ => self.line("BARRIER;"),
+            _ => self.line("BARRIER(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"),
         }
     }
 
@@ -169,7 +167,7 @@ impl Function<'_> {
     fn publish(&mut self, bits: &str) {
         self.line("side ^= 1u;");
         emit!(self, "lanes[side][self] = {bits};");
-        self.line("barrier(CLK_LOCAL_MEM_FENCE);");
+        self.line("BARRIER(CLK_LOCAL_MEM_FENCE);");
     }
 
     /// Writes a region that every thread flows through. At its end, none is running.
@@ -229,7 +227,7 @@ impl Function<'_> {
                 self.vote();
                 self.lockstep_region(body);
                 self.resume(spot(*head));
-                self.line("SEAM(LOCAL);");
+                self.line("END_OF_TRIP;");
                 self.line("}");
             }
             _ => inst.regions().for_each(|body| self.lockstep_region(body)),

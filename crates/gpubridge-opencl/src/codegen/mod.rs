@@ -47,7 +47,7 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    fn new(kernel: Arc<Kernel>) -> Self {
+    pub(crate) fn new(kernel: Arc<Kernel>) -> Self {
         let buffers = kernel.params().iter().filter(|p| p.kind != ParamKind::Scalar).count();
         let words = GRID_WORDS + kernel.params().len() + buffers;
         let mut line_words = 0;
@@ -187,4 +187,30 @@ fn support(code: &str) -> String {
     let sections = sections.filter_map(|section| section.split_once('\n'));
     let used = sections.filter(|(names, _)| names.split(' ').any(|name| code.contains(name)));
     used.flat_map(|(_, text)| ["\n", text.trim_end(), "\n"]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use gpubridge_abstractions::ir::{Axis, BinaryOp, Builder, Comparison, Index};
+    use gpubridge_core::Runtime;
+
+    use super::*;
+
+    #[test]
+    fn a_guarded_kernel_has_three_variants() {
+        let mut b = Builder::new("divide");
+        let (a, x) = (b.scalar("a", Type::I32), b.input("x", Type::I32));
+        let y = b.output("y", Type::I32);
+        let (i, len) = (b.index(Index::Global, Axis::X), b.len(y));
+        let inside = b.compare(Comparison::Lt, i, len);
+        b.if_(inside, |b| {
+            let value = b.load(x, i);
+            let quotient = b.binary(BinaryOp::Div, value, a);
+            b.store(y, i, quotient);
+        });
+        let runtime = Runtime::new().with(crate::OpenClProvider::new());
+        let (context, options) = (GenerationContext::default(), CompileOptions::default());
+        let source = runtime.generate("opencl", &b.finish().unwrap(), &context, &options).unwrap();
+        assert!(source.text == include_str!("../../tests/divide.cl"), "{}", source.text);
+    }
 }

@@ -36,15 +36,23 @@ static global ulong *log_line(global Status *status, uint words) {
 #define exact_sqrt(a) sqrt(a)
 #endif
 
-//# BARRIER
-#define BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
-
-//# SEAM(
-// PoCL 3.1 can miscompile a loop with barriers unless others part its own jumps from divergent ones.
-#ifdef SEAMS
-#define SEAM(space) barrier(CLK_##space##_MEM_FENCE)
+//# long_to_float(
+// Oclgrind rounds a signed long twice on its way to a float, and an unsigned one once.
+#ifdef OCLGRIND
+#define long_to_float(a) ((a) < 0 ? -(float)-(ulong)(a) : (float)(ulong)(a))
 #else
-#define SEAM(space)
+#define long_to_float(a) (float)(a)
+#endif
+
+//# BARRIER(
+// PoCL 3.1 takes a branch right after a barrier to go one way for the whole group, so something has
+// to stand between them. It also miscompiles loops with barriers whose trips end in a branch.
+#ifdef POCL
+#define BARRIER(fence) do { barrier(fence); volatile uchar apart = 0; } while (0)
+#define END_OF_TRIP BARRIER(CLK_LOCAL_MEM_FENCE)
+#else
+#define BARRIER(fence) barrier(fence)
+#define END_OF_TRIP
 #endif
 
 //# ballot(

@@ -1,0 +1,191 @@
+//! What needs a process of its own: a driver is loaded once, and printing is to standard output.
+
+use std::path::Path;
+use std::process::Command;
+
+use gpubridge_conformance::kit::{hold, read, refusal, scale_by};
+use gpubridge_conformance::{Fixture, Tests, tests};
+use gpubridge_core::prelude::*;
+use gpubridge_core::{Capabilities, Config, Error, Result, Runtime};
+use gpubridge_cpu::CpuProvider;
+use gpubridge_opencl::OpenClProvider;
+
+const SCENARIO: &str = "GPUBRIDGE_OPENCL_SCENARIO";
+
+fn runtime(config: Config) -> Runtime {
+    Runtime::with_config(config).with(CpuProvider::new()).with(OpenClProvider::new())
+}
+
+/// In a process that a test has started, runs the scenario and exits.
+pub(super) fn run_scenario_if_asked() {
+    let Ok(name) = std::env::var(SCENARIO) else { return };
+    let scenario = match name.as_str() {
+        "print" => print,
+        "race" => race,
+        "weak" => weak,
+        "lazy" => lazy,
+        "dying" => dying,
+        _ => panic!("there is no scenario {name}"),
+    };
+    scenario(&runtime(Config::default())).unwrap();
+    std::process::exit(0)
+}
+
+/// Runs a scenario that must succeed, and gives its standard output and error.
+fn run(scenario: &str, driver: Option<&Path>) -> [String; 2] {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.env(SCENARIO, scenario).env_remove("GPUBRIDGE_DEVICE");
+    let output = command.envs(driver.map(|path| ("OPENCL_DYLIB_PATH", path))).output().unwrap();
+    let texts = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(output.status.success(), "{scenario}: {}", texts[1]);
+    texts
+}
+
+#[kernel]
+fn report(x: &[f32], lines: usize) {
+    let i = thread::global_x();
+    if i == 1 {
+        println!("%s \"*/ \\ {{é}} {} {} {}", x[i], -3i8, i == 1);
+    }
+    for _ in 0..lines {
+        println!("again");
+    }
+}
+
+fn print(runtime: &Runtime) -> Result<()> {
+    let stream = runtime.device("opencl")?.default_stream();
+    let x = stream.upload(&[0.0, 0.1])?;
+    assert!(!stream.compile(&report(&x, 0))?.listing().contains("again"));
+    stream.launch(2, report(&x, 0))?;
+    stream.launch(1, report(&x, 32770))?.wait()
+}
+
+fn text_is_printed_as_text_until_the_log_is_full(_: &Fixture) -> Result<()> {
+    let [out, errors] = run("print", None);
+    let expected = String::from("%s \"*/ \\ {é} 0.1 -3 true\n") + &"again\n".repeat(32768);
+    assert!(out == expected, "{:.200}", out);
+    assert_eq!(errors, "kernel `report` printed 2 more lines than a launch has room for\n");
+    Ok(())
+}
+
+#[kernel]
+fn collide(y: &mut [usize]) {
+    y[0] = thread::global_x();
+}
+
+fn race(runtime: &Runtime) -> Result<()> {
+    let stream = runtime.device("opencl")?.default_stream();
+    stream.launch(2, collide(&mut stream.zeros(1)?))?.wait()
+}
+
+/// Shows that Oclgrind's silence on the other tests means something.
+fn only_oclgrind_s_checks_report_a_race(_: &Fixture) -> Result<()> {
+    let [_, errors] = run("race", None);
+    let checking = std::env::var_os("OCLGRIND_DATA_RACES").is_some();
+    assert_eq!(errors.contains("data race"), checking, "{errors}");
+    Ok(())
+}
+
+#[kernel]
+fn third<T: Float>(y: &mut [T]) {
+    y[thread::global_x()] /= T::ONE + T::ONE + T::ONE;
+}
+
+#[kernel(block = 128)]
+fn wide(y: &mut [u64]) {
+    y[thread::global_x()] = 1;
+}
+
+#[kernel]
+fn count(y: &mut [u64]) {
+    atomic::add(&mut y[0], 1);
+}
+
+/// A GPU with no `f64`, exact division, subnormals or 64-bit atomics, and with low limits.
+fn weak(runtime: &Runtime) -> Result<()> {
+    assert_eq!(runtime.devices()[0].id, "opencl:0");
+    assert_eq!(runtime.default_device()?.id(), "cpu");
+    let doubles = Capabilities::default().f64(true);
+    let choice = runtime.select(doubles)?;
+    let reasons = Vec::from_iter(choice.skipped.iter().map(|(_, reason)| reason.to_string()));
+    assert_eq!((choice.device.id(), &*reasons[0]), ("cpu", "`opencl:0` does not support f64"));
+    let named = self::runtime(Config::default().device(String::from("opencl:0")));
+    assert_eq!(named.default_device()?.id(), "opencl:0");
+    assert!(matches!(named.select(doubles), Err(Error::Unsupported { .. })));
+
+    // This runs the health check, in blocks that the device can take.
+    let device = runtime.select(Capabilities::default())?.device;
+    assert_eq!(device.info().capabilities, Capabilities::default().fma(true));
+    let stream = device.default_stream();
+    let (mut singles, mut longs) = (stream.full(1, 6.0f32)?, stream.zeros::<u64>(128)?);
+    let refusals = [
+        (stream.compile(&third(&mut stream.zeros::<f64>(1)?)), "does not support f64"),
+        (stream.compile(&third(&mut singles)), "does not support exact division, subnormals"),
+        (stream.compile(&scale_by(3.0)), "does not support subnormals"),
+        (stream.compile(&count(&mut longs)), "does not support 64-bit atomics"),
+        (stream.compile(&wide(&mut longs)), "threads in a block: 128, and the limit is 64"),
+    ];
+    for (result, cause) in refusals {
+        let error = refusal(result);
+        assert!(error.contains(cause), "{error}");
+    }
+    let error = refusal(stream.alloc::<u8>((1 << 26) + 1));
+    assert!(error.contains("67108865, and the limit is 67108864"), "{error}");
+
+    let loose = stream.with_options(CompileOptions::default().fast_math(true));
+    loose.launch(1, third(&mut singles))?;
+    assert!((read(&stream, &singles)?[0] - 2.0).abs() < 1e-6);
+    Ok(())
+}
+
+/// A driver that makes any buffer, and finds at its use that there is no room: in the call for one
+/// of 64 MiB or more, and only in the command's event for a write of 1000 bytes.
+fn lazy(runtime: &Runtime) -> Result<()> {
+    let stream = runtime.device("opencl")?.default_stream();
+    assert!(matches!(stream.alloc::<u8>(1 << 26), Err(Error::OutOfMemory { .. })));
+    let unwritten = stream.upload(&[7u8; 1000])?;
+    assert!(matches!(read(&stream, &unwritten), Err(Error::OutOfMemory { .. })));
+    assert_eq!(read(&stream, &stream.upload(&[7u8; 1024])?)?, [7; 1024]);
+    Ok(())
+}
+
+/// A GPU on which every kernel dies.
+fn dying(runtime: &Runtime) -> Result<()> {
+    let stream = runtime.device("opencl")?.default_stream();
+    let (mut y, signal) = (stream.zeros(1)?, hold(&stream));
+    let pending = [(); 3].map(|()| stream.launch(1, collide(&mut y)));
+    drop(signal);
+    for completion in pending {
+        let error = completion?.wait().unwrap_err();
+        assert!(matches!(error, Error::DeviceLost(_)) && error.to_string().contains("code -5"));
+    }
+    let choice = self::runtime(Config::default()).select(Capabilities::default())?;
+    assert!(matches!(&choice.skipped[0], (name, Error::DeviceLost(_)) if name == "opencl:0"));
+    let stream = choice.device.default_stream();
+    assert_eq!((choice.device.id(), read(&stream, &stream.full(1, 3)?)?), ("cpu", vec![3]));
+    Ok(())
+}
+
+/// Runs the scenarios of `mock.rs`, a library that stands before the system's loader.
+#[cfg(target_os = "linux")]
+fn weak_lazy_and_dying_drivers_give_typed_errors(_: &Fixture) -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let library = folder.path().join("libmock.so");
+    let built = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()))
+        .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/conformance/mock.rs"))
+        .args(["--edition=2024", "--crate-type=cdylib", "-Dwarnings"])
+        .args(["-Clink-args=-Wl,--no-as-needed -l:libOpenCL.so.1", "-o"])
+        .arg(&library)
+        .status();
+    assert!(built.unwrap().success());
+    for scenario in ["weak", "lazy", "dying"] {
+        assert_eq!(run(scenario, Some(&library)), ["", ""]);
+    }
+    Ok(())
+}
+
+pub(super) const TESTS: Tests =
+    tests![text_is_printed_as_text_until_the_log_is_full, only_oclgrind_s_checks_report_a_race];
+
+#[cfg(target_os = "linux")]
+pub(super) const MOCKED: Tests = tests![weak_lazy_and_dying_drivers_give_typed_errors];
