@@ -18,11 +18,13 @@ const STEPS: &[(&str, Step)] = &[
     ("clippy", |sh| {
         cargo(sh, "clippy --locked --workspace --all-targets --all-features -- -D warnings")
     }),
-    ("test", |sh| cargo(sh, "test --locked --workspace --no-fail-fast")),
-    ("checked", |sh| {
-        let _device = sh.push_env("GPUBRIDGE_DEVICE", "cpu:checked");
-        cargo(sh, "test --locked --workspace --examples")
+    ("test", |sh| {
+        let _required = sh.push_env("GPUBRIDGE_REQUIRE", "opencl");
+        cargo(sh, "test --locked --workspace --no-fail-fast")
     }),
+    ("checked", |sh| examples(sh, "cpu:checked")),
+    ("opencl", |sh| examples(sh, "opencl:0")),
+    ("oclgrind", |sh| crate::oclgrind::run(sh, &[]).map(|()| Outcome::Passed)),
     ("doc", doc),
     ("deny", |sh| deny(sh, "check bans licenses sources")),
     ("advisories", advisories),
@@ -60,6 +62,11 @@ fn cargo(sh: &Shell, line: &str) -> Result<Outcome> {
     let args = line.split(' ');
     cmd!(sh, "cargo {args...}").run()?;
     Ok(Outcome::Passed)
+}
+
+fn examples(sh: &Shell, device: &str) -> Result<Outcome> {
+    let _device = sh.push_env("GPUBRIDGE_DEVICE", device);
+    cargo(sh, "test --locked --workspace --examples")
 }
 
 fn doc(sh: &Shell) -> Result<Outcome> {

@@ -8,6 +8,7 @@ mod bench;
 mod ci;
 mod emulate;
 mod math;
+mod oclgrind;
 
 use std::process::ExitCode;
 
@@ -21,9 +22,10 @@ type Task = fn(&Shell, &[String]) -> Result<()>;
 #[rustfmt::skip]
 const TASKS: &[(&str, &str, Task)] = &[
     ("bench [--json] [--device D] [WORKLOAD...]", "time gpubridge beside plain Rust and intrinsics", bench::run),
-    ("ci [STEP...]", "run fmt, clippy, test, doc, deny and advisories", ci::run),
+    ("ci [STEP...]", "run everything that a change has to pass", ci::run),
     ("emulate [--package P] [--lib | --test NAME | --binary PATH] [--timeout SECONDS] [-- ARGS...]", "run tests on an emulated processor with AVX-512", emulate::run),
     ("test-arm [TEST...]", "run the NEON tests under qemu", arm::run),
+    ("oclgrind [FILTER]", "run the OpenCL tests on Oclgrind, with its race and API checks", oclgrind::run),
     ("ulp [--f32 | --f64] [--exhaustive] [--samples N] [FUNCTION...]", "measure the math functions' worst errors", math::ulp),
     ("coefficients [--check]", "derive the math library's constants, with Python and mpmath", math::coefficients),
 ];

@@ -41,6 +41,12 @@ pub unsafe trait Provider: Any + Send + Sync {
         unblock(move || self.availability()).await?
     }
 
+    /// Whether it knows, without loading a driver, that it has nothing to prefer to `cpu`. The choice
+    /// of a device then leaves its driver alone until the other providers have failed.
+    fn is_last_resort(&self) -> bool {
+        false
+    }
+
     /// What at least one of its devices can do.
     fn capabilities(&self) -> Result<Capabilities> {
         let devices = self.device_manager().devices()?;

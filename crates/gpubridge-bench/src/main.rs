@@ -5,6 +5,7 @@
 
 mod data;
 mod measure;
+mod opencl;
 mod simd;
 mod transfers;
 mod workloads;

@@ -110,7 +110,7 @@ impl Runtime {
     /// The devices of every available provider, in the order in which they are preferred: GPUs, CUDA
     /// before OpenCL; `cpu`; CPUs behind a driver; and devices for debugging.
     pub fn devices(&self) -> Vec<DeviceInfo> {
-        self.ranked().into_iter().map(|slot| slot.info.clone()).collect()
+        self.ranked(&self.entries).into_iter().map(|slot| slot.info.clone()).collect()
     }
 
     /// Opens the device with this name, or fails: it is never replaced by another. A provider's id
@@ -127,7 +127,8 @@ impl Runtime {
                 return self.open(slot);
             }
         }
-        let known: Vec<_> = self.ranked().iter().map(|slot| slot.info.id.as_str()).collect();
+        let known: Vec<_> =
+            self.ranked(&self.entries).iter().map(|slot| slot.info.id.as_str()).collect();
         let known = if known.is_empty() { "none".into() } else { known.join(", ").into() };
         Err(Error::UnknownDevice { name: name.into(), known })
     }
@@ -161,20 +162,28 @@ impl Runtime {
         }
 
         let mut skipped = Vec::new();
-        for entry in &self.entries {
-            if let Err(reason) = self.slots(entry) {
-                tracing::info!(provider = entry.provider.id(), %reason, "passing over a back end");
-                skipped.push((entry.provider.id().to_owned(), reason));
+        for last in [false, true] {
+            let entries =
+                self.entries.iter().filter(|entry| entry.provider.is_last_resort() == last);
+            for entry in entries.clone() {
+                if let Err(reason) = self.slots(entry) {
+                    tracing::info!(provider = entry.provider.id(), %reason, "passing over a back end");
+                    skipped.push((entry.provider.id().to_owned(), reason));
+                }
             }
-        }
-        for slot in self.ranked().into_iter().filter(|slot| slot.info.class != DeviceClass::Debug) {
-            let device = capable(&slot.info).and_then(|()| self.open(slot));
-            match device.and_then(|device| device.check_fit().map(|()| device)) {
-                Ok(device) => return Ok(Selection { device, skipped }),
-                Err(Error::Forked) => return Err(Error::Forked),
-                Err(reason) => {
-                    tracing::warn!(device = slot.info.id, %reason, "passing over a device");
-                    skipped.push((slot.info.id.clone(), reason));
+            for slot in self
+                .ranked(entries)
+                .into_iter()
+                .filter(|slot| slot.info.class != DeviceClass::Debug)
+            {
+                let device = capable(&slot.info).and_then(|()| self.open(slot));
+                match device.and_then(|device| device.check_fit().map(|()| device)) {
+                    Ok(device) => return Ok(Selection { device, skipped }),
+                    Err(Error::Forked) => return Err(Error::Forked),
+                    Err(reason) => {
+                        tracing::warn!(device = slot.info.id, %reason, "passing over a device");
+                        skipped.push((slot.info.id.clone(), reason));
+                    }
                 }
             }
         }
@@ -240,8 +249,8 @@ impl Runtime {
         slots.get_or_init(list).as_deref().map_err(Error::clone)
     }
 
-    fn ranked(&self) -> Vec<&Slot> {
-        let available = self.entries.iter().filter_map(|entry| self.slots(entry).ok());
+    fn ranked<'a>(&self, entries: impl IntoIterator<Item = &'a Entry>) -> Vec<&'a Slot> {
+        let available = entries.into_iter().filter_map(|entry| self.slots(entry).ok());
         let mut slots: Vec<_> = available.flatten().collect();
         slots.sort_by_key(|Slot { info, .. }| match (info.class, info.kind) {
             (DeviceClass::Gpu, kind) => (0, kind),

@@ -1,5 +1,8 @@
 //! Finding devices, and asking what they can do.
 
+use std::path::Path;
+use std::{env, fs};
+
 use gpubridge_abstractions::ir::MAX_BLOCK;
 use gpubridge_abstractions::{
     AcceleratorKind, Capabilities, DeviceClass, DeviceInfo, Error, Limits, Result,
@@ -48,6 +51,21 @@ pub(crate) struct Device {
     pub(crate) rounds_division: bool,
     /// Whether its compiler has an option that caps registers.
     pub(crate) caps_registers: bool,
+}
+
+/// Whether the loader would find only PoCL, on a machine with no GPU for it to drive. Starting PoCL
+/// takes tens of megabytes and of milliseconds, which a program that ends up on `cpu` can save.
+pub(crate) fn only_cpus() -> bool {
+    let redirects =
+        |name: &str| ["OCL_ICD_", "OPENCL_"].iter().any(|start| name.starts_with(start));
+    let redirected = env::vars_os().any(|(name, _)| name.to_str().is_some_and(redirects));
+    let has_gpu =
+        ["/dev/dri", "/dev/nvidiactl", "/dev/dxg"].iter().any(|node| Path::new(node).exists());
+    let Ok(vendors) = fs::read_dir("/etc/OpenCL/vendors") else { return false };
+    let libraries = vendors.map(|file| fs::read_to_string(file?.path()));
+    let pocl: Vec<_> =
+        libraries.map(|name| name.is_ok_and(|name| name.contains("libpocl"))).collect();
+    !redirected && !has_gpu && !pocl.is_empty() && !pocl.contains(&false)
 }
 
 /// Every usable device, in the loader's order. If there is none, the error says what to install.

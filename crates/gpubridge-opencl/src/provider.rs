@@ -1,6 +1,6 @@
 //! The back end as a whole.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use gpubridge_abstractions::{
     Allocator, Compiler, Context, Counters, DeviceInfo, DeviceManager, Error, Executor, Generator,
@@ -71,6 +71,11 @@ unsafe impl Provider for OpenClProvider {
 
     fn availability(&self) -> Result<()> {
         devices().map(drop)
+    }
+
+    fn is_last_resort(&self) -> bool {
+        static ONLY_CPUS: LazyLock<bool> = LazyLock::new(device::only_cpus);
+        *ONLY_CPUS
     }
 
     fn create_context(&self, index: usize) -> Result<Arc<dyn Context>> {

@@ -124,9 +124,11 @@ mod tests {
         let place = b.binary(BinaryOp::Sub, i, first);
         b.store(y, place, i);
         let layout = Layout::new(b.finish().unwrap().into());
-        let request = Request { threads: [threads, 1, 1], args: vec![skip, len], ..Request::default() };
+        let request =
+            Request { threads: [threads, 1, 1], args: vec![skip, len], ..Request::default() };
         let schedule = Schedule::new(&layout, request, class).unwrap();
-        let describe = |part: &Part| (layout.variants[part.entry].0, part.first[0], part.plan.blocks[0]);
+        let describe =
+            |part: &Part| (layout.variants[part.entry].0, part.first[0], part.plan.blocks[0]);
         schedule.parts.iter().map(describe).collect()
     }
 
@@ -139,6 +141,9 @@ mod tests {
         assert_eq!(parts(500, 0, 499, Cpu), [(Checked, 0, 2)]);
         assert_eq!(parts(25601, 0, 25601, Cpu), [(Proven, 100, 1), (Interior, 0, 100)]);
         assert_eq!(parts(25601, 0, 25601, Gpu), [(Proven, 0, 101)]);
-        assert_eq!(parts(25600, 3, 25596, Cpu), [(Checked, 0, 1), (Checked, 99, 1), (Interior, 1, 98)]);
+        assert_eq!(
+            parts(25600, 3, 25596, Cpu),
+            [(Checked, 0, 1), (Checked, 99, 1), (Interior, 1, 98)]
+        );
     }
 }

@@ -47,7 +47,7 @@ fn search(stream: &Stream, starts: &[usize], targets: &[u32]) -> Result<Vec<u32>
     Ok(stream.download(&levels).wait()?)
 }
 
-fn check(device: &Device, vertices: usize) -> Result<()> {
+fn check(device: &Device, vertices: usize) -> Result<Vec<u32>> {
     let (mut starts, mut targets) = (vec![0], Vec::new());
     for vertex in 0..vertices {
         let edges =
@@ -68,16 +68,19 @@ fn check(device: &Device, vertices: usize) -> Result<()> {
     ensure!(levels == expected, "the levels differ from those of a queue on the host");
     let reached = levels.iter().filter(|&&level| level != UNSEEN);
     println!("reached {} of {vertices} vertices", reached.count());
-    Ok(())
+    Ok(levels)
 }
 
 fn main() -> Result<()> {
     tracing_subscriber::fmt::init();
-    check(&gpubridge::default_device()?, 1_000_003)
+    check(&gpubridge::default_device()?, 1_000_003).map(drop)
 }
+
+#[cfg(test)]
+mod golden;
 
 #[test]
 fn a_small_graph_is_right() -> Result<()> {
     check(&gpubridge::default_device()?, 503)?;
-    check(&gpubridge::device("cpu:checked")?, 503)
+    golden::check(&check(&gpubridge::device("cpu:checked")?, 503)?, 0x0)
 }

@@ -3,6 +3,7 @@
 use std::f32::consts::PI;
 
 use anyhow::{Result, ensure};
+use gpubridge::ir::math::sin;
 use gpubridge::prelude::*;
 
 const RATE: f32 = 0.2;
@@ -15,10 +16,10 @@ fn diffuse(width: usize, old: &[f32], new: &mut [f32]) {
     new[i] = old[i] + RATE * (around - 4.0 * old[i]);
 }
 
-fn simulate(device: &Device, width: usize, height: usize, steps: i32) -> Result<()> {
+fn simulate(device: &Device, width: usize, height: usize, steps: i32) -> Result<Vec<f32>> {
     // A product of sines keeps its shape as it cools, so the answer is known.
     let (across, down) = (9.0 * PI / (width - 1) as f32, 5.0 * PI / (height - 1) as f32);
-    let wave = |i: usize| ((i % width) as f32 * across).sin() * ((i / width) as f32 * down).sin();
+    let wave = |i: usize| sin((i % width) as f32 * across) * sin((i / width) as f32 * down);
     let decay = (1.0 + RATE * (2.0 * across.cos() + 2.0 * down.cos() - 4.0)).powi(steps);
 
     let stream = device.default_stream();
@@ -29,21 +30,25 @@ fn simulate(device: &Device, width: usize, height: usize, steps: i32) -> Result<
         std::mem::swap(&mut old, &mut new);
     }
 
-    for (i, heat) in stream.download(&old).wait()?.into_iter().enumerate() {
+    let plate = stream.download(&old).wait()?;
+    for (i, heat) in plate.iter().enumerate() {
         let expected = wave(i) * decay;
         ensure!((heat - expected).abs() < 1e-3, "cell {i} is {heat}, not {expected}");
     }
     println!("after {steps} steps, {:.1}% of the wave is left, as predicted", decay * 100.0);
-    Ok(())
+    Ok(plate)
 }
 
 fn main() -> Result<()> {
     tracing_subscriber::fmt::init();
-    simulate(&gpubridge::default_device()?, 1024, 768, 1000)
+    simulate(&gpubridge::default_device()?, 1024, 768, 1000).map(drop)
 }
+
+#[cfg(test)]
+mod golden;
 
 #[test]
 fn a_small_plate_is_right() -> Result<()> {
     simulate(&gpubridge::default_device()?, 43, 21, 6)?;
-    simulate(&gpubridge::device("cpu:checked")?, 43, 21, 6)
+    golden::check(&simulate(&gpubridge::device("cpu:checked")?, 43, 21, 6)?, 0x0)
 }

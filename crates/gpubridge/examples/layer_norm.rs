@@ -1,6 +1,7 @@
 //! Layer normalisation with a warp for each row: warp reductions, and `f16` storage.
 
 use anyhow::{Result, ensure};
+use gpubridge::ir::math::sin;
 use gpubridge::prelude::*;
 
 const EPSILON: f32 = 1e-5;
@@ -30,8 +31,8 @@ fn normalise(x: &[f16], scale: &[f32], shift: &[f32], y: &mut [f16]) {
     }
 }
 
-fn check(device: &Device, rows: usize, width: usize) -> Result<()> {
-    let input = (0..rows * width).map(|i| (i as f32).sin() * 3.0 + (i / width % 7) as f32);
+fn check(device: &Device, rows: usize, width: usize) -> Result<Vec<f16>> {
+    let input = (0..rows * width).map(|i| sin(i as f32) * 3.0 + (i / width % 7) as f32);
     let x = Vec::from_iter(input.map(f16::from_f32));
     let scale = Vec::from_iter((0..width).map(|i| 1.0 + i as f32 / width as f32));
     let shift = Vec::from_iter((0..width).map(|i| (i % 3) as f32));
@@ -52,16 +53,19 @@ fn check(device: &Device, rows: usize, width: usize) -> Result<()> {
         }
     }
     println!("{rows} rows of {width} agree with a reference in f64");
-    Ok(())
+    Ok(y)
 }
 
 fn main() -> Result<()> {
     tracing_subscriber::fmt::init();
-    check(&gpubridge::default_device()?, 4096, 768)
+    check(&gpubridge::default_device()?, 4096, 768).map(drop)
 }
+
+#[cfg(test)]
+mod golden;
 
 #[test]
 fn a_few_odd_rows_are_right() -> Result<()> {
     check(&gpubridge::default_device()?, 7, 75)?;
-    check(&gpubridge::device("cpu:checked")?, 7, 75)
+    golden::check(&check(&gpubridge::device("cpu:checked")?, 7, 75)?, 0x0)
 }

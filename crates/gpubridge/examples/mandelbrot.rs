@@ -68,10 +68,13 @@ fn main() -> Result<()> {
     Ok(())
 }
 
+#[cfg(test)]
+mod golden;
+
 #[test]
 fn a_small_picture_is_right() -> Result<()> {
     let ppm = picture(&gpubridge::default_device()?, 37, 29)?;
     ensure!(ppm.starts_with(b"P6\n37 29\n255\n") && ppm.len() == 13 + 37 * 29 * 3);
     ensure!(ppm == picture(&gpubridge::device("cpu:checked")?, 37, 29)?);
-    Ok(())
+    golden::check(&picture, 0x0)
 }

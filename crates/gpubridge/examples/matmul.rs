@@ -1,6 +1,7 @@
 //! A tiled matrix product: shared memory, barriers, generics and an unrolled loop.
 
 use anyhow::{Result, ensure};
+use gpubridge::ir::math::sin;
 use gpubridge::prelude::*;
 
 /// An element of a row-major matrix, or zero beyond its edges.
@@ -35,29 +36,33 @@ fn multiply<T: Float, const TILE: usize>(shape: [usize; 3], a: &[T], b: &[T], c:
     }
 }
 
-fn check(device: &Device, [m, k, n]: [usize; 3]) -> Result<()> {
-    let matrix = |len: usize| Vec::from_iter((0..len).map(|i| (i as f32 * 0.7).sin()));
+fn check(device: &Device, [m, k, n]: [usize; 3]) -> Result<Vec<f32>> {
+    let matrix = |len: usize| Vec::from_iter((0..len).map(|i| sin(i as f32 * 0.7)));
     let (a, b) = (matrix(m * k), matrix(k * n));
 
     let stream = device.default_stream();
     let (left, right, mut c) = (stream.upload(&a)?, stream.upload(&b)?, stream.alloc(m * n)?);
     stream.launch([n, m], multiply::<f32, 16>([m, k, n], &left, &right, &mut c))?;
 
-    for (i, &got) in stream.download(&c).wait()?.iter().enumerate().step_by(m.div_ceil(40)) {
+    let c = stream.download(&c).wait()?;
+    for (i, &got) in c.iter().enumerate().step_by(m.div_ceil(40)) {
         let expected = (0..k).fold(0.0, |sum, j| a[i / n * k + j].mul_add(b[j * n + i % n], sum));
         ensure!(got == expected, "element {i} is {got}, not {expected}");
     }
     println!("a product of {m} × {k} and {k} × {n} has the host's bits");
-    Ok(())
+    Ok(c)
 }
 
 fn main() -> Result<()> {
     tracing_subscriber::fmt::init();
-    check(&gpubridge::default_device()?, [1000, 700, 900])
+    check(&gpubridge::default_device()?, [1000, 700, 900]).map(drop)
 }
+
+#[cfg(test)]
+mod golden;
 
 #[test]
 fn a_product_with_ragged_edges_is_right() -> Result<()> {
     check(&gpubridge::default_device()?, [19, 37, 21])?;
-    check(&gpubridge::device("cpu:checked")?, [19, 37, 21])
+    golden::check(&check(&gpubridge::device("cpu:checked")?, [19, 37, 21])?, 0x0)
 }

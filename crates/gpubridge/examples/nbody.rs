@@ -82,7 +82,7 @@ fn drift(velocities: &[f32], positions: &mut [f32]) {
     positions[i] += velocities[i] * STEP;
 }
 
-fn simulate(device: &Device, bodies: usize, steps: usize) -> Result<()> {
+fn simulate(device: &Device, bodies: usize, steps: usize) -> Result<Vec<f32>> {
     let scatter = |i: usize| ((i * i) as f64 * 0.618_033_988_75).fract() as f32;
     let masses = Vec::from_iter((0..bodies).map(|i| (0.5 + scatter(i)) / bodies as f32));
     let start = Vec::from_iter((bodies..4 * bodies).map(scatter));
@@ -107,16 +107,19 @@ fn simulate(device: &Device, bodies: usize, steps: usize) -> Result<()> {
     let net = momenta.fold(Vector(0.0, 0.0, 0.0), Add::add).norm_squared().sqrt();
     ensure!(net < each * 1e-4, "momentum is not conserved: {net} of {each}");
     println!("{bodies} bodies, {steps} steps: the net momentum is {:.1e} of the total", net / each);
-    Ok(())
+    Ok(last)
 }
 
 fn main() -> Result<()> {
     tracing_subscriber::fmt::init();
-    simulate(&gpubridge::default_device()?, 4096, 50)
+    simulate(&gpubridge::default_device()?, 4096, 50).map(drop)
 }
+
+#[cfg(test)]
+mod golden;
 
 #[test]
 fn a_few_bodies_are_right() -> Result<()> {
     simulate(&gpubridge::default_device()?, 45, 4)?;
-    simulate(&gpubridge::device("cpu:checked")?, 45, 4)
+    golden::check(&simulate(&gpubridge::device("cpu:checked")?, 45, 4)?, 0x0)
 }

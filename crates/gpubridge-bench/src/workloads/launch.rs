@@ -7,6 +7,11 @@ use crate::data::Floats;
 use crate::measure::{Bench, Reference};
 use crate::simd::{Vector, Work};
 
+const OPENCL: &str = "
+    kernel void k(global float *out, global const float *x) {
+        out[get_global_id(0)] = x[get_global_id(0)] + 1.0f;
+    }";
+
 pub(super) fn run(bench: &Bench) -> Result<()> {
     let x = &*Floats::uniform(64, 0.0..1.0, 1)?;
     let reference = Reference::new(x.iter().map(|&x| f64::from(x) + 1.0).collect());
@@ -14,6 +19,9 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
     let stream = bench.device.default_stream();
     let xs = stream.upload(x)?;
     bench.gpubridge(&reference, |out| stream.eval_into(out, xs.expr() + 1.0)?.wait())?;
+
+    // SAFETY: each thread has an element of each.
+    unsafe { bench.opencl(&reference, OPENCL, &[x.len()], &[x]) }?;
 
     bench.rayon(&reference, |out| (out, x).into_par_iter().for_each(|(out, x)| *out = x + 1.0))?;
 

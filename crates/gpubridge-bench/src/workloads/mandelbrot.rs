@@ -38,6 +38,20 @@ macro_rules! escape_time {
     }};
 }
 
+const OPENCL: &str = "
+    kernel void k(global float *out) {
+        const int col = get_global_id(0), row = get_global_id(1);
+        const float cr = col * (3.0f / 1024) - 2.0f, ci = row * (3.0f / 1024) - 1.5f;
+        float zr = 0.0f, zi = 0.0f;
+        int n = 0;
+        for (; n < 256 && zr * zr + zi * zi <= 4.0f; n++) {
+            const float next = zr * zr - zi * zi + cr;
+            zi = 2.0f * zr * zi + ci;
+            zr = next;
+        }
+        out[row * 1024 + col] = n;
+    }";
+
 pub(super) fn run(bench: &Bench) -> Result<()> {
     let exact = (0..SIDE * SIDE).into_par_iter().map(|at| escape_time!(f64, at));
     // Points on the boundary escape at other steps in `f32`.
@@ -45,6 +59,9 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
 
     let stream = bench.device.default_stream();
     bench.gpubridge(&reference, |out| stream.launch([SIDE, SIDE], mandelbrot(out))?.wait())?;
+
+    // SAFETY: each thread writes its own point.
+    unsafe { bench.opencl(&reference, OPENCL, &[SIDE, SIDE], &[]) }?;
 
     bench.rayon(&reference, |out| {
         let points = out.par_iter_mut().enumerate().with_max_len(4 * SIDE);

@@ -38,6 +38,18 @@ macro_rules! force {
     }};
 }
 
+const OPENCL: &str = "
+    kernel void k(global float *out, global const float *x, global const float *y, global const float *z) {
+        const size_t i = get_global_id(0);
+        float total = 0.0f;
+        for (int j = 0; j < 8192; j++) {
+            const float dx = x[j] - x[i], dy = y[j] - y[i], dz = z[j] - z[i];
+            const float d = dx * dx + dy * dy + dz * dz + 0.01f;
+            total += dx / (d * sqrt(d));
+        }
+        out[i] = total;
+    }";
+
 pub(super) fn run(bench: &Bench) -> Result<()> {
     let all = Floats::uniform(3 * BODIES, -1.0..1.0, 1)?;
     let axes = [0, 1, 2].map(|axis| &all[axis * BODIES..][..BODIES]);
@@ -47,6 +59,9 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
     let stream = bench.device.default_stream();
     let (x, y, z) = (stream.upload(axes[0])?, stream.upload(axes[1])?, stream.upload(axes[2])?);
     bench.gpubridge(&reference, |out| stream.launch(BODIES, nbody(&x, &y, &z, out))?.wait())?;
+
+    // SAFETY: each array has an element for each body.
+    unsafe { bench.opencl(&reference, OPENCL, &[BODIES], &axes) }?;
 
     bench.rayon(&reference, |out| {
         out.par_iter_mut().enumerate().for_each(|(i, out)| *out = force!(f32, axes, i));

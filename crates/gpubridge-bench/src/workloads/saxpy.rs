@@ -7,6 +7,12 @@ use crate::data::{Floats, N};
 use crate::measure::{Bench, Reference};
 use crate::simd::{Vector, Zip};
 
+const OPENCL: &str = "
+    kernel void k(global float *out, global const float *x, global const float *y) {
+        const size_t i = get_global_id(0);
+        out[i] = 2.5f * x[i] + y[i];
+    }";
+
 pub(super) fn run(bench: &Bench) -> Result<()> {
     let (x, y) = (&*Floats::uniform(N, -1.0..1.0, 1)?, &*Floats::uniform(N, -1.0..1.0, 2)?);
     let exact = (x, y).into_par_iter().map(|(&x, &y)| 2.5 * f64::from(x) + f64::from(y));
@@ -16,6 +22,9 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
     let (xs, ys) = (stream.upload(x)?, stream.upload(y)?);
     bench
         .gpubridge(&reference, |out| stream.eval_into(out, 2.5 * xs.expr() + ys.expr())?.wait())?;
+
+    // SAFETY: each thread has an element of each.
+    unsafe { bench.opencl(&reference, OPENCL, &[N], &[x, y]) }?;
 
     bench.rayon(&reference, |out| {
         (out, x, y).into_par_iter().for_each(|(out, x, y)| *out = 2.5 * x + y);

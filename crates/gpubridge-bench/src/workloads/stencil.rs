@@ -29,6 +29,12 @@ fn mean([a, b, c, d, e]: [&[f32]; 5], col: usize) -> f32 {
     0.2 * (a[col] + b[col] + c[col] + d[col] + e[col])
 }
 
+const OPENCL: &str = "
+    kernel void k(global float *out, global const float *a) {
+        const size_t col = get_global_id(0), row = get_global_id(1), i = (row + 1) * 4096 + col + 1;
+        out[row * 4094 + col] = 0.2f * (a[i] + a[i - 4096] + a[i + 4096] + a[i - 1] + a[i + 1]);
+    }";
+
 pub(super) fn run(bench: &Bench) -> Result<()> {
     let a = &*Floats::uniform(SIDE * SIDE, 0.0..1.0, 1)?;
     let exact = (0..INNER * INNER).into_par_iter().map(|at| {
@@ -40,6 +46,9 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
     let grid = stream.upload(a)?;
     bench
         .gpubridge(&reference, |out| stream.launch([INNER, INNER], stencil(&grid, out))?.wait())?;
+
+    // SAFETY: an inner point's neighbours are all in the grid.
+    unsafe { bench.opencl(&reference, OPENCL, &[INNER, INNER], &[a]) }?;
 
     bench.rayon(&reference, |out| {
         out.par_chunks_exact_mut(INNER).enumerate().for_each(|(row, out)| {

@@ -122,3 +122,39 @@ impl Interval {
         Self::new(always.into(), (!never).into())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_result_lies_in_its_interval() {
+        for ty in [Type::U8, Type::I8, Type::U64, Type::I64] {
+            let all = Interval::all(ty);
+            let starts = [all.low, -9, -1, 0, 1, 6, 62, all.high / 2, all.high - 3];
+            let spans =
+                starts.into_iter().flat_map(|low| [0, 3].map(|n| Interval::new(low, low + n)));
+            let spans: Vec<_> = spans.filter(|span| span.join(all) == all).collect();
+            let values = |span: Interval| {
+                (span.low..=span.high).map(move |x| Scalar::from_bits(ty, x as u64))
+            };
+            for (a, b) in spans.iter().flat_map(|&a| spans.iter().map(move |&b| (a, b))) {
+                for (x, y) in values(a).flat_map(|x| values(b).map(move |y| (x, y))) {
+                    let holds = |hull: Interval, result| hull.join(Interval::of(result)) == hull;
+                    for &op in BinaryOp::ALL.iter().filter(|op| op.accepts(ty)) {
+                        assert!(
+                            holds(Interval::binary(op, ty, a, b), op.apply(x, y)),
+                            "{op:?} {x:?} {y:?}"
+                        );
+                    }
+                    for &op in Comparison::ALL {
+                        assert!(
+                            holds(Interval::compare(op, a, b), op.apply(x, y)),
+                            "{op:?} {x:?} {y:?}"
+                        );
+                    }
+                }
+            }
+        }
+    }
+}

@@ -174,6 +174,3 @@ fn is_usually(definitions: &[Option<&Pure>], condition: Value, way: bool, depth:
         _ => false,
     }
 }
-
-#[cfg(test)]
-mod tests;

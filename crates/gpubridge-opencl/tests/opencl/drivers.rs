@@ -172,7 +172,7 @@ fn weak_lazy_and_dying_drivers_give_typed_errors(_: &Fixture) -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
     let library = folder.path().join("libmock.so");
     let built = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()))
-        .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/conformance/mock.rs"))
+        .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/opencl/mock.rs"))
         .args(["--edition=2024", "--crate-type=cdylib", "-Dwarnings"])
         .args(["-Clink-args=-Wl,--no-as-needed -l:libOpenCL.so.1", "-o"])
         .arg(&library)

@@ -1,0 +1,38 @@
+//! `cargo xtask oclgrind`: the OpenCL tests on a simulator that checks each access and each call.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
+
+/// Oclgrind's own launcher preloads this, which a library that is opened at run time never sees.
+fn library() -> Option<PathBuf> {
+    let path = env::var_os("PATH")?;
+    let folders = env::split_paths(&path).filter(|folder| folder.join("oclgrind").exists());
+    let places = ["../lib/oclgrind/liboclgrind-rt.so", "../lib/liboclgrind-rt.so"];
+    folders.flat_map(|folder| places.map(|place| folder.join(place))).find(|file| file.exists())
+}
+
+/// Runs the tests that `args` select, and fails if Oclgrind reports anything.
+pub(crate) fn run(sh: &Shell, args: &[String]) -> Result<()> {
+    let library = library().context("Oclgrind is missing: run `apt install oclgrind`")?;
+    let test = ["test", "--locked", "--workspace", "--test", "opencl"];
+    cmd!(sh, "cargo {test...} --no-run").run()?;
+    let output = cmd!(sh, "cargo {test...} -- {args...}")
+        .env("OPENCL_DYLIB_PATH", library)
+        .envs(["OCLGRIND_CHECK_API", "OCLGRIND_DATA_RACES"].map(|check| (check, "1")))
+        .env("GPUBRIDGE_REQUIRE", "opencl")
+        .ignore_status()
+        .output()?;
+    let [results, reports] =
+        [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+    print!("{results}");
+    // Cargo's own lines, and the count that clang prints for the test of a build error.
+    let expected = ["Finished", "Running", "Blocking", "1 error generated."];
+    let is_expected =
+        |line: &str| expected.iter().any(|start| line.trim_start().starts_with(start));
+    ensure!(reports.lines().all(is_expected), "Oclgrind was not silent:\n{reports}");
+    ensure!(output.status.success(), "the tests failed on Oclgrind");
+    Ok(())
+}
