@@ -19,7 +19,8 @@ pub(crate) fn run(sh: &Shell, args: &[String]) -> Result<()> {
     let library = library().context("Oclgrind is missing: run `apt install oclgrind`")?;
     let test = ["test", "--locked", "--workspace", "--test", "opencl"];
     cmd!(sh, "cargo {test...} --no-run").run()?;
-    let output = cmd!(sh, "cargo {test...} -- {args...}")
+    // Oclgrind runs one call at a time, so parallel tests would only make each other wait.
+    let output = cmd!(sh, "cargo {test...} -- --test-threads=1 {args...}")
         .env("OPENCL_DYLIB_PATH", library)
         .envs(["OCLGRIND_CHECK_API", "OCLGRIND_DATA_RACES"].map(|check| (check, "1")))
         .env("GPUBRIDGE_REQUIRE", "opencl")

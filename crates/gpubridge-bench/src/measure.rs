@@ -79,12 +79,12 @@ impl Bench {
         let timed = |out: &mut [f32]| {
             time(|| {
                 run(std::hint::black_box(out));
-                anyhow::Ok(())
+                Ok(())
             })
         };
         let first = timed(&mut out)?;
         reference.check(side, &out)?;
-        self.report(side, first, || timed(&mut out))
+        self.report(side, first, || Ok(timed(&mut out)?))
     }
 
     /// Prints the median of what `sample` measures. Times are in milliseconds.
@@ -115,7 +115,7 @@ impl Bench {
 }
 
 /// The milliseconds that a call takes.
-pub(crate) fn time<E>(call: impl FnOnce() -> Result<(), E>) -> Result<f64, E> {
+pub(crate) fn time(call: impl FnOnce() -> gpubridge::Result<()>) -> gpubridge::Result<f64> {
     let start = Instant::now();
     call()?;
     Ok(start.elapsed().as_nanos() as f64 / 1e6)

@@ -1,6 +1,7 @@
 //! Hand-written OpenCL C, called straight through the driver: the side to compare an OpenCL device with.
 
 use std::ptr;
+use std::time::Instant;
 
 use anyhow::{Context as _, Result, anyhow};
 use gpubridge::AcceleratorKind;
@@ -12,7 +13,13 @@ use opencl3::memory::{Buffer, CL_MEM_COPY_HOST_PTR, CL_MEM_READ_WRITE, ClMem};
 use opencl3::program::Program;
 use opencl3::types::CL_BLOCKING;
 
-use crate::measure::{Bench, Reference, time};
+use crate::measure::{Bench, Reference};
+
+/// The milliseconds that some calls of the driver take.
+fn time(calls: impl FnOnce() -> Result<()>) -> Result<f64> {
+    let start = Instant::now();
+    calls().map(|()| start.elapsed().as_secs_f64() * 1e3)
+}
 
 impl Bench {
     /// If the device is OpenCL's, times the kernel `k` of `source` on it, with the driver's default

@@ -82,5 +82,5 @@ mod golden;
 #[test]
 fn a_small_graph_is_right() -> Result<()> {
     check(&gpubridge::default_device()?, 503)?;
-    golden::check(&check(&gpubridge::device("cpu:checked")?, 503)?, 0x0)
+    golden::check(0xc2a1_aa16_5a64_fce3, |device| check(device, 503))
 }

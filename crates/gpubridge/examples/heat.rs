@@ -50,5 +50,5 @@ mod golden;
 #[test]
 fn a_small_plate_is_right() -> Result<()> {
     simulate(&gpubridge::default_device()?, 43, 21, 6)?;
-    golden::check(&simulate(&gpubridge::device("cpu:checked")?, 43, 21, 6)?, 0x0)
+    golden::check(0x01e6_ba7b_74f5_fa7c, |device| simulate(device, 43, 21, 6))
 }

@@ -67,5 +67,5 @@ mod golden;
 #[test]
 fn a_few_odd_rows_are_right() -> Result<()> {
     check(&gpubridge::default_device()?, 7, 75)?;
-    golden::check(&check(&gpubridge::device("cpu:checked")?, 7, 75)?, 0x0)
+    golden::check(0x9be6_d14b_76b9_3cc1, |device| check(device, 7, 75))
 }

@@ -73,8 +73,5 @@ mod golden;
 
 #[test]
 fn a_small_picture_is_right() -> Result<()> {
-    let ppm = picture(&gpubridge::default_device()?, 37, 29)?;
-    ensure!(ppm.starts_with(b"P6\n37 29\n255\n") && ppm.len() == 13 + 37 * 29 * 3);
-    ensure!(ppm == picture(&gpubridge::device("cpu:checked")?, 37, 29)?);
-    golden::check(&picture, 0x0)
+    golden::check(0x156e_7865_c8b3_c97e, |device| picture(device, 37, 29))
 }

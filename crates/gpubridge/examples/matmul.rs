@@ -64,5 +64,5 @@ mod golden;
 #[test]
 fn a_product_with_ragged_edges_is_right() -> Result<()> {
     check(&gpubridge::default_device()?, [19, 37, 21])?;
-    golden::check(&check(&gpubridge::device("cpu:checked")?, [19, 37, 21])?, 0x0)
+    golden::check(0x9754_12b7_6e15_1663, |device| check(device, [19, 37, 21]))
 }

@@ -121,5 +121,5 @@ mod golden;
 #[test]
 fn a_few_bodies_are_right() -> Result<()> {
     simulate(&gpubridge::default_device()?, 45, 4)?;
-    golden::check(&simulate(&gpubridge::device("cpu:checked")?, 45, 4)?, 0x0)
+    golden::check(0xe79a_7903_841c_77ee, |device| simulate(device, 45, 4))
 }
