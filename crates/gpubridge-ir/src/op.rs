@@ -404,6 +404,16 @@ impl Inst {
         }
     }
 
+    pub(crate) fn access_mut(&mut self) -> Option<&mut Access> {
+        match self {
+            Self::Load { at, .. }
+            | Self::Store { at, .. }
+            | Self::Atomic { at, .. }
+            | Self::CompareSwap { at, .. } => Some(at),
+            _ => None,
+        }
+    }
+
     /// The label after it, if it is a construct.
     pub fn end(&self) -> Option<Label> {
         match self {

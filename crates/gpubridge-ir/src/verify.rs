@@ -8,6 +8,10 @@ pub(crate) const MAX_DEPTH: usize = 128;
 /// The most bytes of local arrays that a thread may have.
 const MAX_LOCAL_BYTES: u64 = 64 << 10;
 
+/// The most bytes of shared memory that a block may have. The CPU has no limit of its own, but each
+/// core holds a copy, and addresses it with 32-bit offsets.
+const MAX_SHARED_BYTES: u64 = 16 << 20;
+
 /// The type of an operation's result, if it is well typed.
 pub(crate) fn result_type(kernel: &Kernel, op: &Pure) -> Type {
     match *op {
@@ -50,6 +54,12 @@ fn limits(kernel: &Kernel) -> Result<(), String> {
                 "its block is {x}×{y}×{z}, but a block has 1 to {MAX_BLOCK} threads"
             ));
         }
+    }
+    let shared = kernel.shared_bytes();
+    if shared > MAX_SHARED_BYTES {
+        return Err(format!(
+            "its shared memory takes {shared} bytes a block; the limit is {MAX_SHARED_BYTES}"
+        ));
     }
     let bytes = |info: &MemoryInfo| match info.space {
         Space::Local(len) => u64::from(len) * info.ty.size() as u64,

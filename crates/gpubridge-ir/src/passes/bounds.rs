@@ -15,6 +15,16 @@ pub(super) fn prove(kernel: &mut Kernel) {
     super::dead::remove(kernel);
 }
 
+/// Puts every check back. A proof may not hold once a caller has rewritten, fused or inlined the code.
+pub(super) fn restore(region: &mut Region) {
+    for inst in &mut region.insts {
+        inst.regions_mut().for_each(restore);
+        if let Some(at) = inst.access_mut() {
+            at.checked = true;
+        }
+    }
+}
+
 /// `low < high`, or `low <= high` if not strict, on unsigned integers.
 struct Fact {
     low: Value,

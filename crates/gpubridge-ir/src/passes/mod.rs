@@ -32,11 +32,13 @@ impl Default for Passes {
 }
 
 impl Kernel {
-    /// Prepares the kernel for a back end: the result has no [`Pure::Math`].
+    /// Prepares the kernel for a back end: the result has no [`Pure::Math`], and lacks only the
+    /// bounds checks that this call has proved needless.
     pub fn optimize(&self, passes: &Passes) -> Self {
         // Before all else, so that the same products are fused at every level of optimisation.
         let contracted = passes.contract.then(|| contract::contract(self));
         let mut kernel = contracted.unwrap_or_else(|| self.clone());
+        bounds::restore(&mut kernel.body);
         if passes.simplify {
             kernel = kernel.simplify();
         }

@@ -52,6 +52,24 @@ fn only_checks_that_cannot_fail_are_removed() {
 }
 
 #[test]
+fn a_proof_does_not_outlive_a_rewrite() {
+    let mut b = Builder::new("k");
+    let (y, i) = (b.output("y", Type::U64), b.index(Index::Global, Axis::X));
+    let len = b.len(y);
+    let inside = b.compare(Comparison::Lt, i, len);
+    b.if_else(inside, |b| b.store(y, i, i), |_| {});
+    let proved = b.finish().unwrap().optimize(&Passes::default());
+    assert_eq!(checks(&proved), [false]);
+    let unguarded =
+        proved.rewrite(|b, op| matches!(op, Pure::Compare(..)).then(|| b.constant(true)));
+    for simplify in [false, true] {
+        let mut passes = Passes::default();
+        passes.simplify = simplify;
+        assert_eq!(checks(&unguarded.optimize(&passes)), [true]);
+    }
+}
+
+#[test]
 fn only_assertions_that_cannot_fail_are_removed() {
     let mut b = Builder::new("k");
     b.set_block([16, 1, 1]);

@@ -108,3 +108,18 @@ fn a_whole_warp_may_leave_before_a_warp_operation() {
     assert!(with_rows_of(16, 0).contains("every thread of the warp"));
     assert!(with_rows_of(32, 1).contains("every thread of the warp"));
 }
+
+#[test]
+fn shared_memory_is_bounded() {
+    let finish = |len| {
+        let mut b = Builder::new("k");
+        b.set_block([1; 3]);
+        b.shared("first", Type::F64, 1 << 20);
+        b.shared("second", Type::F64, len);
+        b.finish().map(drop).map_err(|error| error.to_string())
+    };
+    assert_eq!(finish(1 << 20), Ok(()));
+    for len in [(1 << 20) + 1, u32::MAX] {
+        assert!(finish(len).unwrap_err().ends_with("bytes a block; the limit is 16777216"));
+    }
+}
