@@ -149,8 +149,12 @@ impl Backend {
         }
         let bytes = bytes as u64;
         Error::check_limit("bytes in one buffer", bytes, self.info.limits.allocation)?;
+        let returns = self.memory.returns();
         match self.watch(self.memory.lease(bytes)) {
-            Err(Error::OutOfMemory { .. }) if self.reclaim() => {
+            // Work that has just finished is no longer pending, but its memory is back.
+            Err(Error::OutOfMemory { .. })
+                if self.reclaim() || self.memory.returns() != returns =>
+            {
                 self.watch(self.memory.lease(bytes))
             }
             result => result,

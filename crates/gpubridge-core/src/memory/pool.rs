@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use gpubridge_abstractions::{
     ALIGNMENT, Allocation, Allocator, Context, Counters, Placement, Provider, Span,
@@ -47,6 +47,8 @@ struct Shelves {
 
 pub(crate) struct Pool {
     shelves: Mutex<Shelves>,
+    /// Written only under the lock of `shelves`.
+    returns: AtomicU64,
     allocator: Arc<dyn Allocator>,
     context: Arc<dyn Context>,
     provider: Arc<dyn Provider>,
@@ -75,6 +77,7 @@ impl Pool {
     ) -> Arc<Self> {
         Arc::new(Self {
             shelves: Mutex::default(),
+            returns: AtomicU64::new(0),
             allocator: provider.allocator(),
             context: context.clone(),
             provider: provider.clone(),
@@ -85,6 +88,11 @@ impl Pool {
 
     pub(crate) fn limit(&self) -> u64 {
         self.limit
+    }
+
+    /// How many blocks have come back so far.
+    pub(crate) fn returns(&self) -> u64 {
+        self.returns.load(Relaxed)
     }
 
     /// The error for a request that does not fit.
@@ -210,6 +218,7 @@ impl Drop for Lease {
         self.pool.count(|counters| _ = counters.bytes_in_use.fetch_sub(block.bytes, Relaxed));
         let mut shelves = self.pool.shelves.lock();
         shelves.in_use -= block.bytes;
+        self.pool.returns.store(self.pool.returns() + 1, Relaxed);
         shelves.idle.entry(block.bytes).or_default().push(block);
     }
 }

@@ -42,14 +42,19 @@ fn work(queue: &Weak<Queue>) {
     let waker = thread_waker();
     let mut seen = [0; 3];
     while let Some(queue) = queue.upgrade() {
-        let obstacle = queue.dispatch(&mut queue.state.lock(), Role::Worker, u64::MAX);
+        let mut state = queue.state.lock();
+        let shut_out = state.dispatching;
+        let obstacle = queue.dispatch(&mut state, Role::Worker, u64::MAX);
+        drop(state);
         queue.settle(queue.submitted.load(Acquire));
         if obstacle.is_some_and(|obstacle| obstacle.is_gone(&waker)) {
             continue;
         }
         // After a whole round without news, whoever brings some must wake this thread.
         let mut state = queue.state.lock();
-        let quiet = std::mem::replace(&mut seen, queue.progress()) == seen;
+        // A thread that has stopped submitting meanwhile took this one to be awake, and left it the rest.
+        let left_to_us = shut_out && !state.dispatching;
+        let quiet = std::mem::replace(&mut seen, queue.progress()) == seen && !left_to_us;
         state.worker_parked = quiet;
         drop(state);
         drop(queue);

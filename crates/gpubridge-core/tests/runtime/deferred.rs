@@ -27,6 +27,8 @@ pub(crate) struct Controls {
     pub(crate) broken: AtomicBool,
     /// So many allocations will fail.
     pub(crate) refusals: AtomicUsize,
+    /// The next of them drops this.
+    pub(crate) parting: Mutex<Option<Box<dyn Send>>>,
     pub(crate) compiles: AtomicUsize,
     pub(crate) events: AtomicUsize,
     pub(crate) event_waits: AtomicUsize,
@@ -129,6 +131,7 @@ impl Drop for Remote {
 unsafe impl Allocator for Deferred {
     fn allocate(&self, _: &dyn Context, bytes: u64, at: Placement) -> Result<Box<dyn Allocation>> {
         if self.controls.refusals.fetch_update(SeqCst, SeqCst, |n| n.checked_sub(1)).is_ok() {
+            self.controls.parting.lock().take();
             return Err(Error::OutOfMemory { requested: bytes.into(), available: None });
         }
         let memory = self.cpu.allocator().allocate(&*self.context, bytes, at)?;

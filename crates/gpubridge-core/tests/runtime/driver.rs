@@ -102,6 +102,17 @@ fn an_allocation_is_tried_again_after_a_trim(_: &Fixture) -> Result<()> {
     Ok(())
 }
 
+fn memory_that_comes_back_during_a_failure_is_used(_: &Fixture) -> Result<()> {
+    let (device, controls) = open(Config::default());
+    let s = &device.default_stream();
+    *controls.parting.lock() = Some(Box::new(s.zeros::<u8>(1 << 20)?));
+    s.synchronize()?;
+    controls.refusals.store(2, SeqCst);
+    assert_eq!(s.zeros::<u8>(2 << 20)?.len(), 2 << 20);
+    assert_eq!(controls.refusals.load(SeqCst), 0);
+    Ok(())
+}
+
 fn a_fatal_error_fails_everything_with_its_cause(_: &Fixture) -> Result<()> {
     let (device, controls) = open(Config::default());
     let [s, held] = &[(); 2].map(|()| device.create_stream().unwrap());
@@ -214,6 +225,7 @@ pub(crate) const TESTS: Tests = tests![
     enqueuing_does_not_wait_for_the_compiler,
     a_cancelled_compile_never_begins,
     an_allocation_is_tried_again_after_a_trim,
+    memory_that_comes_back_during_a_failure_is_used,
     a_fatal_error_fails_everything_with_its_cause,
     the_executor_can_be_replaced,
     dropping_everything_frees_everything
