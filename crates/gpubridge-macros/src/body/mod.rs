@@ -153,25 +153,37 @@ impl Body {
         let (first, _) = ends(stmt);
         let tree = match stmt {
             Stmt::Expr(expr, _) => self.expr(expr)?,
-            Stmt::Local(local) => {
-                let value = match &mut local.init {
-                    Some(syn::LocalInit { diverge: Some((keyword, _)), .. }) => {
-                        return refuse(keyword, "`let ... else`", "write a `match`");
-                    }
-                    Some(init) => self.boxed(&mut init.expr)?,
-                    None => {
-                        let instead = "give it one, as in `let x = if c { a } else { b };`";
-                        return refuse(local, "`let` without a value", instead);
-                    }
-                };
-                let pat = self.pattern(&local.pat)?;
+            Stmt::Local(syn::Local { pat, init: Some(init), .. }) => {
+                if let Some((keyword, _)) = &init.diverge {
+                    return refuse(keyword, "`let ... else`", "write a `match`");
+                }
+                let (value, pat) = (self.boxed(&mut init.expr)?, self.pattern(pat)?);
                 quote!(__k::Expr::Let(&#pat, #value))
+            }
+            Stmt::Local(local) => {
+                let (tree, typed) = self.declaration(local)?;
+                *stmt = Stmt::Expr(Expr::Verbatim(typed), Some(local.semi_token));
+                tree
             }
             item => {
                 return refuse(item, "items in inner blocks", "move it to the top of the function");
             }
         };
         Ok(at(first, tree))
+    }
+
+    /// The tree and the typed form of `let x;`. The variable starts as zeros, which rustc lets nobody read.
+    fn declaration(&mut self, local: &syn::Local) -> Result<(TokenStream, TokenStream)> {
+        let untyped = if let Pat::Type(typed) = &local.pat { &typed.pat } else { &local.pat };
+        let Pat::Ident(variable) = untyped else {
+            return refuse(local, "a pattern without a value", "write a `let` for each name");
+        };
+        let mutable = syn::PatIdent { mutability: Some(Default::default()), ..variable.clone() };
+        let (pat, name) = (self.pattern(&Pat::Ident(mutable))?, &variable.ident);
+        let slot = self.slot(name.span());
+        let zeros = self.hole(call_at(name, quote!(#slot.zeros), quote!()));
+        let typed = quote!(#local let () = if false { #name = #slot.set(); #slot.unset(#name) });
+        Ok((quote!(__k::Expr::Let(&#pat, &__k::Expr::Constant(#zeros))), typed))
     }
 
     /// A reference to the tree of `expr`.

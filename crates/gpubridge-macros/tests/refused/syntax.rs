@@ -32,7 +32,7 @@ fn conditional_binding(y: &mut [u32]) {
 
 #[kernel]
 fn late_value(y: &mut [u32]) {
-    let x;
+    let (a, b);
 }
 
 #[kernel]

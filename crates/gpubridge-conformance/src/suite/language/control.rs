@@ -26,6 +26,31 @@ fn branches_are_expressions(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
+fn a_variable_can_get_its_value_later(t: &Fixture) -> Result<()> {
+    agree!(t, 0..40, |x: u32| -> u32 {
+        let pair;
+        let mut table: [u32; 2];
+        if x % 3 == 0 {
+            (pair, table) = ((x, 0.5), [1, 2]);
+        } else {
+            pair = (7, x as f32);
+            table = [x, 4];
+        }
+        let root;
+        let mut guess = 0;
+        loop {
+            if guess * guess >= x {
+                root = guess;
+                break;
+            }
+            guess += 1;
+        }
+        table[x as usize % 2] += 100 * root;
+        pair.0 + (pair.1 * 2.0) as u32 + 3 * table[0] + table[1]
+    });
+    Ok(())
+}
+
 fn logic_short_circuits(t: &Fixture) -> Result<()> {
     agree!(t, 0..12, |x: usize| -> u32 {
         let (table, mut calls) = ([5, 0, 7, 0], 0);
@@ -177,6 +202,7 @@ fn a_launch_runs_exactly_its_threads(t: &Fixture) -> Result<()> {
 
 pub(super) const TESTS: Tests = tests![
     branches_are_expressions,
+    a_variable_can_get_its_value_later,
     logic_short_circuits,
     match_takes_the_first_arm_that_fits,
     loops_break_and_continue,

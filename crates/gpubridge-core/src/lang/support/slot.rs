@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 
 use crate::ir::Element;
 
-use super::{Callee, Constant, Hole};
+use super::{Callee, Constant, Hole, Plain};
 use crate::lang::Number;
 
 pub struct Slot<T>(PhantomData<fn(T) -> T>);
@@ -38,6 +38,23 @@ impl<T> Slot<T> {
         T: Constant<Kind>,
     {
         constant("a constant", &value)
+    }
+
+    /// With [`unset`](Self::unset), in a branch that is never taken, this learns the type of a
+    /// variable that has no value yet.
+    pub fn set(&self) -> T {
+        unreachable!("only rustc reads this branch")
+    }
+
+    pub fn unset(&self, _: T) -> ! {
+        unreachable!("only rustc reads this branch")
+    }
+
+    pub fn zeros<Kind>(&self) -> Hole
+    where
+        T: Plain<Kind>,
+    {
+        Hole::Constant { name: "a variable", data: T::data(None), borrowed: false }
     }
 
     pub fn ty(&self) -> Hole
