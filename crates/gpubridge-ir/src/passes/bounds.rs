@@ -156,6 +156,7 @@ impl Prover<'_> {
                 Some(u64::from(self.kernel.block?[axis as usize]) - 1)
             }
             Pure::Binary(Add, a, b) => of(a).checked_add(of(b)),
+            Pure::Binary(Sub, a, b) => constant(a).filter(|&from| of(b) <= from),
             Pure::Binary(Mul, a, b) => of(a).checked_mul(of(b)),
             Pure::Binary(And, a, b) => Some(of(a).min(of(b))),
             Pure::Binary(Min, a, b) => Some(natural(a)?.min(natural(b)?)),
