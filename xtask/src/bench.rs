@@ -4,5 +4,12 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 pub(crate) fn run(sh: &Shell, args: &[String]) -> Result<()> {
-    Ok(cmd!(sh, "cargo run --release --package gpubridge-bench -- {args...}").run()?)
+    let cargo = cmd!(sh, "cargo run --release --package gpubridge-bench");
+    let cargo = if args.iter().any(|arg| arg == "--gpu") {
+        let ptx = crate::cuda::reference_ptx(sh, &sh.create_dir("target/ptx")?)?;
+        cargo.args(["--features", "cuda", "--", "--cuda-c"]).arg(ptx)
+    } else {
+        cargo.arg("--")
+    };
+    Ok(cargo.args(args.iter().filter(|&arg| arg != "--gpu")).run()?)
 }

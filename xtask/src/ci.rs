@@ -25,6 +25,7 @@ const STEPS: &[(&str, Step)] = &[
     ("checked", |sh| examples(sh, "cpu:checked")),
     ("opencl", |sh| examples(sh, "opencl:0")),
     ("oclgrind", |sh| crate::oclgrind::run(sh, &[]).map(|()| Outcome::Passed)),
+    ("cuda", |sh| crate::cuda::check(sh).map(|()| Outcome::Passed)),
     ("doc", doc),
     ("deny", |sh| deny(sh, "check bans licenses sources")),
     ("advisories", advisories),

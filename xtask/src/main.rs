@@ -6,6 +6,7 @@
 mod arm;
 mod bench;
 mod ci;
+mod cuda;
 mod emulate;
 mod math;
 mod oclgrind;
@@ -21,7 +22,9 @@ type Task = fn(&Shell, &[String]) -> Result<()>;
 /// Each task's usage, which starts with its name, its purpose and its code.
 #[rustfmt::skip]
 const TASKS: &[(&str, &str, Task)] = &[
-    ("bench [--json] [--device D] [WORKLOAD...]", "time gpubridge beside plain Rust and intrinsics", bench::run),
+    ("bench [--gpu] [--json] [--device D] [WORKLOAD...]", "time gpubridge beside plain Rust and intrinsics or, with --gpu, CUDA C", bench::run),
+    ("build-ptx [--arch sm_70,sm_90,sm_120] [--out DIR] [--deny-spills] [FOLDER]", "write and assemble the PTX of the shipped kernels and of a folder's CUDA C", cuda::build_ptx::run),
+    ("test-gpu [--simulated | --bundle DIR]", "run the conformance suite on each GPU, or pack it for a machine that has one", cuda::test_gpu::run),
     ("ci [STEP...]", "run everything that a change has to pass", ci::run),
     ("emulate [--package P] [--lib | --test NAME | --binary PATH] [--timeout SECONDS] [-- ARGS...]", "run tests on an emulated processor with AVX-512", emulate::run),
     ("test-arm [TEST...]", "run the NEON tests under qemu", arm::run),

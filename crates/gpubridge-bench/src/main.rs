@@ -4,13 +4,16 @@
 //! Rust with rayon, and as hand-written intrinsics, which show what the processor can do.
 
 mod data;
+mod gpu;
 mod measure;
 mod opencl;
 mod simd;
 mod transfers;
 mod workloads;
 
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 
@@ -30,6 +33,17 @@ struct Args {
     /// Times copies from one device to another, by each method, instead of the workloads
     #[arg(long, num_args = 2, value_names = ["FROM", "TO"], conflicts_with_all = ["device", "workloads"])]
     transfers: Vec<String>,
+    /// Times a CUDA device beside this PTX of `cuda/reference.cu`, as `--gpu` has it do
+    #[arg(long, value_name = "FILE")]
+    cuda_c: Option<PathBuf>,
+    /// With that, uses tiny sizes, which only show that everything runs
+    #[arg(long, requires = "cuda_c")]
+    quick: bool,
+    /// For `build-ptx`: writes the PTX of the shipped kernels there, and times nothing
+    #[arg(long, hide = true, requires = "architecture")]
+    write_ptx: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    architecture: Option<String>,
     /// What to time [default: all]
     #[arg(value_name = "WORKLOAD", value_parser = PossibleValuesParser::new(WORKLOADS.iter().map(|w| w.0)))]
     workloads: Vec<String>,
@@ -40,6 +54,17 @@ fn main() -> Result<()> {
     let args = Args::parse();
     if let [from, to, ..] = &args.transfers[..] {
         return transfers::run(&gpubridge::device(from)?, &gpubridge::device(to)?, args.json);
+    }
+    if let Some((folder, architecture)) = args.write_ptx.zip(args.architecture) {
+        return gpu::shipped::write(&folder, architecture);
+    }
+    let wanted = |name: &str| args.workloads.is_empty() || args.workloads.iter().any(|w| w == name);
+    if let Some(path) = args.cuda_c {
+        let ptx = std::fs::read_to_string(&path).with_context(|| path.display().to_string())?;
+        let device = gpubridge::device(args.device.as_deref().unwrap_or("cuda:0"))?;
+        tracing::info!("{} ({})", device.id(), device.info().name);
+        let gpu = gpu::Gpu { device, ptx, quick: args.quick, json: args.json };
+        return gpu::WORKLOADS.iter().filter(|w| wanted(w.0)).try_for_each(|(_, run)| run(&gpu));
     }
     // `compile` times the compiler, not the disk.
     let runtime = gpubridge::new_runtime(gpubridge::Config::default().disk_cache_limit(0));
@@ -52,7 +77,7 @@ fn main() -> Result<()> {
     let bits = simd::Isa::best().map_or(0, simd::Isa::vector_bits);
     tracing::info!("{} ({}), {code} code; intrinsics of {bits} bits", info.id, info.name);
     for &(workload, run) in WORKLOADS {
-        if args.workloads.is_empty() || args.workloads.iter().any(|name| name == workload) {
+        if wanted(workload) {
             run(&Bench { workload, json: args.json, device: device.clone() })?;
         }
     }

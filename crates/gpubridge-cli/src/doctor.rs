@@ -29,6 +29,11 @@ pub(crate) fn run(out: &mut impl Write) -> Result<()> {
         }
         writeln!(out)?;
     }
+    if !cfg!(feature = "cuda") {
+        writeln!(out, "CUDA")?;
+        field(out, 2, "not built", "install with `--features cuda`; no toolkit is needed")?;
+        writeln!(out)?;
+    }
     let default = runtime.default_device().context("there is no default device")?;
     writeln!(out, "The default device is {}.", default.id())?;
     out.flush()?;

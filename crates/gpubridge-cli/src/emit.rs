@@ -6,6 +6,8 @@ use std::io::Write;
 use anyhow::{Context, Result, ensure};
 use gpubridge::ir::text::{Binding, Formula, Lowered, dtype};
 use gpubridge::ir::{Kernel, Passes, Type};
+use gpubridge_abstractions::Generator;
+use gpubridge_cuda::PtxGenerator;
 
 use crate::bindings::{self, Value};
 
@@ -31,6 +33,8 @@ enum Target {
     Asm,
     /// The OpenCL C that a driver is given. No driver is needed
     Opencl,
+    /// The PTX that NVIDIA's driver is given. Neither it nor the feature `cuda` is needed
+    Ptx,
 }
 
 pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
@@ -45,6 +49,11 @@ pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
         Target::Ir => kernel.optimize(&Passes::default()).to_string(),
         Target::Asm => gpubridge::device("cpu")?.compile(&kernel)?.listing(),
         Target::Opencl => source("opencl", &kernel)?,
+        Target::Ptx => {
+            let (kernel, (context, options)) =
+                (kernel.optimize(&Passes::default()), Default::default());
+            PtxGenerator.generate(&kernel.into(), &context, &options)?.text
+        }
     };
     Ok(writeln!(out, "{}", code.trim_end())?)
 }

@@ -29,4 +29,4 @@ mod target;
 pub use fixture::Fixture;
 pub use suite::Tests;
 pub use suite::peers::check_pair;
-pub use target::{Target, main};
+pub use target::{Target, main, run};

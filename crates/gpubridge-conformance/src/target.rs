@@ -94,6 +94,15 @@ impl Target {
             .fold(self, |target, &(name, test)| target.test(&format!("{module}::{name}"), test))
     }
 
+    /// Adds tests that are ignored unless those are asked for.
+    #[must_use]
+    pub fn ignored_tests(self, module: &str, tests: Tests) -> Self {
+        let first = self.tests.len();
+        let mut target = self.tests(module, tests);
+        target.tests[first..].iter_mut().for_each(|test| test.kind = Kind::Huge);
+        target
+    }
+
     /// Opens the device in a runtime of its own, which has a disk cache only if `config` places one.
     pub(crate) fn open(&self, config: Config) -> Result<Device> {
         self.runtime(config).device(&self.device)
@@ -140,6 +149,12 @@ impl fmt::Debug for Target {
 
 /// Runs the suite on each target, and exits. It takes the arguments that Rust's own harness does.
 pub fn main(targets: impl IntoIterator<Item = Target>) -> ! {
+    std::process::exit(if run(targets) { 0 } else { 101 })
+}
+
+/// [`main`], for a back end that has more to check once the devices have been dropped. It says
+/// whether no test failed.
+pub fn run(targets: impl IntoIterator<Item = Target>) -> bool {
     let scale = match std::env::var("GPUBRIDGE_TEST_SCALE").map(|text| text.parse()) {
         Err(_) => 1.0,
         Ok(Ok(scale @ 0.0..=1e6)) => scale,
@@ -162,7 +177,7 @@ pub fn main(targets: impl IntoIterator<Item = Target>) -> ! {
             );
         }
     }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit()
+    !libtest_mimic::run(&Arguments::from_args(), trials).has_failed()
 }
 
 #[cfg(test)]

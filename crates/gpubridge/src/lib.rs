@@ -20,6 +20,8 @@ use std::sync::LazyLock;
 pub use gpubridge_core::*;
 #[cfg(feature = "cpu")]
 pub use gpubridge_cpu as cpu;
+#[cfg(feature = "cuda")]
+pub use gpubridge_cuda as cuda;
 #[cfg(feature = "opencl")]
 pub use gpubridge_opencl as opencl;
 pub use gpubridge_ops as ops;
@@ -45,6 +47,8 @@ pub fn new_runtime(config: Config) -> Runtime {
     let runtime = Runtime::with_config(config).with_operations(ops::ALL);
     #[cfg(feature = "cpu")]
     let runtime = runtime.with(cpu::CpuProvider::new());
+    #[cfg(feature = "cuda")]
+    let runtime = runtime.with(cuda::CudaProvider::new());
     #[cfg(feature = "opencl")]
     let runtime = runtime.with(opencl::OpenClProvider::new());
     runtime

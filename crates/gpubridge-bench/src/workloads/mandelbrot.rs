@@ -7,12 +7,12 @@ use rayon::prelude::*;
 use crate::measure::{Bench, Reference};
 use crate::simd::{Vector, Work};
 
-const SIDE: usize = 1024;
+pub(crate) const SIDE: usize = 1024;
 const STEPS: u32 = 256;
 const PIXEL: f32 = 3.0 / SIDE as f32;
 
 #[kernel]
-fn mandelbrot(out: &mut [u32]) {
+pub(crate) fn mandelbrot(out: &mut [u32]) {
     let (col, row) = (thread::global_x(), thread::global_y());
     let (cr, ci) = (col as f32 * PIXEL - 2.0, row as f32 * PIXEL - 1.5);
     let (mut zr, mut zi, mut n) = (0.0f32, 0.0f32, 0u32);

@@ -4,11 +4,11 @@ mod checked;
 mod compile;
 mod fused;
 mod launch;
-mod mandelbrot;
-mod nbody;
+pub(crate) mod mandelbrot;
+pub(crate) mod nbody;
 mod operations;
 mod saxpy;
-mod stencil;
+pub(crate) mod stencil;
 mod wide;
 
 use self::wide::{CACHE, MEMORY};

@@ -12,7 +12,7 @@ const BODIES: usize = 8192;
 const SOFTENING: f32 = 0.01;
 
 #[kernel]
-fn nbody(x: &[f32], y: &[f32], z: &[f32], out: &mut [f32]) {
+pub(crate) fn nbody(x: &[f32], y: &[f32], z: &[f32], out: &mut [f32]) {
     let i = thread::global_x();
     let mut total = 0.0f32;
     for j in 0..x.len() {

@@ -9,10 +9,10 @@ use crate::measure::{Bench, Reference};
 use crate::simd::{Vector, Work};
 
 const SIDE: usize = 4096;
-const INNER: usize = SIDE - 2;
+pub(crate) const INNER: usize = SIDE - 2;
 
 #[kernel]
-fn stencil(a: &[f32], out: &mut [f32]) {
+pub(crate) fn stencil(a: &[f32], out: &mut [f32]) {
     let (col, row) = (thread::global_x(), thread::global_y());
     let i = (row + 1) * SIDE + col + 1;
     out[row * INNER + col] = 0.2 * (a[i] + a[i - SIDE] + a[i + SIDE] + a[i - 1] + a[i + 1]);

@@ -86,6 +86,14 @@ fn emit_shows_wide_vector_code() {
 }
 
 #[test]
+fn emit_shows_ptx_without_a_driver() {
+    let ptx =
+        Folder::new().ok(&["emit", "a*x + exp(y)", "a=2.5", "x=f32", "y=f32", "--target", "ptx"]);
+    assert!(ptx.starts_with(".version 6.0\n.target sm_50\n"), "{ptx}");
+    assert!(ptx.contains("ld.global.nc.v4") && ptx.contains("mul.rn.f32"), "{ptx}");
+}
+
+#[test]
 fn devices_lists_the_cpu() {
     let folder = Folder::new();
     assert!(folder.ok(&["devices"]).lines().any(|line| line.starts_with("cpu ")));

@@ -97,9 +97,11 @@ unsafe fn load(
     options: &JitOptions,
 ) -> Result {
     let (out, image) = (non_null(out)?, non_null((!image.is_null()).then_some(image))?);
+    let folder = call.settings.dump.clone();
     let (compiled, cap) = options.run(call, |compiler| {
         // SAFETY: the caller's duty.
         let source = unsafe { compiler.unpack(image.cast()) }?;
+        folder.iter().for_each(|folder| source.dump(folder));
         Ok((compiler.compile(&source)?, source.max_registers.or(options.number(MAX_REGISTERS))))
     })?;
     let (context, handle) = (call.current()?, new_handle());

@@ -53,6 +53,18 @@ pub(crate) struct Source {
     pub(crate) max_registers: Option<u32>,
 }
 
+impl Source {
+    /// Writes each text to a file in `folder`, named by its hash.
+    pub(crate) fn dump(&self, folder: &str) {
+        for text in &self.texts {
+            let path = format!("{folder}/{:016x}.ptx", checksum([0; 4], text.as_bytes()));
+            if let Err(error) = std::fs::write(&path, text) {
+                super::log(&format!("cannot write {path}: {error}"));
+            }
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Compiler {
     pub(crate) arch: u32,

@@ -70,6 +70,7 @@ pub(crate) struct Settings {
     crashes: Vec<Trigger>,
     pub(crate) explicit_rounding: bool,
     pub(crate) report: Option<String>,
+    pub(crate) dump: Option<String>,
     pub(crate) exit_code: i32,
 }
 
@@ -91,6 +92,7 @@ impl Default for Settings {
             crashes: Vec::new(),
             explicit_rounding: false,
             report: None,
+            dump: None,
             exit_code: 0,
         }
     }
@@ -144,6 +146,7 @@ impl Settings {
                 self.explicit_rounding = value == "explicit"
             }
             "report" => self.report = Some(value.into()),
+            "dump" => self.dump = Some(value.into()),
             "exit_code" => self.exit_code = value.parse().ok()?,
             _ => return None,
         }

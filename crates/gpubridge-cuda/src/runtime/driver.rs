@@ -1,0 +1,227 @@
+//! Loading the driver, and calling it.
+//!
+//! Each entry point is a function of the same name here, which gives a [`Result`]. Results are read
+//! as integers: newer drivers have codes that the enum in `cust::sys` lacks.
+
+#![allow(non_snake_case, clippy::too_many_arguments, reason = "these are the driver's functions")]
+
+use std::cell::Cell;
+use std::ffi::{CStr, OsString, c_char, c_int, c_uint, c_void};
+use std::ptr;
+use std::sync::LazyLock;
+
+use cust::error::CudaResult;
+use cust::sys::{
+    self, CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUfunction,
+    CUfunction_attribute, CUjit_option, CUmodule, CUoccupancyB2DSize, CUresult, CUstream,
+};
+use gpubridge_abstractions::{Error, Process, Result};
+use libloading::Library;
+
+/// Names a library to load in place of the installed driver.
+const OVERRIDE: &str = "GPUBRIDGE_CUDA_DRIVER";
+const INSTALLED: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+
+pub(super) const OUT_OF_MEMORY: i32 = 2;
+const STUB_LIBRARY: i32 = 34;
+pub(super) const NOT_FOUND: i32 = 500;
+pub(super) const NOT_READY: i32 = 600;
+
+/// Whether a context is beyond use after this code: the driver shutting down, uncorrectable memory
+/// and link errors, a kernel that crashed or timed out, or an unknown failure.
+fn is_fatal(code: i32) -> bool {
+    matches!(code, 4 | 214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 911 | 999)
+}
+
+macro_rules! entry_points {
+    (
+        forwarded { $($shim:ident($($shim_arg:ident: $shim_ty:ty),*);)* }
+        direct { $($name:ident($($arg:ident: $ty:ty),*);)* }
+    ) => {
+        entry_points!($($shim($($shim_arg: $shim_ty),*);)* $($name($($arg: $ty),*);)*);
+
+        /// The symbols that `cust` would link from `libcuda`, so that a program starts without it.
+        mod forwarders {
+            use super::*;
+            $(
+                // Exported from a shared library, it would capture the calls of others.
+                #[cfg(target_os = "linux")]
+                std::arch::global_asm!(concat!(".hidden ", stringify!($shim)));
+
+                #[unsafe(no_mangle)]
+                unsafe extern "C" fn $shim($($shim_arg: $shim_ty),*) -> CUresult {
+                    // SAFETY: the caller's guarantees are the same.
+                    let Err(error) = (unsafe { super::$shim($($shim_arg),*) }) else {
+                        return CUresult::CUDA_SUCCESS;
+                    };
+                    _ = FORWARDED.try_with(|last| last.set(Some(error)));
+                    CUresult::CUDA_ERROR_UNKNOWN
+                }
+            )*
+        }
+    };
+    ($($name:ident($($arg:ident: $ty:ty),*);)*) => {
+        struct EntryPoints {
+            $($name: unsafe extern "C" fn($($ty),*) -> i32,)*
+        }
+
+        impl EntryPoints {
+            /// # Safety
+            /// The library is a CUDA driver, and outlives the result.
+            unsafe fn find(library: &Library) -> Result<Self, String> {
+                // SAFETY: the caller's guarantee, and the signatures are held to `cust`'s below.
+                unsafe { Ok(Self { $($name: symbol(library, stringify!($name))?,)* }) }
+            }
+        }
+
+        $(
+            const _: unsafe extern "C" fn($($ty),*) -> CUresult = sys::$name;
+
+            /// # Safety
+            /// As NVIDIA's manual says.
+            pub(super) unsafe fn $name($($arg: $ty),*) -> Result<()> {
+                let driver = driver()?;
+                // SAFETY: the caller's guarantees are the same.
+                match unsafe { (driver.entry_points.$name)($($arg),*) } {
+                    0 => Ok(()),
+                    code => Err(driver.error(stringify!($name), code)),
+                }
+            }
+        )*
+    };
+}
+
+#[rustfmt::skip]
+entry_points! {
+    forwarded {
+        cuInit(flags: c_uint);
+        cuDriverGetVersion(version: *mut c_int);
+        cuDeviceGetCount(count: *mut c_int);
+        cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
+        cuDeviceGetName(name: *mut c_char, room: c_int, device: CUdevice);
+        cuDeviceTotalMem_v2(bytes: *mut usize, device: CUdevice);
+        cuDeviceGetAttribute(value: *mut c_int, which: CUdevice_attribute, device: CUdevice);
+        cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice);
+        cuDevicePrimaryCtxRelease_v2(device: CUdevice);
+        cuCtxSetCurrent(context: CUcontext);
+    }
+    direct {
+        cuCtxGetCurrent(context: *mut CUcontext);
+        cuCtxPushCurrent_v2(context: CUcontext);
+        cuCtxPopCurrent_v2(context: *mut CUcontext);
+        cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
+        cuMemAlloc_v2(address: *mut CUdeviceptr, bytes: usize);
+        cuMemFree_v2(address: CUdeviceptr);
+        cuMemHostAlloc(address: *mut *mut c_void, bytes: usize, flags: c_uint);
+        cuMemHostGetDevicePointer_v2(mapped: *mut CUdeviceptr, host: *mut c_void, flags: c_uint);
+        cuMemFreeHost(address: *mut c_void);
+        cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, bytes: usize, on: CUstream);
+        cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, bytes: usize, on: CUstream);
+        cuMemcpyDtoDAsync_v2(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, on: CUstream);
+        cuMemsetD8Async(to: CUdeviceptr, value: u8, count: usize, on: CUstream);
+        cuMemsetD16Async(to: CUdeviceptr, value: u16, count: usize, on: CUstream);
+        cuMemsetD32Async(to: CUdeviceptr, value: u32, count: usize, on: CUstream);
+        cuStreamCreate(stream: *mut CUstream, flags: c_uint);
+        cuStreamDestroy_v2(stream: CUstream);
+        cuStreamSynchronize(stream: CUstream);
+        cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);
+        cuEventCreate(event: *mut CUevent, flags: c_uint);
+        cuEventDestroy_v2(event: CUevent);
+        cuEventRecord(event: CUevent, on: CUstream);
+        cuEventQuery(event: CUevent);
+        cuEventSynchronize(event: CUevent);
+        cuEventElapsedTime(milliseconds: *mut f32, start: CUevent, end: CUevent);
+        cuModuleLoadDataEx(module: *mut CUmodule, image: *const c_void, count: c_uint,
+            keys: *mut CUjit_option, values: *mut *mut c_void);
+        cuModuleUnload(module: CUmodule);
+        cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
+        cuFuncGetAttribute(value: *mut c_int, which: CUfunction_attribute, function: CUfunction);
+        cuFuncSetAttribute(function: CUfunction, which: CUfunction_attribute, value: c_int);
+        cuOccupancyMaxPotentialBlockSize(blocks: *mut c_int, threads: *mut c_int,
+            function: CUfunction, shared_for: CUoccupancyB2DSize, shared: usize, limit: c_int);
+        cuLaunchKernel(function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+            block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, on: CUstream,
+            params: *mut *mut c_void, extra: *mut *mut c_void);
+    }
+}
+
+thread_local! {
+    /// Why a forwarder last failed.
+    static FORWARDED: Cell<Option<Error>> = const { Cell::new(None) };
+}
+
+/// The result of a call of `cust`, with the driver's own error.
+pub(super) fn recover<T>(result: CudaResult<T>) -> Result<T> {
+    result.map_err(|error| FORWARDED.take().unwrap_or_else(|| Error::invalid(format!("{error:?}"))))
+}
+
+type Describe = unsafe extern "C" fn(i32, *mut *const c_char) -> i32;
+
+struct Driver {
+    entry_points: EntryPoints,
+    /// What gives a code's name, and what gives its meaning.
+    describe: [Describe; 2],
+    process: Process,
+    _library: Library,
+}
+
+/// # Safety
+/// The symbol is a `T`, which is not used after the library has gone.
+unsafe fn symbol<T: Copy>(library: &Library, name: &str) -> Result<T, String> {
+    // SAFETY: the caller's guarantee.
+    let symbol = unsafe { library.get::<T>(name.as_bytes()) };
+    symbol
+        .map(|symbol| *symbol)
+        .map_err(|_| format!("the driver lacks the function `{name}`; update it"))
+}
+
+/// The library that is loaded as the driver.
+pub(super) fn path() -> OsString {
+    std::env::var_os(OVERRIDE).filter(|path| !path.is_empty()).unwrap_or_else(|| INSTALLED.into())
+}
+
+fn driver() -> Result<&'static Driver> {
+    static DRIVER: LazyLock<Result<Driver, String>> = LazyLock::new(Driver::load);
+    let driver = DRIVER.as_ref().map_err(|reason| Error::unavailable("CUDA", reason))?;
+    driver.process.check().map(|()| driver)
+}
+
+impl Driver {
+    fn load() -> Result<Self, String> {
+        // SAFETY: whatever has this name is taken to be a CUDA driver, and it is never unloaded.
+        unsafe {
+            let library = Library::new(path()).map_err(|error| {
+                format!("{error}; install NVIDIA's driver (no toolkit is needed)")
+            })?;
+            Ok(Self {
+                entry_points: EntryPoints::find(&library)?,
+                describe: [
+                    symbol(&library, "cuGetErrorName")?,
+                    symbol(&library, "cuGetErrorString")?,
+                ],
+                process: Process::current(),
+                _library: library,
+            })
+        }
+    }
+
+    fn error(&self, call: &'static str, code: i32) -> Error {
+        let texts = self.describe.iter().filter_map(|describe| {
+            let mut text = ptr::null();
+            // SAFETY: on success the text is a static C string.
+            unsafe {
+                let is_known = describe(code, &mut text) == 0 && !text.is_null();
+                is_known.then(|| CStr::from_ptr(text).to_string_lossy())
+            }
+        });
+        let message = match (code, texts.collect::<Vec<_>>().join(", ")) {
+            (STUB_LIBRARY, _) => {
+                "the library is the toolkit's stub for linking, not a driver".into()
+            }
+            (_, text) if text.is_empty() => "the driver has no text for this code".into(),
+            (_, text) => text.into(),
+        };
+        let error = Error::Driver { call, code, message };
+        if is_fatal(code) { error.fatal() } else { error }
+    }
+}

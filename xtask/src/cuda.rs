@@ -1,0 +1,121 @@
+//! The tasks for GPUs: `build-ptx`, `test-gpu`, and the step of `ci` that checks both without one.
+
+pub(crate) mod build_ptx;
+mod nvrtc;
+mod ptxas;
+pub(crate) mod test_gpu;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use xshell::{Shell, cmd};
+
+use self::ptxas::Ptxas;
+
+/// The oldest architecture with independent threads, the H100's, and the newest.
+const ARCHITECTURES: [u32; 3] = [70, 90, 120];
+
+/// The CUDA C that the benchmarks compare with.
+const REFERENCE: &str = "crates/gpubridge-bench/cuda";
+
+const INSTALL: &str = "neither needs a GPU. Install CUDA 12's toolkit, or run\n  \
+    micromamba create -p ~/cuda -c conda-forge cuda-version=12.9 cuda-nvcc-tools cuda-nvrtc\n\
+    and set CUDA_HOME to ~/cuda";
+
+/// The folders that NVIDIA's tools may be installed in, the likeliest first.
+fn toolkits(sh: &Shell) -> Vec<PathBuf> {
+    let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(|name| sh.var_os(name));
+    let path = sh.var_os("PATH").unwrap_or_default();
+    let on_path = std::env::split_paths(&path).filter(|bin| bin.join(ptxas::NAME).is_file());
+    let on_path = on_path.filter_map(|bin| bin.parent().map(Path::to_owned));
+    named.map(PathBuf::from).chain(on_path).chain(["/usr/local/cuda".into()]).collect()
+}
+
+/// The files of a folder that end in this extension, in order.
+fn files(sh: &Shell, folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let mut files = sh.read_dir(folder)?;
+    files.retain(|file| file.extension().is_some_and(|found| found == extension));
+    Ok(files)
+}
+
+/// What a run of cargo has built.
+struct Artifacts(Vec<Value>);
+
+impl Artifacts {
+    fn build(sh: &Shell, args: &str) -> Result<Self> {
+        let args = args.split_whitespace();
+        let lines =
+            cmd!(sh, "cargo build --message-format json-render-diagnostics {args...}").read()?;
+        Ok(Self(lines.lines().filter_map(|line| line.parse().ok()).collect()))
+    }
+
+    /// The program or the shared library of a target in one of the workspace's crates.
+    fn find(&self, package: &str, target: &str) -> Result<PathBuf> {
+        let is_ours =
+            |manifest: &str| Path::new(manifest).ends_with(format!("{package}/Cargo.toml"));
+        let built = self.0.iter().filter(|message| {
+            message["target"]["name"] == target
+                && message["manifest_path"].as_str().is_some_and(is_ours)
+        });
+        let files = built.flat_map(|message| {
+            let names =
+                message["filenames"].as_array().into_iter().flatten().filter_map(Value::as_str);
+            let libraries = names.filter(|name| name.ends_with(std::env::consts::DLL_SUFFIX));
+            message["executable"].as_str().into_iter().chain(libraries)
+        });
+        files.map(PathBuf::from).next().with_context(|| format!("cargo did not build `{target}`"))
+    }
+}
+
+/// Writes the PTX of the benchmarks' CUDA C, and gives its path.
+pub(crate) fn reference_ptx(sh: &Shell, folder: &Path) -> Result<PathBuf> {
+    let source = sh.current_dir().join(REFERENCE).join("reference.cu");
+    build_ptx::compile(sh, &Ptxas::find(sh)?, &source, folder, ARCHITECTURES[0])
+}
+
+/// All that can be checked with NVIDIA's tools and the simulated driver.
+pub(crate) fn check(sh: &Shell) -> Result<()> {
+    let (ptxas, scratch) = (Ptxas::find(sh)?, sh.create_temp_dir()?);
+    let [bundle, suite, shipped] =
+        ["bundle", "suite", "shipped"].map(|name| scratch.path().join(name));
+    let built = test_gpu::build(sh, false)?;
+    test_gpu::pack(sh, &built, &bundle, false)?;
+    test_gpu::pack_benchmarks(sh, &built, &bundle, false)?;
+    cmd!(sh, "sh {bundle}/run.sh --simulated").env("GPUBRIDGE_TEST_SCALE", "0.05").run()?;
+
+    // Every module that the suite loads, random programs included, as each device would get it.
+    sh.create_dir(&suite)?;
+    let record = cmd!(sh, "{bundle}/cuda-tests --quiet --skip driver:: --skip compiled::");
+    record.env("GPUBRIDGE_CUDA_SIM", format!("dump={}", suite.display())).run()?;
+    let modules = files(sh, &suite, "ptx")?;
+    ensure!(modules.len() > 100, "the suite loaded only {} modules", modules.len());
+    let mut jobs = Vec::new();
+    for module in &modules {
+        let text = sh.read_file(module)?;
+        let architectures: &[u32] =
+            match text.lines().find_map(|line| line.strip_prefix(".target ")) {
+                Some("sm_80") => &ARCHITECTURES[1..],
+                _ => &ARCHITECTURES[..1],
+            };
+        jobs.extend(architectures.iter().map(|&architecture| (module.as_path(), architecture)));
+    }
+    ptxas.assemble_all(&jobs)?;
+    tracing::info!("ptxas accepts the suite's {} modules, in {} runs", modules.len(), jobs.len());
+
+    let options = build_ptx::Options {
+        out: shipped.clone(),
+        deny_spills: true,
+        ..build_ptx::Options::new(sh)
+    };
+    build_ptx::build(sh, &bundle.join("bench"), &options)?;
+    let example = built.find("gpubridge-cuda", "own_ptx")?;
+    let driver = built.find("gpubridge-cuda-sim", "gpubridge_cuda_sim")?;
+    cmd!(sh, "{example} {shipped}/reference.ptx").env("GPUBRIDGE_CUDA_DRIVER", driver).run()?;
+
+    let dynamic = cmd!(sh, "readelf --dynamic {bundle}/gpubridge").read()?;
+    ensure!(!dynamic.contains("libcuda"), "the command cannot start without a driver:\n{dynamic}");
+
+    let forms = cmd!(sh, "cargo test --workspace --test sim -- --ignored");
+    Ok(forms.env("PTXAS", &ptxas.0).run()?)
+}
