@@ -23,6 +23,7 @@ mod device;
 mod disk;
 mod event;
 pub mod expr;
+pub mod group;
 mod kernel;
 pub mod lang;
 mod memory;

@@ -136,8 +136,23 @@ impl Runtime {
     /// The device that the configuration or `GPUBRIDGE_DEVICE` names, else the best healthy one
     /// whose `f32` arithmetic gives the same bits as every other's.
     pub fn default_device(&self) -> Result<Device> {
-        let exact = Capabilities::ALL.f64(false).atomics64(false);
-        self.named().unwrap_or_else(|| self.select(exact).map(|selection| selection.device))
+        self.named().unwrap_or_else(|| self.select(exact_f32()).map(|selection| selection.device))
+    }
+
+    /// [`default_device`](Self::default_device), for one of several processes or threads that
+    /// share this machine: they take the GPUs of the best back end in turn, and open no other.
+    pub fn default_device_for(&self, worker: usize) -> Result<Device> {
+        if let Some(named) = self.named() {
+            return named;
+        }
+        let mut gpus = self.ranked(self.entries.iter().filter(|e| !e.provider.is_last_resort()));
+        gpus.retain(|Slot { info, .. }| {
+            info.class == DeviceClass::Gpu && info.capabilities.missing(exact_f32()).is_empty()
+        });
+        let Some(&best) = gpus.first() else { return self.default_device() };
+        gpus.retain(|slot| slot.info.kind == best.info.kind);
+        let device = self.open(gpus[worker % gpus.len()])?;
+        device.check_fit().map(|()| device)
     }
 
     /// The device that the configuration or `GPUBRIDGE_DEVICE` names, if either does.
@@ -279,4 +294,9 @@ impl fmt::Debug for Runtime {
             .field("config", &self.config)
             .finish()
     }
+}
+
+/// What a device needs to be a default.
+fn exact_f32() -> Capabilities {
+    Capabilities::ALL.f64(false).atomics64(false)
 }

@@ -31,6 +31,7 @@ mod fft;
 mod filter;
 mod histogram;
 mod matmul;
+pub mod partial_sum;
 mod products;
 mod random;
 mod reduce;
@@ -64,6 +65,7 @@ pub mod prelude {
     pub use crate::filter::Filtering;
     pub use crate::histogram::Histograms;
     pub use crate::matmul::Matrices;
+    pub use crate::partial_sum::GroupReductions;
     pub use crate::random::Random;
     pub use crate::reduce::api::Reductions;
     pub use crate::scan::Scans;

@@ -34,24 +34,27 @@ pub trait Reducible: Element {
     type Sum: Element;
     /// That of a mean or a quotient: `f64` for `bool` and integers.
     type Mean: Element;
+    /// That in which a sum is computed: `Sum`, but `f32` for halves.
+    type Partial: Element;
 }
 
 macro_rules! reducible {
-    ($($($ty:ty)+ => $sum:ty, $mean:ty;)*) => {$($(
+    ($($($ty:ty)+ => $sum:ty, $mean:ty, $partial:ty;)*) => {$($(
         impl Reducible for $ty {
             type Sum = $sum;
             type Mean = $mean;
+            type Partial = $partial;
         }
     )+)*};
 }
 
 reducible! {
-    bool i8 i16 i32 i64 isize => i64, f64;
-    u8 u16 u32 u64 usize => u64, f64;
-    f16 => f16, f16;
-    bf16 => bf16, bf16;
-    f32 => f32, f32;
-    f64 => f64, f64;
+    bool i8 i16 i32 i64 isize => i64, f64, i64;
+    u8 u16 u32 u64 usize => u64, f64, u64;
+    f16 => f16, f16, f32;
+    bf16 => bf16, bf16, f32;
+    f32 => f32, f32, f32;
+    f64 => f64, f64, f64;
 }
 
 /// Whether it is a float of any width.

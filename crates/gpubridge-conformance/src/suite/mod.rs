@@ -12,6 +12,7 @@ mod disk;
 mod errors;
 mod events;
 mod expressions;
+mod groups;
 mod language;
 mod launches;
 mod memory;
@@ -67,6 +68,7 @@ const MODULES: &[(&str, Kind, Tests)] = &[
     ("errors", Kind::Runtime, errors::TESTS),
     ("events", Kind::Runtime, events::TESTS),
     ("expressions", Kind::Kernel, expressions::TESTS),
+    ("groups", Kind::Runtime, groups::TESTS),
     ("launches", Kind::Runtime, launches::TESTS),
     ("memory", Kind::Runtime, memory::TESTS),
     ("peers", Kind::Runtime, peers::TESTS),

@@ -1,0 +1,94 @@
+//! The parts of an array that is spread over devices or ranks.
+
+use std::ops::{Deref, Range};
+
+use super::Partition;
+use crate::{Buffer, Element, Error, Expr, Result, Slice, SliceMut, Stream};
+
+/// One part of a [`Partition`], on a device: the elements that it owns, between its two halos.
+///
+/// Halos start as zeros, and change only when they are exchanged or written. Where one reaches past
+/// an end of the whole array no exchange touches it, so it can hold a boundary condition.
+#[derive(Debug)]
+pub struct Shard<T> {
+    partition: Partition,
+    part: usize,
+    padded: Buffer<T>,
+}
+
+impl<T: Element> Shard<T> {
+    /// A part that holds zeros, on the device of `stream`.
+    pub fn zeros(stream: &Stream, partition: &Partition, part: usize) -> Result<Self> {
+        if part >= partition.parts() {
+            return Err(Error::invalid(format!(
+                "there is no part {part} of {}",
+                partition.parts()
+            )));
+        }
+        let padded = stream.zeros(partition.range(part).len() + 2 * partition.halo())?;
+        Ok(Self { partition: partition.clone(), part, padded })
+    }
+
+    /// The partition that it is a part of.
+    pub fn partition(&self) -> &Partition {
+        &self.partition
+    }
+
+    /// Which part it is.
+    pub fn part(&self) -> usize {
+        self.part
+    }
+
+    /// Which elements of the whole array it owns.
+    pub fn range(&self) -> Range<usize> {
+        self.partition.range(self.part)
+    }
+
+    fn between_halos(&self) -> Range<usize> {
+        self.partition.halo()..self.padded.len() - self.partition.halo()
+    }
+
+    /// Its own elements.
+    pub fn owned(&self) -> Slice<'_, T> {
+        self.padded.slice(self.between_halos()).expect("the buffer has room for both halos")
+    }
+
+    /// Its own elements, to write.
+    pub fn owned_mut(&mut self) -> SliceMut<'_, T> {
+        self.padded.slice_mut(self.between_halos()).expect("the buffer has room for both halos")
+    }
+
+    /// A halo, its own elements, and the other halo.
+    pub fn padded(&self) -> Slice<'_, T> {
+        self.padded.as_slice()
+    }
+
+    /// [`padded`](Self::padded), to write.
+    pub fn padded_mut(&mut self) -> SliceMut<'_, T> {
+        self.padded.as_mut_slice()
+    }
+
+    /// Its own elements, as a term of an expression.
+    pub fn expr(&self) -> Expr<T> {
+        self.owned().expr()
+    }
+}
+
+/// An array with a [`Shard`] on each member of a [`Group`](super::Group). Index it by member.
+#[derive(Debug)]
+pub struct Sharded<T>(pub(super) Vec<Shard<T>>);
+
+impl<T: Element> Sharded<T> {
+    /// How it is split.
+    pub fn partition(&self) -> &Partition {
+        self.0[0].partition()
+    }
+}
+
+impl<T> Deref for Sharded<T> {
+    type Target = [Shard<T>];
+
+    fn deref(&self) -> &[Shard<T>] {
+        &self.0
+    }
+}
