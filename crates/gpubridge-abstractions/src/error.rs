@@ -75,6 +75,9 @@ pub enum Error {
     /// The other device of a copy is lost. The stream's own still works.
     #[error("the copy's other device, `{device}`, is lost: {cause}")]
     PeerLost { device: Arc<str>, cause: Arc<Error> },
+    /// Another process of a job failed, or left it.
+    #[error("rank {rank} failed: {message}")]
+    Rank { rank: usize, message: Arc<str> },
     /// A host callback, or a compiler, panicked.
     #[error("{what} panicked: {message}")]
     Panicked { what: &'static str, message: Arc<str> },

@@ -82,3 +82,7 @@ struct TestingGuide;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/operations.md")]
 struct OperationsGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/multi-device.md")]
+struct MultiDeviceGuide;

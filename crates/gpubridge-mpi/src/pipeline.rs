@@ -1,0 +1,157 @@
+//! Chunks on their way from a device to the network, and from the network to a device.
+//!
+//! While one chunk crosses the network, the next is being downloaded and the last uploaded. So the
+//! host holds a few chunks for each peer, whatever a buffer's size, and no count nears 32 bits.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use gpubridge_core::{Completion, Download, Element, Error, Result, Slice, SliceMut, Stream};
+
+use crate::protocol::Call;
+
+/// The elements of chunk `round` of `len`. Past the last it is empty.
+pub(crate) fn chunk(len: usize, step: usize, round: usize) -> Range<usize> {
+    (round * step).min(len)..((round + 1) * step).min(len)
+}
+
+/// Room for elements from the network, where any bytes may come.
+pub(crate) struct Room<T> {
+    words: Vec<u64>,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> Room<T> {
+    pub(crate) fn new() -> Self {
+        Self { words: Vec::new(), len: 0, element: PhantomData }
+    }
+
+    /// The bytes of `len` elements, to receive into.
+    pub(crate) fn prepare(&mut self, len: usize) -> &mut [u8] {
+        let bytes = len * size_of::<T>();
+        if self.words.len() * size_of::<u64>() < bytes {
+            self.words = vec![0; bytes.div_ceil(size_of::<u64>())];
+        }
+        self.len = len;
+        &mut bytemuck::cast_slice_mut(&mut self.words)[..bytes]
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.words)[..self.len * size_of::<T>()]
+    }
+
+    pub(crate) fn elements(&self) -> Result<&[T]> {
+        let invalid = |_| Error::invalid(format!("received bytes that are no {}", T::TYPE));
+        bytemuck::checked::try_cast_slice(self.bytes()).map_err(invalid)
+    }
+}
+
+/// Downloads a slice chunk by chunk, one ahead of its caller.
+pub(crate) struct Reader<'a, T> {
+    stream: &'a Stream,
+    step: usize,
+    ahead: Option<Download<T>>,
+}
+
+impl<'a, T: Element> Reader<'a, T> {
+    pub(crate) fn new(stream: &'a Stream, step: usize) -> Self {
+        Self { stream, step, ahead: None }
+    }
+
+    /// The elements of chunk `round`. Rounds go in order, over one source.
+    pub(crate) fn read(&mut self, source: Slice<'_, T>, round: usize) -> Result<Vec<T>> {
+        let range = |round| chunk(source.len(), self.step, round);
+        let start = |round| source.slice(range(round)).map(|x| self.stream.download(x));
+        let current = self.ahead.take().map_or_else(|| start(round), Ok)?;
+        if !range(round + 1).is_empty() {
+            self.ahead = Some(start(round + 1)?);
+        }
+        current.wait()
+    }
+}
+
+/// Uploads chunks, with one in flight behind its caller.
+pub(crate) struct Writer<'a> {
+    stream: &'a Stream,
+    behind: Option<Completion>,
+}
+
+impl<'a> Writer<'a> {
+    pub(crate) fn new(stream: &'a Stream) -> Self {
+        Self { stream, behind: None }
+    }
+
+    pub(crate) fn write<T: Element>(&mut self, to: SliceMut<'_, T>, room: &Room<T>) -> Result<()> {
+        let started = self.stream.write(to, room.elements()?)?;
+        self.behind.replace(started).map_or(Ok(()), |earlier| earlier.wait())
+    }
+
+    pub(crate) fn finish(self, call: &mut Call<'_>) {
+        call.attempt(|| self.behind.map_or(Ok(()), |last| last.wait()));
+    }
+}
+
+/// The buffers that a call sends from and receives into.
+pub(crate) enum Ends<'a, T> {
+    /// A call lacks one only if it has no use for it, or has failed.
+    Apart(Option<Slice<'a, T>>, Option<SliceMut<'a, T>>),
+    Same(SliceMut<'a, T>),
+}
+
+impl<T> Ends<'_, T> {
+    fn source(&self, range: Range<usize>) -> Result<Slice<'_, T>> {
+        match self {
+            Self::Apart(source, _) => source.expect("a sender has a source").slice(range),
+            Self::Same(both) => both.slice(range),
+        }
+    }
+
+    fn target(&mut self, range: Range<usize>) -> Result<SliceMut<'_, T>> {
+        match self {
+            Self::Apart(_, target) => {
+                target.as_mut().expect("a receiver has a target").slice_mut(range)
+            }
+            Self::Same(both) => both.slice_mut(range),
+        }
+    }
+}
+
+/// Sends each range of `outgoing` to its ranks, and fills each range of `incoming` from its rank, in
+/// chunks of `step` elements.
+pub(crate) fn pump<T: Element>(
+    call: &mut Call<'_>,
+    (stream, step): (&Stream, usize),
+    mut ends: Ends<'_, T>,
+    outgoing: &[(Vec<usize>, Range<usize>)],
+    incoming: &[(usize, Range<usize>)],
+) {
+    let mut readers: Vec<_> = outgoing.iter().map(|_| Reader::new(stream, step)).collect();
+    let mut rooms: Vec<_> = incoming.iter().map(|_| Room::<T>::new()).collect();
+    let mut writer = Writer::new(stream);
+    let ranges =
+        outgoing.iter().map(|(_, range)| range).chain(incoming.iter().map(|(_, range)| range));
+
+    for round in 0..ranges.map(Range::len).max().unwrap_or(0).div_ceil(step) {
+        let mut chunks = Vec::new();
+        for ((ranks, range), reader) in outgoing.iter().zip(&mut readers) {
+            if round * step < range.len() {
+                let read = || reader.read(ends.source(range.clone())?, round);
+                chunks.push((ranks, call.attempt(read).unwrap_or_default()));
+            }
+        }
+        let sends = chunks.iter().flat_map(|(ranks, elements)| {
+            ranks.iter().map(|&rank| (rank, bytemuck::cast_slice(elements)))
+        });
+        let receives = incoming.iter().zip(&mut rooms).map(|((rank, range), room)| {
+            (*rank, room.prepare(chunk(range.len(), step, round).len()))
+        });
+        call.trade(sends, receives.filter(|(_, room)| !room.is_empty()));
+
+        for ((_, range), room) in incoming.iter().zip(&rooms).filter(|(_, room)| room.len > 0) {
+            let start = range.start + round * step;
+            call.attempt(|| writer.write(ends.target(start..start + room.len)?, room));
+        }
+    }
+    writer.finish(call);
+}
