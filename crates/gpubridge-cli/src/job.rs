@@ -131,10 +131,10 @@ impl<'a> Job<'a> {
 
     /// Profiles the kernel on the whole arrays.
     pub(crate) fn profile(&mut self, device: &Device, options: ProfileOptions) -> Result<Profile> {
-        ensure!(
-            self.lowered.reductions.is_empty(),
-            "an expression with reductions is several kernels"
-        );
+        if !self.lowered.reductions.is_empty() {
+            let stream = device.default_stream();
+            return Ok(stream.profile_expr(self.whole(&stream)?, options)?);
+        }
         let (stream, kernel) = (device.default_stream(), device.compile(&self.lowered.kernel)?);
         let len = self.layout.len();
         Ok(self.with_call(&stream, &kernel, 0, len, |call| stream.profile(len, call, options))?.1)

@@ -65,7 +65,7 @@ fn object(expression: &str, device: &DeviceInfo, p: &Profile) -> Value {
     json!({
         "expression": expression,
         "device": device.id,
-        "elements": p.threads,
+        "threads": p.threads,
         "iterations": p.kernel.sorted().len(),
         "median_ms": ms(p.kernel.median()),
         "mean_ms": ms(p.kernel.mean()),
@@ -101,7 +101,7 @@ fn table(out: &mut impl Write, device: &DeviceInfo, p: &Profile) -> io::Result<(
     let [p90, p95, p99] = [90.0, 95.0, 99.0].map(|percent| t.percentile(percent));
     let rows = [
         ("device", Some(format!("{} ({})", device.id, device.name))),
-        ("elements", Some(p.threads.to_string())),
+        ("threads", Some(p.threads.to_string())),
         ("iterations", Some(t.sorted().len().to_string())),
         ("median", Some(format!("{:.3?}", t.median()))),
         ("mean", Some(format!("{:.3?} ± {:.3?}", t.mean(), t.deviation()))),

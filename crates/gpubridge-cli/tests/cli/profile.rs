@@ -19,10 +19,12 @@ fn a_profile_is_a_table_or_an_object() {
     let with = |more: &[&'static str]| [&args, more].concat();
     assert!(folder.ok(&args).contains("iterations     100\n"));
     let p = json(folder.ok(&with(&["--json", "--iterations", "7", "--trace", "t.json"])));
-    assert_eq!([&p["iterations"], &p["elements"], &p["bytes"], &p["flops"]], [7, 3, 72, 6]);
+    assert_eq!([&p["iterations"], &p["threads"], &p["bytes"], &p["flops"]], [7, 3, 72, 6]);
     let times = ["min_ms", "median_ms", "p95_ms", "max_ms"].map(|key| p[key].as_f64().unwrap());
     assert!(times.is_sorted() && p["registers"].is_null(), "{p}");
     assert!(count(&json(folder.read("t.json")), "launch") >= 7);
+    let sum = json(folder.ok(&["profile", "sum(x*x)", "x=1.,2,3", "--json"]));
+    assert!(sum["median_ms"].as_f64().unwrap() > 0.0 && sum["flops"].as_u64() >= Some(5), "{sum}");
 
     folder.refuses(&with(&["--iterations", "0"]), "--iterations");
     folder.refuses(&with(&["--trace", "absent/t.json"]), "absent/t.json");

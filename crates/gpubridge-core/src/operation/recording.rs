@@ -17,7 +17,7 @@ const MAX_DEPTH: u64 = 64;
 
 #[derive(Default)]
 pub(crate) struct Recording {
-    pub(super) steps: Vec<(Work, Bounds)>,
+    pub(crate) steps: Vec<(Work, Bounds)>,
     /// The result of each reduction so far, by the address of its node, which is kept alive.
     reduced: FxHashMap<usize, (Arc<Node>, View)>,
     depth: u64,
@@ -79,7 +79,7 @@ impl Recording {
         Ok(())
     }
 
-    pub(super) fn eval(&mut self, stream: &Stream, to: View, from: &Term) -> Result<()> {
+    pub(crate) fn eval(&mut self, stream: &Stream, to: View, from: &Term) -> Result<()> {
         let mut tape = Tape::record(from, Some(&to));
         tape.check_len(to.len)?;
         if tape.overlaps(&to) {

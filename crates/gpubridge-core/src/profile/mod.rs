@@ -2,17 +2,16 @@
 
 mod peaks;
 mod samples;
+mod trial;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub(crate) use self::peaks::Peaks;
 pub use self::samples::Samples;
-use crate::cancel::park_on;
-use crate::ir::{Counts, Scalar};
-use crate::memory::{Mode, View};
-use crate::queue::{Bound, Bounds, Launching, Work};
-use crate::{Call, Error, Grid, Result, Stream};
+pub(crate) use self::trial::Trial;
+use crate::ir::Counts;
+use crate::{Call, Expr, Grid, Result, Stream};
 
 /// How often to run a kernel that is profiled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +65,7 @@ impl std::fmt::Display for Bottleneck {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Profile {
-    /// The kernel's name.
+    /// The kernel's name. Of several, the one with the most threads is described.
     pub name: Arc<str>,
     /// The threads of a launch.
     pub threads: u64,
@@ -137,77 +136,24 @@ impl Stream {
     ) -> Result<Profile> {
         Trial::new(self, grid.into(), call)?.profile(options)
     }
-}
 
-/// A launch that can be repeated without a trace in the user's buffers.
-pub(crate) struct Trial {
-    stream: Stream,
-    launch: Launching,
-    args: Bounds,
-    /// Each copy that the kernel updates, and its original.
-    updated: Vec<[View; 2]>,
+    /// [Profiles](Self::profile) an expression. With reductions it is several kernels, whose times
+    /// and counts are added.
+    pub fn profile_expr<T>(&self, expr: Expr<T>, options: ProfileOptions) -> Result<Profile> {
+        Trial::of_expr(self, &expr.term, expr.ty())?.profile(options)
+    }
 }
 
 impl Trial {
-    pub(crate) fn new(stream: &Stream, grid: Grid, call: Call<'_>) -> Result<Self> {
-        stream.check()?;
-        let ((launch, mut args), mut updated) = (stream.prepare(grid, call, true)?, Vec::new());
-        for arg in &mut args {
-            let Bound::Buffer(view, mode) = arg else { continue };
-            view.check_device(stream.device())?;
-            if mode.writes() {
-                // One that the kernel never reads needs no contents.
-                let copy = View::allocate(stream.device(), view.ty, view.len)?;
-                let original = std::mem::replace(view, copy.clone());
-                updated.extend(mode.reads().then_some([copy, original]));
-            }
-        }
-        Ok(Self { stream: stream.clone(), launch, args, updated })
-    }
-
-    /// Runs it once, on an idle stream, and gives the device's time and the rest of the host's.
-    fn run(&self) -> Result<(Duration, Duration)> {
-        self.stream.admit()?;
-        for [copy, original] in self.updated.iter().cloned() {
-            let args = vec![Bound::Buffer(copy, Mode::Init), Bound::Buffer(original, Mode::Read)];
-            self.stream.enqueue(Work::Copy, args)?;
-        }
-        self.stream.enqueue(Work::Nothing, Bounds::new())?.wait()?;
-        let (work, args, start) =
-            (Work::Launch(self.launch.clone()), self.args.clone(), Instant::now());
-        let completion = self.stream.enqueue(work, args)?;
-        completion.wait()?;
-        let kernel = completion.outcome.elapsed.get().copied().unwrap_or_default();
-        Ok((kernel, start.elapsed().saturating_sub(kernel)))
-    }
-
-    fn sample(&self, options: ProfileOptions) -> Result<[Samples; 2]> {
-        if options.iterations == 0 {
-            return Err(Error::invalid("a profile needs at least one iteration"));
-        }
-        park_on(None, self.stream.cancel_token(), |waker| self.launch.kernel.poll(waker))?;
-        (0..options.warm_up).try_for_each(|_| self.run().map(drop))?;
-        let (kernel, queue) = (0..options.iterations).map(|_| self.run()).collect::<Result<_>>()?;
-        Ok([kernel, queue].map(Samples::new))
-    }
-
-    fn counts(&self) -> Result<Counts> {
-        let value = |arg: &Bound| match arg {
-            Bound::Scalar(value) => *value,
-            Bound::Buffer(view, _) => Scalar::from(view.len as u64),
-        };
-        let args: Vec<_> = self.args.iter().map(value).collect();
-        let code = self.launch.kernel.code()?;
-        let kernel = code.with_math.as_deref().or(code.kernel.as_deref());
-        Ok(kernel.map(|kernel| kernel.count(self.launch.threads, &args)).unwrap_or_default())
-    }
-
     pub(crate) fn profile(self, options: ProfileOptions) -> Result<Profile> {
-        let _span = tracing::debug_span!("profile", kernel = &*self.launch.kernel.name).entered();
+        let main = self.launches().map(|(launch, _)| launch).max_by_key(|launch| launch.count());
+        let (main, stream) = (main.expect("a trial has a launch").clone(), self.stream.clone());
+        let _span = tracing::debug_span!("profile", kernel = &*main.kernel.name).entered();
         let ([kernel, queue], counts) = (self.sample(options)?, self.counts()?);
-        let Self { stream, launch, args, updated } = self;
-        // The peaks need their memory.
-        drop((args, updated));
+        let times = self.launches().map(|(launch, _)| Ok(launch.kernel.code()?.time));
+        let (compile_time, launches) = (times.sum::<Result<_>>()?, self.launches().count() as u32);
+        // The peaks need its memory.
+        drop(self);
 
         let peaks = &stream.device().backend().peaks;
         let empty_launch = peaks.empty_launch(&stream)?;
@@ -224,15 +170,14 @@ impl Trial {
             let is_memory = counts.bytes? as f64 / peak_gb_per_s? > arithmetic;
             Some(if is_memory { Bottleneck::Memory } else { Bottleneck::Arithmetic })
         };
-        let is_short = kernel.median() < 2 * empty_launch;
-        let code = launch.kernel.code()?;
-        let resources = code.executable.resources(launch.block);
+        let is_short = kernel.median() < 2 * launches * empty_launch;
+        let resources = main.kernel.code()?.executable.resources(main.block);
         Ok(Profile {
-            name: launch.kernel.name.clone(),
-            threads: launch.threads.iter().product(),
+            name: main.kernel.name.clone(),
+            threads: main.count(),
             kernel,
             queue,
-            compile_time: code.time,
+            compile_time,
             counts,
             registers: resources.registers,
             occupancy: resources.occupancy,

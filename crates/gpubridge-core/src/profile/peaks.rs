@@ -63,8 +63,7 @@ impl Peaks {
             let (kernel, len) = (b.finish()?, bytes as usize / 8);
             let mut y = stream.zeros::<u32>(len)?;
             let call = plain(stream).compile(&kernel)?.call().arg(&mut y);
-            let (launch, args) = stream.prepare(len.into(), call, true)?;
-            let trial = Trial { stream: stream.clone(), launch, args, updated: Vec::new() };
+            let trial = Trial::in_place(stream, len.into(), call)?;
             let [times, _] = trial.sample(ProfileOptions { warm_up: 1, iterations: 7 })?;
             Ok(rate(bytes, times.min()))
         })

@@ -130,6 +130,13 @@ pub(crate) struct Launching {
     pub(crate) timed: bool,
 }
 
+impl Launching {
+    /// Its number of threads.
+    pub(crate) fn count(&self) -> u64 {
+        self.threads.iter().product()
+    }
+}
+
 /// What an operation does to its arguments. A transfer's first one is its buffer, or its target.
 pub(crate) enum Work {
     /// Only takes its turn, and inherits the failures of what it reads.

@@ -99,8 +99,7 @@ impl Traced {
         let bytes = args.iter().find_map(Bound::buffer).map(|(view, _)| ("bytes", view.bytes()));
         let (category, name, size) = match work {
             Work::Launch(launch) => {
-                let threads = ("threads", launch.threads.iter().product());
-                ("launch", launch.kernel.name.clone(), Some(threads))
+                ("launch", launch.kernel.name.clone(), Some(("threads", launch.count())))
             }
             Work::Write(_) => ("copy", "upload".into(), bytes),
             Work::Read(..) => ("copy", "download".into(), bytes),
