@@ -123,6 +123,10 @@ impl Gang {
                 let count = Val { ty, form: Form::Splat(count) };
                 self.native(op, a, count)
             }
+            // A 64-bit scalar shift masks its count by itself.
+            (Shl | Shr, _) if ty.size() == 8 && a.is_scalar() && b.is_scalar() => {
+                self.native(op, a, b)
+            }
             (Shl | Shr, _) => {
                 let count = self.binary_with(And, b, ty.bits() - 1);
                 self.native(op, a, count)
