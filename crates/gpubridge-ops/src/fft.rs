@@ -104,7 +104,7 @@ fn passes<T: Float + From<f32>>(
         let x = if done == 0 { x.typed()? } else { from.as_slice() };
         let ([width, height], call) = match (plan.schedule(), size_of::<T>()) {
             (Schedule::Cpu, _) => {
-                ([16, 1], transform::<T, { 16 << ONE_PASS }>(pass, &roots, x, &mut to))
+                ([if plan.device().architecture.as_deref() == Some("avx512") { 16 } else { 8 }, 1], transform::<T, { (16 << ONE_PASS) + 528 }>(pass, &roots, x, &mut to))
             }
             (Schedule::Gpu, 4) => {
                 (gpu_block(2048, radix), transform::<T, { 2048 + 64 }>(pass, &roots, x, &mut to))
@@ -144,7 +144,7 @@ fn transform<T: Float, const TILE: usize>(pass: Pass<T>, roots: &[T], x: &[T], y
     // A GPU's tile has a gap after every 32 numbers, so that a column spreads over the banks.
     let slot = |point: usize, lane: usize| {
         let start = point * width % (1 << TILE.ilog2());
-        start + lane + if height > 1 { (start + lane) / 32 } else { 0 }
+        start + lane + if height > 1 { (start + lane) / 32 } else { start / 512 * 16 }
     };
     // Where a column is a run of memory, a GPU's neighbouring threads go down it, not across.
     let share = |point: usize, is_run: bool| {

@@ -1,6 +1,7 @@
 //! The product on a CPU, in the manner of GotoBLAS. A block is one gang, whose lanes lie along a row
 //! of `c`. It packs a slab of `b` that stays in the second-level cache, and multiplies that by one
-//! strip of `a` after another, which stays in the first.
+//! strip of `a` after another, which stays in the first. With a single column or very few rows,
+//! nothing is used often enough to repay packing, and the large matrix just streams by.
 
 use gpubridge_core::Result;
 use gpubridge_core::operation::Plan;
@@ -16,6 +17,8 @@ const ROWS: usize = 6;
 const DEPTH: usize = 256;
 /// The most columns in a slab.
 const WIDTH: usize = 256;
+/// Rows of the large matrix that stream by together.
+const STREAMS: usize = 8;
 
 pub(super) fn launch<T: Product>(
     plan: &mut Plan<'_>,
@@ -25,6 +28,9 @@ pub(super) fn launch<T: Product>(
     c: SliceMut<'_, T>,
 ) -> Result<()> {
     let Sizes { m, n, count, .. } = sizes;
+    if n == 1 {
+        return plan.launch([m.div_ceil(STREAMS), count], one_column(sizes, a, b, c));
+    }
     let device = plan.device();
     let (vector, gang) =
         if device.architecture.as_deref() == Some("avx512") { (16, 256) } else { (8, 64) };
@@ -34,6 +40,11 @@ pub(super) fn launch<T: Product>(
     let cores = device.compute_units.unwrap_or(1) as usize;
     let wanted = (cores * 4).div_ceil(count);
     let part = |len: usize, parts: usize, unit| len.div_ceil(parts).next_multiple_of(unit);
+    if m < ROWS - 1 && n >= WIDTH {
+        let width = part(n, cores.div_ceil(count), 32).clamp(WIDTH / 2, 16 * WIDTH);
+        let grid = Grid::blocks([n.div_ceil(width), count]).block(32);
+        return plan.launch(grid, few_rows(sizes, width, a, b, c));
+    }
     let across = n.div_ceil(WIDTH * 4 / size_of::<T>());
     let height = part(m, wanted.div_ceil(across), ROWS).max(16 * ROWS);
     let width = part(n, across.max(cores.div_ceil(count * m.div_ceil(height))), lanes);
@@ -102,5 +113,58 @@ fn matmul<T: Product>(sizes: Sizes, height: usize, width: usize, a: &[T], b: &[T
                 }
             }
         }
+    }
+}
+
+/// Scalar code, with enough chains side by side to hide the latency of each.
+#[kernel(block = 1)]
+fn one_column<T: Product>(sizes: Sizes, a: &[T], b: &[T], c: &mut [T]) {
+    let Sizes { m, k, a_step, .. } = sizes;
+    let (top, z) = (block::id_x() * STREAMS, block::id_y());
+    let row = |i: usize| (top + i).min(m - 1);
+    let mut sums = [T::ZERO; STREAMS];
+    for step in 0..k {
+        #[unroll]
+        for i in 0..STREAMS {
+            sums[i] = sums[i].add_product(a[z * a_step + row(i) * k + step], b[z * k + step]);
+        }
+    }
+    #[unroll]
+    for i in 0..STREAMS {
+        c[z * m + row(i)] = sums[i];
+    }
+}
+
+/// A block sweeps its columns of `b` a few rows at a time, and keeps the sums in `c`.
+#[kernel]
+fn few_rows<T: Product>(sizes: Sizes, width: usize, a: &[T], b: &[T], c: &mut [T]) {
+    let Sizes { m, k, n, a_step, .. } = sizes;
+    let (left, z) = (block::id_x() * width, block::id_y());
+    let mut sweep = |start: usize, depth: usize| {
+        for i in 0..m {
+            let mut factors = [T::ZERO; STREAMS];
+            #[unroll]
+            for step in 0..depth {
+                factors[step] = a[z * a_step + i * k + start + step];
+            }
+            for first in (left..n.min(left + width)).step_by(block::size_x()) {
+                let column = first + thread::local_x();
+                if column < n {
+                    let at = (z * m + i) * n + column;
+                    let mut sum = if start > 0 { c[at] } else { T::ZERO };
+                    #[unroll]
+                    for step in 0..depth {
+                        sum = sum.add_product(factors[step], b[(z * k + start + step) * n + column]);
+                    }
+                    c[at] = sum;
+                }
+            }
+        }
+    };
+    for group in 0..k / STREAMS {
+        sweep(group * STREAMS, STREAMS);
+    }
+    for start in k - k % STREAMS..k {
+        sweep(start, 1);
     }
 }

@@ -52,17 +52,20 @@ struct Split<K> {
     bits: u32,
 }
 
-/// Some bits of a key's distance from the least key.
+/// Some bits of a key's rank.
+///
+/// To keep the inner loops short, a key's counter is picked by those bits of the key itself, wherever
+/// its rank is just the key with some bits flipped. The counters are then visited in the ranks' order.
 #[kernel]
 #[derive(Clone, Copy)]
 struct Digit<K> {
     order: Order<K>,
-    /// Unless the order is that of floats, the bits to flip in a key to get its rank.
+    /// The bits to flip.
     flip: K,
-    /// The least rank.
-    least: K,
     shift: u32,
     bits: u32,
+    /// The least rank, shifted. The digit counts from there.
+    base: usize,
 }
 
 #[kernel]
@@ -79,9 +82,11 @@ impl<K: Integer> Split<K> {
         for &rank in bounds {
             (least, greatest) = (least.min(rank), greatest.max(rank));
         }
-        let used = u64::BITS - (greatest - least).cast::<u64>().leading_zeros();
-        let bits = used.min(self.bits);
-        Digit { order: self.order, flip: self.order.sign, least, shift: used - bits, bits }
+        let (least, greatest) = (least.cast::<usize>(), greatest.cast::<usize>());
+        let mut shift = (usize::BITS - (greatest - least).leading_zeros()).saturating_sub(self.bits);
+        shift += (((greatest >> shift) - (least >> shift)) >> self.bits) as u32;
+        let flip = if self.order.is_float() { K::ZERO } else { self.order.sign };
+        Digit { order: self.order, flip, shift, bits: self.bits, base: least >> shift }
     }
 }
 
@@ -92,15 +97,24 @@ impl<K: Integer> Digit<K> {
         DIGITS.min(1 << self.bits)
     }
 
-    /// For the keys that have this value of it. Floats of one sign, with no zero or NaN among them, can
-    /// be ranked as cheaply as integers.
+    fn mask(self) -> usize {
+        (self.count() - 1) % DIGITS
+    }
+
+    /// The counter for the keys that have this value of it.
+    fn counter(self, value: usize) -> usize {
+        ((self.base + value) ^ (self.flip.cast::<usize>() >> self.shift)) & self.mask()
+    }
+
+    /// For the keys that have this value of it. Floats of one sign, with no zero or NaN among them,
+    /// rank as simply as integers.
     fn within(self, value: usize) -> Self {
-        let (Order { sign, infinity }, span) = (self.order, K::ONE << self.shift);
-        let first = self.least + value.cast::<K>() * span;
-        let last = first.saturating_add(span - K::ONE);
+        let Order { sign, infinity } = self.order;
+        let first = ((self.base + value) << self.shift).cast::<K>();
+        let last = first + ((1usize << self.shift) - 1).cast();
         let order = Order { sign, infinity: K::ZERO };
         if self.order.is_float() && last < sign {
-            Self { order, flip: K::GREATEST, least: self.least - K::ONE, ..self }
+            Self { order, flip: K::GREATEST, ..self }
         } else if first > sign && last <= sign + infinity {
             Self { order, ..self }
         } else {
@@ -108,19 +122,17 @@ impl<K: Integer> Digit<K> {
         }
     }
 
-    /// Calls `visit` with the index, the key and the digit of each key in a span.
+    /// Calls `visit` with the index, the key and the counter of each key in a span.
     fn each(
         self,
         keys: &[K],
         (start, end): (usize, usize),
         mut visit: impl FnMut(usize, K, usize),
     ) {
-        let mask = (self.count() - 1) % DIGITS;
         let mut step = |i: usize, is_float: bool| {
             let key = keys[i];
-            let rank = if is_float { self.order.float_rank(key) } else { key ^ self.flip };
-            let distance = rank.cast::<usize>().wrapping_sub(self.least.cast());
-            visit(i, key, (distance >> self.shift) & mask);
+            let bits = if is_float { self.order.float_rank(key) } else { key };
+            visit(i, key, (bits.cast::<usize>() >> self.shift) & self.mask());
         };
         // Integers go four at a time, as the loop's own steps would be a third of their work.
         let rest = if self.order.is_float() { start } else { end - (end - start) % 4 };
@@ -180,8 +192,9 @@ impl<K: Integer> Digit<K> {
     ) {
         self.tally(from.0, span, next);
         let mut place = span.0;
-        for digit in 0..self.count() {
-            (next[digit], place) = (place, place + next[digit]);
+        for value in 0..self.count() {
+            let counter = &mut next[self.counter(value)];
+            (*counter, place) = (place, place + *counter);
         }
         self.scatter(from, span, next, to);
     }
@@ -207,9 +220,8 @@ fn bound<K: Integer>(split: Split<K>, keys: &[K], bounds: &mut [K]) {
 fn count<K: Integer>(split: Split<K>, bounds: &[K], keys: &[K], counts: &mut [usize]) {
     let (digit, own) = (split.digit(bounds), block::shared::<[usize; DIGITS]>());
     digit.tally(keys, split.span(keys.len()), own);
-    for bucket in 0..1usize << split.bits {
-        let count = if bucket < digit.count() { own[bucket] } else { 0 };
-        counts[bucket * (block::count_x() + 1) + block::id_x()] = count;
+    for bucket in 0..digit.count() {
+        counts[bucket * (block::count_x() + 1) + block::id_x()] = own[digit.counter(bucket)];
     }
 }
 
@@ -225,16 +237,17 @@ fn divide<K: Integer, V: Element>(
     to_keys: &mut [K],
     to_values: &mut [V],
 ) {
-    let (next, mut end) = (block::shared::<[usize; DIGITS]>(), 0);
+    let (digit, next) = (split.digit(bounds), block::shared::<[usize; DIGITS]>());
+    let mut end = 0;
     for bucket in 0..ends.len() {
         let row = bucket * (block::count_x() + 1);
-        next[bucket] = end + counts[row + block::id_x()];
+        next[digit.counter(bucket)] = end + counts[row + block::id_x()];
         end += counts[row + block::count_x()];
         if block::id_x() == 0 {
             ends[bucket] = end;
         }
     }
-    split.digit(bounds).scatter((keys, values), split.span(keys.len()), next, (to_keys, to_values));
+    digit.scatter((keys, values), split.span(keys.len()), next, (to_keys, to_values));
 }
 
 /// Sorts a bucket by the bits below those that made it.
@@ -264,7 +277,7 @@ fn finish<K: Integer, V: Element>(
     // There is no sense in more counts than keys.
     let widest = (span.1 - span.0).clamp(8, DIGITS).ilog2();
     for left in (1..=top.shift.div_ceil(widest)).rev() {
-        let digit = Digit { shift, bits: (top.shift - shift).div_ceil(left), ..top };
+        let digit = Digit { shift, bits: (top.shift - shift).div_ceil(left), base: 0, ..top };
         if left % 2 == 1 {
             digit.pass((keys, values), span, next, (to_keys, to_values));
         } else {

@@ -43,9 +43,8 @@ impl<K: Integer> Order<K> {
     /// The zeros are equal, and NaNs are last.
     fn float_rank(self, key: K) -> K {
         let sign = K::ONE << (K::BITS - 1);
-        let size = key & !sign;
-        let rank = if key == size { sign + size } else { sign - size };
-        if size > self.infinity { K::GREATEST } else { rank }
+        let rank = if key > sign { !key } else { key | sign };
+        if key & !sign > self.infinity { K::GREATEST } else { rank }
     }
 }
 
