@@ -74,7 +74,13 @@ impl Bench {
         Isa::best().map_or(Ok(()), |isa| self.host("intrinsics", reference, |out| run(isa, out)))
     }
 
-    fn host(&self, side: &str, reference: &Reference, run: impl Fn(&mut [f32])) -> Result<()> {
+    /// Times code that runs on the host.
+    pub(crate) fn host(
+        &self,
+        side: &str,
+        reference: &Reference,
+        run: impl Fn(&mut [f32]),
+    ) -> Result<()> {
         let mut out = Floats::zeros(reference.values.len())?;
         let timed = |out: &mut [f32]| {
             time(|| {

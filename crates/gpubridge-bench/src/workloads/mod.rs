@@ -1,5 +1,6 @@
 //! A file for each workload. The data is random, and on the device before timing starts.
 
+mod algorithms;
 mod checked;
 mod compile;
 mod fused;
@@ -37,6 +38,17 @@ pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
     ("sum", operations::sum),
     ("scan", operations::scan),
     ("histogram", operations::histogram),
+    ("sort", algorithms::sort),
+    ("matmul", algorithms::matmul::<1024, 1024, 1024>),
+    ("matmul-odd", algorithms::matmul::<1023, 1025, 1021>),
+    ("matmul-row", algorithms::matmul::<1, 4096, 4096>),
+    ("matmul-column", algorithms::matmul::<4096, 4096, 1>),
+    ("matmul-shallow", algorithms::matmul::<4096, 16, 4096>),
+    ("matmul-deep", algorithms::matmul::<16, 65536, 16>),
+    ("matmul-tall", algorithms::matmul::<65536, 64, 8>),
+    ("fft-64", algorithms::fft::<64>),
+    ("fft-1024", algorithms::fft::<1024>),
+    ("fft-long", algorithms::fft::<{ 1 << 20 }>),
     ("launch", launch::run),
     ("compile", compile::run),
     ("checked", checked::run),
