@@ -10,6 +10,7 @@ use gpubridge_core::prelude::*;
 use gpubridge_core::{Arguments, Operation, Result, Type, Untyped};
 
 use crate::complex::Complex;
+use crate::matmul::vector_lanes;
 use crate::types::{mean_type, widened, with_type};
 
 const ATTRIBUTES: &[(&str, &str)] =
@@ -32,6 +33,8 @@ pub static IFFT: Operation = Operation::new("ifft", "The inverse of fft", |plan|
 const ONE_PASS: u32 = 10;
 /// That of the largest radix of several passes, at which a GPU's tile is still 64 bytes wide.
 const RADIX: u32 = 8;
+/// Room for the widest gang's columns and their gaps, with a line more to stagger the two planes.
+const CPU_TILE: usize = (16 << ONE_PASS) + 512 + 16;
 
 /// One pass. Sizes are powers of two, given by their logarithms.
 #[kernel]
@@ -104,7 +107,7 @@ fn passes<T: Float + From<f32>>(
         let x = if done == 0 { x.typed()? } else { from.as_slice() };
         let ([width, height], call) = match (plan.schedule(), size_of::<T>()) {
             (Schedule::Cpu, _) => {
-                ([if plan.device().architecture.as_deref() == Some("avx512") { 16 } else { 8 }, 1], transform::<T, { (16 << ONE_PASS) + 528 }>(pass, &roots, x, &mut to))
+                ([vector_lanes(plan), 1], transform::<T, CPU_TILE>(pass, &roots, x, &mut to))
             }
             (Schedule::Gpu, 4) => {
                 (gpu_block(2048, radix), transform::<T, { 2048 + 64 }>(pass, &roots, x, &mut to))
@@ -141,7 +144,7 @@ fn transform<T: Float, const TILE: usize>(pass: Pass<T>, roots: &[T], x: &[T], y
     let (lane, width) = (thread::local_x(), block::size_x());
     let (line, height) = (thread::local_y(), block::size_y());
     let (points, first) = (1usize << radix, block::id_x() * width);
-    // A GPU's tile has a gap after every 32 numbers, so that a column spreads over the banks.
+    // Gaps spread a column over a GPU's banks, or over the sets of a CPU's cache.
     let slot = |point: usize, lane: usize| {
         let start = point * width % (1 << TILE.ilog2());
         start + lane + if height > 1 { (start + lane) / 32 } else { start / 512 * 16 }

@@ -6,7 +6,6 @@ macro_rules! tests {
     ($($test:ident),* $(,)?) => { &[$((stringify!($test), $test)),*] };
 }
 
-mod algorithms;
 mod cache;
 mod disk;
 mod errors;
@@ -77,16 +76,17 @@ const MODULES: &[(&str, Kind, Tests)] = &[
     ("named", Kind::Runtime, named::framework::TESTS),
     ("named::reductions", Kind::Kernel, named::reductions::TESTS),
     ("named::selection", Kind::Kernel, named::selection::TESTS),
+    ("named::convolve", Kind::Kernel, named::convolve::TESTS),
+    ("named::fft", Kind::Kernel, named::fft::TESTS),
+    ("named::matrices", Kind::Kernel, named::matrices::TESTS),
+    ("named::random", Kind::Kernel, named::random::TESTS),
+    ("named::sort", Kind::Kernel, named::sort::TESTS),
     ("huge", Kind::Huge, sizes::HUGE),
 ];
 
 pub(crate) fn all() -> Vec<Test> {
-    let listed = MODULES.iter().chain(language::MODULES).chain(algorithms::MODULES).flat_map(
-        |&(module, kind, tests)| {
-            tests
-                .iter()
-                .map(move |&(name, body)| Test::new(format!("{module}::{name}"), kind, body))
-        },
-    );
+    let listed = MODULES.iter().chain(language::MODULES).flat_map(|&(module, kind, tests)| {
+        tests.iter().map(move |&(name, body)| Test::new(format!("{module}::{name}"), kind, body))
+    });
     listed.chain(random::tests()).collect()
 }

@@ -20,6 +20,11 @@ const WIDTH: usize = 256;
 /// Rows of the large matrix that stream by together.
 const STREAMS: usize = 8;
 
+/// The 32-bit lanes in a vector register, or in two of NEON's.
+pub(crate) fn vector_lanes(plan: &Plan<'_>) -> usize {
+    if plan.device().architecture.as_deref() == Some("avx512") { 16 } else { 8 }
+}
+
 pub(super) fn launch<T: Product>(
     plan: &mut Plan<'_>,
     sizes: Sizes,
@@ -31,13 +36,12 @@ pub(super) fn launch<T: Product>(
     if n == 1 {
         return plan.launch([m.div_ceil(STREAMS), count], one_column(sizes, a, b, c));
     }
-    let device = plan.device();
-    let (vector, gang) =
-        if device.architecture.as_deref() == Some("avx512") { (16, 256) } else { (8, 64) };
-    let lanes = n.min(gang / size_of::<T>()).next_power_of_two().max(vector);
+    let vector = vector_lanes(plan);
+    let gang_bytes = if vector == 16 { 256 } else { 64 };
+    let lanes = n.min(gang_bytes / size_of::<T>()).next_power_of_two().max(vector);
 
     // Each block packs its own slab, so cut no finer than will keep the cores evenly busy.
-    let cores = device.compute_units.unwrap_or(1) as usize;
+    let cores = plan.device().compute_units.unwrap_or(1) as usize;
     let wanted = (cores * 4).div_ceil(count);
     let part = |len: usize, parts: usize, unit| len.div_ceil(parts).next_multiple_of(unit);
     if m < ROWS - 1 && n >= WIDTH {
@@ -154,7 +158,8 @@ fn few_rows<T: Product>(sizes: Sizes, width: usize, a: &[T], b: &[T], c: &mut [T
                     let mut sum = if start > 0 { c[at] } else { T::ZERO };
                     #[unroll]
                     for step in 0..depth {
-                        sum = sum.add_product(factors[step], b[(z * k + start + step) * n + column]);
+                        sum =
+                            sum.add_product(factors[step], b[(z * k + start + step) * n + column]);
                     }
                     c[at] = sum;
                 }

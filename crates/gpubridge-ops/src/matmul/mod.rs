@@ -8,6 +8,7 @@ use gpubridge_core::operation::{Input, Plan, Schedule};
 use gpubridge_core::prelude::*;
 use gpubridge_core::{Arguments, Operation, Result};
 
+pub(crate) use self::cpu::vector_lanes;
 use crate::TRANSPOSE;
 use crate::products::{Product, Products, sum_products};
 

@@ -83,7 +83,8 @@ impl<K: Integer> Split<K> {
             (least, greatest) = (least.min(rank), greatest.max(rank));
         }
         let (least, greatest) = (least.cast::<usize>(), greatest.cast::<usize>());
-        let mut shift = (usize::BITS - (greatest - least).leading_zeros()).saturating_sub(self.bits);
+        let mut shift =
+            (usize::BITS - (greatest - least).leading_zeros()).saturating_sub(self.bits);
         shift += (((greatest >> shift) - (least >> shift)) >> self.bits) as u32;
         let flip = if self.order.is_float() { K::ZERO } else { self.order.sign };
         Digit { order: self.order, flip, shift, bits: self.bits, base: least >> shift }

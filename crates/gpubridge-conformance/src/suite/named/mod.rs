@@ -1,9 +1,15 @@
 //! Named operations, against plain references. Those follow the documented order of evaluation, so
 //! passing means having the same bits as every other device.
 
+mod array;
+pub(super) mod convolve;
+pub(super) mod fft;
 pub(super) mod framework;
+pub(super) mod matrices;
+pub(super) mod random;
 pub(super) mod reductions;
 pub(super) mod selection;
+pub(super) mod sort;
 
 use gpubridge_core::operation::Array;
 use gpubridge_core::{

@@ -3,9 +3,10 @@
 use gpubridge_core::{Result, Type};
 use gpubridge_ops::{MATMUL, TRANSPOSE};
 
-use super::{Array, Tests, chain, run};
+use super::array::{Array, chain, run};
 use crate::Fixture;
 use crate::kit::refusal;
+use crate::suite::Tests;
 
 /// Checks the product of arrays that hold matrices of these sizes.
 fn check(
@@ -31,12 +32,12 @@ fn check_random(t: &Fixture, ty: Type, [m, k, n]: [usize; 3]) -> Result<()> {
 }
 
 fn products_around_every_tile(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     #[rustfmt::skip]
     let sizes = [
         [1, 1, 1], [5, 63, 7], [6, 64, 8], [7, 65, 9], [15, 255, 17], [16, 256, 16], [17, 257, 15],
         [1, 513, 33], [33, 300, 1], [63, 15, 65], [64, 16, 64], [65, 17, 63], [127, 7, 129],
-        [128, 8, 128], [129, 9, 127], [97, 2, 257], [2, 3, 1025], [3, 0, 4], [0, 3, 4], [3, 4, 0],
+        [128, 8, 128], [129, 9, 127], [97, 2, 257], [2, 3, 1025], [4, 19, 257],
+        [3, 0, 4], [0, 3, 4], [3, 4, 0],
     ];
     sizes.into_iter().try_for_each(|sizes| check_random(t, Type::F32, sizes))
 }
@@ -46,7 +47,6 @@ fn products_of_doubles(t: &Fixture) -> Result<()> {
 }
 
 fn products_of_other_types(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     for ty in [Type::Bool, Type::I8, Type::I32, Type::U64, Type::F16] {
         check_random(t, ty, [7, 19, 9])?;
     }
@@ -55,7 +55,9 @@ fn products_of_other_types(t: &Fixture) -> Result<()> {
 }
 
 fn products_of_vectors_and_stacks(t: &Fixture) -> Result<()> {
-    let cases: [(&[usize], &[usize], _, &[usize]); 7] = [
+    let cases: [(&[usize], &[usize], _, &[usize]); 9] = [
+        (&[2, 9, 5], &[2, 5, 1], [9, 5, 1], &[2, 9, 1]),
+        (&[2, 1, 9], &[2, 9, 256], [1, 9, 256], &[2, 1, 256]),
         (&[5], &[5], [1, 5, 1], &[]),
         (&[3, 5], &[5], [3, 5, 1], &[3]),
         (&[5], &[5, 4], [1, 5, 4], &[4]),
@@ -71,10 +73,9 @@ fn products_of_vectors_and_stacks(t: &Fixture) -> Result<()> {
 }
 
 fn padding_keeps_negative_zeros_and_infinities(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     let a = Array::from_fn(Type::F32, &[2, 1], |i| [-1e-30, f32::INFINITY][i].into());
-    let b = Array::from_fn(Type::F32, &[1, 1], |_| 1e-30f32.into());
-    check(t, &a, &b, [2, 1, 1], Type::F32, &[2, 1])
+    let b = Array::from_fn(Type::F32, &[1, 2], |_| 1e-30f32.into());
+    check(t, &a, &b, [2, 1, 2], Type::F32, &[2, 2])
 }
 
 fn transposes(t: &Fixture) -> Result<()> {
@@ -101,7 +102,7 @@ fn wrong_shapes(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
-pub(super) const TESTS: Tests = tests![
+pub(crate) const TESTS: Tests = tests![
     products_around_every_tile,
     products_of_doubles,
     products_of_other_types,

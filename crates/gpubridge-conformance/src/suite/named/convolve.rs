@@ -3,9 +3,10 @@
 use gpubridge_core::{Result, Type};
 use gpubridge_ops::CONVOLVE;
 
-use super::{Array, Tests, chain, run};
+use super::array::{Array, chain, run};
 use crate::Fixture;
 use crate::kit::refusal;
+use crate::suite::Tests;
 
 /// Checks every mode, for `taps` that fit within `x`.
 fn check(t: &Fixture, x: &Array, taps: &Array) -> Result<()> {
@@ -41,14 +42,12 @@ fn check_random(t: &Fixture, ty: Type, x: &[usize], taps: &[usize]) -> Result<()
 }
 
 fn signals_around_every_tile(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     let sizes =
         [(1, 1), (191, 2), (192, 3), (600, 5), (2304, 2), (2305, 4), (256, 256), (260, 257)];
     sizes.into_iter().try_for_each(|(x, taps)| check_random(t, Type::F32, &[x], &[taps]))
 }
 
 fn images(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     let sizes = [([5, 400], [3, 3]), ([9, 7], [4, 2]), ([6, 1], [6, 1])];
     sizes.iter().try_for_each(|(x, taps)| check_random(t, Type::F32, x, taps))
 }
@@ -81,7 +80,7 @@ fn the_taps_may_be_the_larger(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
-pub(super) const TESTS: Tests = tests![
+pub(crate) const TESTS: Tests = tests![
     signals_around_every_tile,
     images,
     other_types,

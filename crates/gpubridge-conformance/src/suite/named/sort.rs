@@ -4,9 +4,11 @@ use gpubridge_core::ir::Scalar;
 use gpubridge_core::{Result, Type};
 use gpubridge_ops::SORT;
 
-use super::{Array, Tests, run};
+use super::array::{Array, run};
+use super::is_thorough;
 use crate::Fixture;
 use crate::kit::refusal;
+use crate::suite::Tests;
 
 /// Checks the sort of `keys`, with values of this type if there is one.
 fn check(t: &Fixture, keys: &Array, values: Option<Type>) -> Result<()> {
@@ -58,6 +60,17 @@ fn zeros_tie_and_nans_come_last(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
+/// The CPU's buckets depend on the range of the keys, and on their signs.
+fn keys_of_many_buckets(t: &Fixture) -> Result<()> {
+    let len = if is_thorough(t) { 40_000 } else { 500 };
+    let narrow = Array::random(Type::I16, &[len], 1).values;
+    check(t, &Array::from_fn(Type::I32, &[len], |i| narrow[i]), None)?;
+    let mut floats = Array::random(Type::F32, &[len], 1);
+    check(t, &floats, None)?;
+    floats.values[..3].copy_from_slice(&[f32::NAN, 0.0, -0.0].map(Scalar::from));
+    check(t, &floats, None)
+}
+
 fn ordered_keys(t: &Fixture) -> Result<()> {
     let len = t.scaled(20_000);
     for step in [0, 1, -1i64] {
@@ -73,11 +86,12 @@ fn wrong_shapes(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
-pub(super) const TESTS: Tests = tests![
+pub(crate) const TESTS: Tests = tests![
     keys_around_every_tile,
     pairs_are_stable_across_parts,
     every_width,
     zeros_tie_and_nans_come_last,
+    keys_of_many_buckets,
     ordered_keys,
     wrong_shapes,
 ];

@@ -6,9 +6,10 @@ use gpubridge_core::ir::Scalar;
 use gpubridge_core::{Operation, Result, Type};
 use gpubridge_ops::{NORMAL, UNIFORM};
 
-use super::{Array, Tests, run};
+use super::array::{Array, run};
 use crate::Fixture;
 use crate::kit::refusal;
+use crate::suite::Tests;
 
 const SEED: u64 = 0x299f_31d0_a409_3822;
 
@@ -78,7 +79,6 @@ fn uniform_integers(t: &Fixture) -> Result<()> {
 }
 
 fn normals(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     for (ty, digits, error, digest) in
         [(Type::F32, 24, 4e-6, 0x65d_18ef_874d), (Type::F64, 53, 2e-14, 0x2e9e_da31_66b7_83f5)]
     {
@@ -107,4 +107,4 @@ fn wrong_attributes(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
-pub(super) const TESTS: Tests = tests![uniform_floats, uniform_integers, normals, wrong_attributes];
+pub(crate) const TESTS: Tests = tests![uniform_floats, uniform_integers, normals, wrong_attributes];
