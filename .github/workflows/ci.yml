@@ -28,3 +28,18 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - uses: Swatinem/rust-cache@v2
       - run: bash .ci/run
+
+  # The README's test command, with only Rust installed.
+  platforms:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04-arm, macos-15, windows-2025]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: Swatinem/rust-cache@v2
+      - run: cargo test --locked --workspace --no-fail-fast

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 /// Names a folder with a `cargo` that can build for Arm, where rustup's cannot.
-pub(crate) const TOOLCHAIN: &str = "GPUBRIDGE_ARM_TOOLCHAIN";
+const TOOLCHAIN: &str = "GPUBRIDGE_ARM_TOOLCHAIN";
 
 const TRIPLE: &str = "aarch64-unknown-linux-gnu";
 

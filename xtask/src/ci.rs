@@ -30,6 +30,7 @@ const STEPS: &[(&str, Step)] = &[
         let _required = sh.push_env("GPUBRIDGE_REQUIRE", "opencl");
         cargo(sh, "test --locked --workspace --features gpubridge-mpi/mpi --test ranks")
     }),
+    ("neon", |sh| crate::arm::run(sh, &[]).map(|()| Outcome::Passed)),
     ("doc", doc),
     ("deny", |sh| deny(sh, "check bans licenses sources")),
     ("advisories", advisories),
