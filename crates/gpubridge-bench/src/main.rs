@@ -3,6 +3,7 @@
 //! Each workload runs three ways: through gpubridge's public API with default options, as plain
 //! Rust with rayon, and as hand-written intrinsics, which show what the processor can do.
 
+mod baseline;
 mod data;
 mod gpu;
 mod measure;
@@ -17,6 +18,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 
+use crate::baseline::Baseline;
 use crate::measure::Bench;
 use crate::workloads::WORKLOADS;
 
@@ -27,6 +29,9 @@ struct Args {
     /// Prints one JSON object a line
     #[arg(long)]
     json: bool,
+    /// Compares with a run that was saved from `--json`
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    baseline: Option<PathBuf>,
     /// The device for gpubridge's side [default: the default device]
     #[arg(long, value_name = "D")]
     device: Option<String>,
@@ -66,6 +71,8 @@ fn main() -> Result<()> {
         let gpu = gpu::Gpu { device, ptx, quick: args.quick, json: args.json };
         return gpu::WORKLOADS.iter().filter(|w| wanted(w.0)).try_for_each(|(_, run)| run(&gpu));
     }
+    let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?;
+    let baseline = Box::leak(Box::new(baseline.unwrap_or_default()));
     // `compile` times the compiler, not the disk.
     let runtime = gpubridge::new_runtime(gpubridge::Config::default().disk_cache_limit(0));
     let device = match &args.device {
@@ -78,7 +85,7 @@ fn main() -> Result<()> {
     tracing::info!("{} ({}), {code} code; intrinsics of {bits} bits", info.id, info.name);
     for &(workload, run) in WORKLOADS {
         if wanted(workload) {
-            run(&Bench { workload, json: args.json, device: device.clone() })?;
+            run(&Bench { workload, json: args.json, device: device.clone(), baseline })?;
         }
     }
     Ok(())

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use gpubridge::ir::Element;
 use gpubridge::{Buffer, Device};
 
+use crate::baseline::Baseline;
 use crate::data::Floats;
 use crate::simd::Isa;
 
@@ -19,6 +20,7 @@ pub(crate) struct Bench {
     pub(crate) workload: &'static str,
     pub(crate) json: bool,
     pub(crate) device: Device,
+    pub(crate) baseline: &'static Baseline,
 }
 
 /// A workload's result in `f64`, and the relative error, in the Euclidean norm, allowed against it.
@@ -108,15 +110,22 @@ impl Bench {
         times.sort_unstable_by(f64::total_cmp);
         let ms = times[times.len() / 2].midpoint(times[(times.len() - 1) / 2]);
 
+        // Half the range between the quartiles, as a share of the median.
+        let noise = (times[times.len() * 3 / 4] - times[times.len() / 4]) / (2.0 * ms);
+
         let workload = self.workload;
         let line = if self.json {
             format!(
-                r#"{{"workload": "{workload}", "peer": "{side}", "ms": {ms}, "first_ms": {first}}}"#
+                r#"{{"workload": "{workload}", "peer": "{side}", "ms": {ms}, "first_ms": {first}, "noise": {noise:.4}}}"#
             )
         } else {
-            format!("{workload:16}{side:11}{ms:12.5} ms   first {first:9.3} ms")
+            let verdict = self.baseline.verdict([workload, side], ms, noise).unwrap_or_default();
+            let percent = 100.0 * noise;
+            format!(
+                "{workload:16}{side:11}{ms:12.5} ms ±{percent:3.0}%   first {first:9.3} ms   {verdict}"
+            )
         };
-        Ok(writeln!(std::io::stdout(), "{line}")?)
+        Ok(writeln!(std::io::stdout(), "{}", line.trim_end())?)
     }
 }
 

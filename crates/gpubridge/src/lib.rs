@@ -72,6 +72,10 @@ pub fn device(name: &str) -> Result<Device> {
 }
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../../docs/kernels.md")]
 struct KernelGuide;
 
