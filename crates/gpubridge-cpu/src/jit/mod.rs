@@ -28,11 +28,14 @@ mod tests;
 
 use std::{fmt::Write, io};
 
-use gpubridge_ir::{Kernel, Site};
+use gpubridge_ir::{Kernel, MemoryInfo, Site, Space};
 use memmap2::{Mmap, MmapMut};
 
 pub(crate) use self::run::Scratch;
 use crate::program::Target;
+
+/// Offsets into the tables must fit an instruction's 32 bits.
+const MAX_TABLE_BYTES: usize = 1 << 30;
 
 /// A kernel as machine code.
 #[derive(Debug)]
@@ -55,6 +58,14 @@ impl Code {
     pub(crate) fn compile(kernel: &Kernel, target: Target) -> io::Result<Self> {
         let features = target::features(target.isa)
             .ok_or_else(|| io::Error::other(format!("this build has no JIT for {}", target.isa)))?;
+        let table = |(_, info): (_, &MemoryInfo)| {
+            if let Space::Table(bits) = &info.space { size_of_val(&bits[..]) } else { 0 }
+        };
+        if kernel.memories().map(table).sum::<usize>() > MAX_TABLE_BYTES {
+            return Err(io::Error::other(
+                "its constant arrays are too large: pass them as buffers",
+            ));
+        }
         let lowered = lower::lower(&prepare::prepare(kernel), target, features);
         let image = target::assemble(&lowered.function, lowered.frame_size, target);
         // The pages are writable, and then executable, but never both.
