@@ -24,7 +24,8 @@ fn lower(text: &str, inputs: &[Input<'_>]) -> Result<Lowered, Error> {
 }
 
 fn evaluate(text: &str, inputs: &[Input<'_>]) -> Result<Vec<Scalar>, String> {
-    let Lowered { kernel, args, ty } = lower(text, inputs).map_err(|error| error.to_string())?;
+    let Lowered { kernel, args, ty, .. } =
+        lower(text, inputs).map_err(|error| error.to_string())?;
     let len = inputs.iter().map(|(.., bits)| bits.len()).fold(1, usize::max);
     let arg = |arg: &Argument| match *arg {
         Argument::Array(at) => Arg::Buffer(inputs[at].2.clone()),
