@@ -175,11 +175,14 @@ unsafe impl RawStream for OpenClStream {
     }
 
     unsafe fn fill(&mut self, to: Span<'_>, value: Scalar) -> Result<()> {
-        let (target, pattern) = (Use::new(to, true)?, scalar_bytes(value));
+        let (target, one) = (Use::new(to, true)?, scalar_bytes(value));
+        // Drivers store a pattern at a time, so it is as long as they and the span allow.
+        let pattern: [u8; 128] = std::array::from_fn(|i| one[i % value.ty().size()]);
+        let size = 1 << (to.offset | to.bytes | 128).trailing_zeros();
         let (memory, offset, bytes) =
             (target.memory.handle.raw(), to.offset as usize, to.bytes as usize);
-        let (pattern, size) = (pattern.as_ptr().cast(), value.ty().size());
-        // SAFETY: the span is a whole number of values, and the driver copies the pattern at once.
+        let pattern = pattern.as_ptr().cast();
+        // SAFETY: the span is a whole number of patterns, and the driver copies the pattern at once.
         let command = unsafe {
             self.enqueue("clEnqueueFillBuffer", &[target], |queue| {
                 cl::enqueue_fill_buffer(queue, memory, pattern, size, offset, bytes, 0, ptr::null())

@@ -56,7 +56,9 @@ fn pairwise(values: &[f32]) -> f32 {
 }
 
 fn collectives_keep_their_operands_in_order(t: &Fixture) -> Result<()> {
-    for shape in [[1, 1], [5, 1], [32, 1], [33, 1], [96, 1], [7, 11], [16, 16], [1000, 1]] {
+    // Each shape is a kernel with dozens of barriers, which some compilers take seconds over.
+    let shapes = [[7, 11], [1, 1], [5, 1], [32, 1], [33, 1], [96, 1], [16, 16], [1000, 1]];
+    for shape in shapes.into_iter().take(t.scaled(32)) {
         check_order(t, shape)?;
     }
     Ok(())
