@@ -19,8 +19,9 @@ pub(crate) fn run(sh: &Shell, args: &[String]) -> Result<()> {
     let library = library().context("Oclgrind is missing: run `apt install oclgrind`")?;
     let test = ["test", "--locked", "--workspace", "--test", "opencl"];
     cmd!(sh, "cargo {test...} --no-run").run()?;
-    // Oclgrind runs one call at a time, so parallel tests would only make each other wait.
-    let output = cmd!(sh, "cargo {test...} -- --test-threads=1 {args...}")
+    // Oclgrind runs one call at a time, so parallel tests would only make each other wait. It
+    // would rightly report the one test whose build is meant to fail.
+    let output = cmd!(sh, "cargo {test...} -- --test-threads=1 --skip a_build_error {args...}")
         .env("OPENCL_DYLIB_PATH", library)
         .envs(["OCLGRIND_CHECK_API", "OCLGRIND_DATA_RACES"].map(|check| (check, "1")))
         .env("GPUBRIDGE_REQUIRE", "opencl")
@@ -29,8 +30,8 @@ pub(crate) fn run(sh: &Shell, args: &[String]) -> Result<()> {
     let [results, reports] =
         [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
     print!("{results}");
-    // Cargo's own lines, and the count that clang prints for the test of a build error.
-    let expected = ["Finished", "Running", "Blocking", "1 error generated."];
+    // Cargo's own lines.
+    let expected = ["Finished", "Running", "Blocking"];
     let is_expected =
         |line: &str| expected.iter().any(|start| line.trim_start().starts_with(start));
     ensure!(reports.lines().all(is_expected), "Oclgrind was not silent:\n{reports}");
