@@ -23,7 +23,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::fmt::{self, format::FmtSpan};
+use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
 
 /// Runs NumPy expressions as fused kernels, with the same bits on every device.
@@ -83,7 +83,7 @@ fn start_log() {
         Err(mistake) => (warnings, Some(mistake)),
     };
     let log = fmt::layer().with_writer(io::stderr).without_time().with_target(false);
-    tracing_subscriber::registry().with(log.with_span_events(FmtSpan::CLOSE)).with(filter).init();
+    tracing_subscriber::registry().with(log).with(filter).init();
     if let Some(mistake) = mistake {
         tracing::warn!("RUST_LOG is ignored: {mistake}");
     }

@@ -49,7 +49,7 @@ unsafe impl Compiler for OpenClCompiler {
         let device = downcast::<OpenClContext>(context).ok()?.0.device;
         // What a user's code includes can change unseen, and Oclgrind reports lines of the source.
         let includes = source.kernel.is_none() && source.text.contains("include");
-        if includes || is_from(device, "Oclgrind") {
+        if includes || device.platform == OCLGRIND {
             return None;
         }
         let version = call("clGetDeviceInfo", || device.raw.version().map_err(|e| e.0)).ok()?;
@@ -116,13 +116,9 @@ impl Program {
             entries,
             launching: Mutex::default(),
             handle: program,
-            is_pocl: is_from(device, "Portable Computing Language"),
+            is_pocl: device.platform == POCL,
         }))
     }
-}
-
-fn is_from(device: &Device, platform: &str) -> bool {
-    device.info.driver.as_ref().is_some_and(|driver| driver.starts_with(platform))
 }
 
 /// Refuses a kernel with more buffers than the driver takes as arguments.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use gpubridge_core::{Config, KernelManager, Result};
+use gpubridge_core::{AcceleratorKind, Config, KernelManager, Result};
 
 use super::Tests;
 use crate::Fixture;
@@ -32,6 +32,7 @@ fn a_second_runtime_compiles_nothing(t: &Fixture) -> Result<()> {
         Ok([stats.entries as u64, stats.misses, stats.hits])
     };
     let cold @ [_, kept, _] = run()?;
+    assert!(kept == 1 || t.device().info().kind != AcceleratorKind::Cuda);
     assert_eq!([cold, run()?], [[kept, kept, 0], [kept; 3]]);
 
     let files = fs::read_dir(&folder.0).into_iter().flatten().map(|file| file.unwrap().path());

@@ -1,7 +1,7 @@
 //! The profiler and the timeline. No test compares two times that a busy machine could reorder.
 
 use gpubridge_core::prelude::*;
-use gpubridge_core::{Config, ProfileOptions, Result, Timeline, block_on};
+use gpubridge_core::{AcceleratorKind, Config, ProfileOptions, Result, Timeline, block_on};
 
 use super::Tests;
 use crate::Fixture;
@@ -22,6 +22,9 @@ fn a_profile_leaves_the_data_alone(t: &Fixture) -> Result<()> {
     assert_eq!((&*p.name, p.threads, p.kernel.sorted().len()), ("advance", 100, 5));
     assert_eq!((p.counts.bytes, p.counts.flops), (Some(804), Some(0)));
     assert!(!p.compile_time.is_zero() && p.bottleneck.is_some(), "{p:?}");
+    if t.device().info().kind == AcceleratorKind::Cuda {
+        assert!(p.registers > Some(0) && p.occupancy.is_some_and(|share| share <= 1.0), "{p:?}");
+    }
 
     assert!(is_out_of_bounds(s.profile(101, advance(&step, &mut at), options)));
     assert!(refusal(s.profile(1, advance(&step, &mut at), options.iterations(0))).contains("one"));

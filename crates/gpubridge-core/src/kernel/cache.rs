@@ -196,6 +196,7 @@ impl Cache {
         let code = catch("a compiler", || self.build(recipe, settings, tools)).flatten();
         let (code, time) = (self.backend.watch(code), start.elapsed());
         self.compile_nanoseconds.fetch_add(time.as_nanos() as u64, Relaxed);
+        tracing::debug!(?time, ok = code.is_ok(), "compiled");
         if self.backend.watch.is_on() {
             self.backend.watch.host("compile", format!("compile {name}"), start, code.is_err());
         }

@@ -1,15 +1,17 @@
 //! Loading PTX, which the driver compiles for the device.
 
 use std::ffi::{CString, c_void};
+use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use cust::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR;
 use cust::sys::CUfunction_attribute::*;
 use cust::sys::CUjit_option::*;
-use cust::sys::{CUfunction, CUmodule};
+use cust::sys::{CUfunction, CUjitInputType, CUmodule};
 use gpubridge_abstractions::{
     CompileOptions, Compiler, Context, Error, Executable, GenerationContext, Language,
-    NativeHandle, OptLevel, Result, Source, downcast,
+    NativeHandle, OptLevel, Resources, Result, Source, downcast,
 };
 
 use super::context::{CudaContext, Shared};
@@ -36,7 +38,23 @@ unsafe impl Compiler for CudaCompiler {
         generation: &GenerationContext,
         options: &CompileOptions,
     ) -> Result<Arc<dyn Executable>> {
-        Ok(Arc::new(Program::new(context, source, generation.block, options)?))
+        Ok(Arc::new(Program::new(context, source, generation.block, options, None)?))
+    }
+
+    /// The driver's version is in the device's description, and the options say the rest.
+    fn identity(&self, _: &dyn Context, _: &Source, _: &CompileOptions) -> Option<String> {
+        Some("the driver's linker".into())
+    }
+
+    unsafe fn load(
+        &self,
+        context: &dyn Context,
+        source: &Source,
+        generation: &GenerationContext,
+        options: &CompileOptions,
+        binary: &[u8],
+    ) -> Result<Arc<dyn Executable>> {
+        Ok(Arc::new(Program::new(context, source, generation.block, options, Some(binary))?))
     }
 }
 
@@ -60,11 +78,13 @@ pub(super) enum Convention {
 }
 
 impl Program {
+    /// Compiles `source`, unless the `cubin` that the driver made of it is given.
     pub(super) fn new(
         context: &dyn Context,
         source: &Source,
         block: Option<[u32; 3]>,
         options: &CompileOptions,
+        cubin: Option<&[u8]>,
     ) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let context = downcast::<CudaContext>(context)?.0.clone();
@@ -80,7 +100,7 @@ impl Program {
                 "generated PTX must have the details that `PtxGenerator` gave",
             ));
         }
-        let module = Module::load(&context.primary, source, options, layout.as_deref())?;
+        let module = Module::load(&context.primary, source, options, layout.as_deref(), cubin)?;
         let convention = match layout {
             Some(layout) => Convention::Generated(layout, Proofs::default()),
             None => Convention::Native(native::parameters(&source.text, &source.entry)),
@@ -103,13 +123,48 @@ impl Executable for Program {
         self.text.clone()
     }
 
-    /// The driver does not say how large its code is. It is taken to be as large as the text.
+    /// The driver has a copy of the cubin too.
     fn size(&self) -> usize {
-        2 * self.text.len()
+        self.text.len() + 2 * self.module.cubin.len()
     }
 
     fn native_handle(&self) -> Option<NativeHandle> {
         Some(NativeHandle(self.module.functions[0].raw as usize))
+    }
+
+    fn binary(&self) -> Result<Option<Vec<u8>>> {
+        Ok(Some(self.module.cubin.clone()))
+    }
+
+    /// Of a kernel with several variants, they are those of the one with the most registers.
+    fn resources(&self, block: Option<[u32; 3]>) -> Resources {
+        let dynamic = match &self.convention {
+            Convention::Generated(layout, _) => layout.dynamic_shared() as usize,
+            Convention::Native(_) => 0,
+        };
+        let device = self.context.primary.device.raw.as_raw();
+        let ask = |function: &Function| {
+            let threads = block.map_or(function.best_threads, |block| block.iter().product());
+            let [mut registers, mut blocks, mut room] = [0; 3];
+            // SAFETY: each call writes only the number that it is given, and the module is alive.
+            self.module.handle.with(|_| unsafe {
+                let (raw, which) =
+                    (function.raw, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+                driver::cuDeviceGetAttribute(&mut room, which, device)?;
+                driver::cuFuncGetAttribute(&mut registers, CU_FUNC_ATTRIBUTE_NUM_REGS, raw)?;
+                driver::cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                    &mut blocks,
+                    raw,
+                    threads as i32,
+                    dynamic,
+                )
+            })?;
+            let resident = f64::from(blocks) * f64::from(threads.next_multiple_of(32));
+            let occupancy = resident / f64::from(room);
+            Ok::<_, Error>(Resources::default().registers(registers as u32).occupancy(occupancy))
+        };
+        let all = self.module.functions.iter().filter_map(|function| ask(function).ok());
+        all.max_by_key(|resources| resources.registers).unwrap_or_default()
     }
 }
 
@@ -117,6 +172,7 @@ pub(super) struct Module {
     pub(super) handle: Handle<CUmodule>,
     /// One for each variant of a generated kernel, or else the source's entry.
     pub(super) functions: Vec<Function>,
+    cubin: Vec<u8>,
 }
 
 /// An entry point of a module, and what the driver says of it.
@@ -141,60 +197,91 @@ impl Module {
         source: &Source,
         options: &CompileOptions,
         layout: Option<&Layout>,
+        cubin: Option<&[u8]>,
     ) -> Result<Self> {
-        let refusal = |code, log: String| Error::Compile {
-            kernel: source.name.clone(),
-            code,
-            log: log.into(),
+        let cubin = match cubin {
+            Some(cubin) => cubin.to_vec(),
+            None => assemble(primary, source, options, layout.is_some())?,
         };
-        // NVRTC's output comes with its terminator.
-        let text = CString::new(source.text.trim_end_matches('\0'))
-            .map_err(|_| refusal(None, "PTX is text, but this has a zero byte in it".into()))?;
-        let mut log = vec![0u8; LOG_BYTES];
-        let cap = options.max_registers.filter(|_| layout.is_none());
-        let settings = [
-            Some((CU_JIT_ERROR_LOG_BUFFER, log.as_mut_ptr().expose_provenance())),
-            Some((CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, LOG_BYTES)),
-            (options.optimization == OptLevel::None).then_some((CU_JIT_OPTIMIZATION_LEVEL, 0)),
-            options.line_info.then_some((CU_JIT_GENERATE_LINE_INFO, 1)),
-            // Generated code states its cap itself.
-            cap.map(|cap| (CU_JIT_MAX_REGISTERS, cap as usize)),
-        ];
-        let (mut keys, mut values): (Vec<_>, Vec<_>) =
-            settings.into_iter().flatten().map(|(key, value)| (key, value as *mut c_void)).unzip();
-        let (count, keys, values) = (keys.len() as u32, keys.as_mut_ptr(), values.as_mut_ptr());
-        // SAFETY: it makes a module, from a C string, and the log has the size that is given.
+        // SAFETY: it makes a module, from an image that the driver made, and without options.
         let handle = unsafe {
-            let load =
-                |out| driver::cuModuleLoadDataEx(out, text.as_ptr().cast(), count, keys, values);
+            let image = cubin.as_ptr().cast();
+            let load = |out| driver::cuModuleLoadDataEx(out, image, 0, null_mut(), null_mut());
             Handle::new(primary, load, driver::cuModuleUnload)
         };
-        let handle = handle.map_err(|error| match error {
-            Error::Driver { code: OUT_OF_MEMORY, .. } => {
-                Error::OutOfMemory { requested: source.text.len() as u128, available: None }
-            }
-            Error::Driver { code, message, .. } => {
-                let log =
-                    String::from_utf8_lossy(log.split(|&byte| byte == 0).next().unwrap_or(&[]));
-                refusal(Some(code), format!("{message}\n{log}").trim_end().into())
-            }
-            other => other,
-        })?;
+        let handle = handle.map_err(|error| blame(error, source, &[]))?;
 
         let names = match layout {
             Some(layout) => layout.variants().map(|variant| variant.entry()).collect(),
             None => vec![source.entry.as_str()],
         };
         let find = |name: &str| {
-            let absent = |code| refusal(code, format!("the PTX has no entry point named {name:?}"));
+            let absent =
+                |code| refusal(source, code, format!("the PTX has no entry point named {name:?}"));
             let name = CString::new(name).map_err(|_| absent(None))?;
             Function::find(&handle, &name, layout).map_err(|error| match error {
                 Error::Driver { code: NOT_FOUND, .. } => absent(Some(NOT_FOUND)),
                 other => other,
             })
         };
-        Ok(Self { functions: names.into_iter().map(find).collect::<Result<_>>()?, handle })
+        Ok(Self { functions: names.into_iter().map(find).collect::<Result<_>>()?, handle, cubin })
     }
+}
+
+fn refusal(source: &Source, code: Option<i32>, log: String) -> Error {
+    Error::Compile { kernel: source.name.clone(), code, log: log.into() }
+}
+
+/// Puts an error of the driver's compiler or loader, which wrote `log`, in the kernel's terms.
+fn blame(error: Error, source: &Source, log: &[u8]) -> Error {
+    match error {
+        Error::Driver { code: OUT_OF_MEMORY, .. } => {
+            Error::OutOfMemory { requested: source.text.len() as u128, available: None }
+        }
+        Error::Driver { code, message, .. } => {
+            let log = String::from_utf8_lossy(log.split(|&byte| byte == 0).next().unwrap_or(&[]));
+            refusal(source, Some(code), format!("{message}\n{log}").trim_end().into())
+        }
+        other => other,
+    }
+}
+
+/// Compiles PTX to a cubin. Only the driver's linker hands one out.
+fn assemble(
+    primary: &Arc<Primary>,
+    source: &Source,
+    options: &CompileOptions,
+    generated: bool,
+) -> Result<Vec<u8>> {
+    // NVRTC's output comes with its terminator.
+    let text = CString::new(source.text.trim_end_matches('\0'))
+        .map_err(|_| refusal(source, None, "PTX is text, but this has a zero byte in it".into()))?;
+    let (mut text, mut log) = (text.into_bytes_with_nul(), vec![0u8; LOG_BYTES]);
+    let settings = [
+        Some((CU_JIT_ERROR_LOG_BUFFER, log.as_mut_ptr().expose_provenance())),
+        Some((CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, LOG_BYTES)),
+        (options.optimization == OptLevel::None).then_some((CU_JIT_OPTIMIZATION_LEVEL, 0)),
+        options.line_info.then_some((CU_JIT_GENERATE_LINE_INFO, 1)),
+        // Generated code states its cap itself.
+        options.max_registers.filter(|_| !generated).map(|n| (CU_JIT_MAX_REGISTERS, n as usize)),
+    ];
+    let (mut keys, mut values): (Vec<_>, Vec<_>) =
+        settings.into_iter().flatten().map(|(key, value)| (key, value as *mut c_void)).unzip();
+    let (count, keys, values) = (keys.len() as u32, keys.as_mut_ptr(), values.as_mut_ptr());
+    // SAFETY: it makes a linker, which the options and the log outlive. The text and the log have
+    // the sizes that are given, and the cubin is copied while the linker, which owns it, lives.
+    let cubin = unsafe {
+        let create = |out| driver::cuLinkCreate_v2(count, keys, values, out);
+        Handle::new(primary, create, driver::cuLinkDestroy)?.with(|linker| {
+            let (data, len, name) = (text.as_mut_ptr().cast(), text.len(), c"kernel".as_ptr());
+            let kind = CUjitInputType::CU_JIT_INPUT_PTX;
+            driver::cuLinkAddData_v2(linker, kind, data, len, name, 0, null_mut(), null_mut())?;
+            let (mut cubin, mut bytes) = (null_mut(), 0);
+            driver::cuLinkComplete(linker, &mut cubin, &mut bytes)?;
+            Ok(std::slice::from_raw_parts(cubin.cast::<u8>(), bytes).to_vec())
+        })
+    };
+    cubin.map_err(|error| blame(error, source, &log))
 }
 
 impl Function {
@@ -202,7 +289,7 @@ impl Function {
         let room = module.primary.device.info.limits.shared_bytes;
         // SAFETY: each call writes only the numbers that it is given, and the module is alive.
         module.with(|module| unsafe {
-            let mut raw = std::ptr::null_mut();
+            let mut raw = null_mut();
             driver::cuModuleGetFunction(&mut raw, module, name.as_ptr())?;
             let ask = |which| {
                 let mut value = 0;

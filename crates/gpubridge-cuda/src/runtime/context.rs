@@ -31,7 +31,7 @@ impl CudaContext {
         }
         let primary = Primary::retain(device)?;
         let fill = Source::native(Language::Ptx, "fill", include_str!("fill.ptx"));
-        let fill = Module::load(&primary, &fill, &CompileOptions::default(), None)?;
+        let fill = Module::load(&primary, &fill, &CompileOptions::default(), None, None)?;
         Ok(Self(Arc::new(Shared { records: Records::new(&primary)?, primary, fill })))
     }
 }

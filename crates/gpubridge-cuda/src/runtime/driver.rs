@@ -13,7 +13,8 @@ use std::sync::LazyLock;
 use cust::error::CudaResult;
 use cust::sys::{
     self, CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUfunction,
-    CUfunction_attribute, CUjit_option, CUmodule, CUoccupancyB2DSize, CUresult, CUstream,
+    CUfunction_attribute, CUjit_option, CUjitInputType, CUlinkState, CUmodule, CUoccupancyB2DSize,
+    CUresult, CUstream,
 };
 use gpubridge_abstractions::{Error, Process, Result};
 use libloading::Library;
@@ -133,12 +134,20 @@ entry_points! {
         cuEventElapsedTime(milliseconds: *mut f32, start: CUevent, end: CUevent);
         cuModuleLoadDataEx(module: *mut CUmodule, image: *const c_void, count: c_uint,
             keys: *mut CUjit_option, values: *mut *mut c_void);
+        cuLinkCreate_v2(count: c_uint, keys: *mut CUjit_option, values: *mut *mut c_void,
+            linker: *mut CUlinkState);
+        cuLinkAddData_v2(linker: CUlinkState, kind: CUjitInputType, data: *mut c_void, bytes: usize,
+            name: *const c_char, count: c_uint, keys: *mut CUjit_option, values: *mut *mut c_void);
+        cuLinkComplete(linker: CUlinkState, cubin: *mut *mut c_void, bytes: *mut usize);
+        cuLinkDestroy(linker: CUlinkState);
         cuModuleUnload(module: CUmodule);
         cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
         cuFuncGetAttribute(value: *mut c_int, which: CUfunction_attribute, function: CUfunction);
         cuFuncSetAttribute(function: CUfunction, which: CUfunction_attribute, value: c_int);
         cuOccupancyMaxPotentialBlockSize(blocks: *mut c_int, threads: *mut c_int,
             function: CUfunction, shared_for: CUoccupancyB2DSize, shared: usize, limit: c_int);
+        cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: *mut c_int, function: CUfunction,
+            threads: c_int, shared: usize);
         cuLaunchKernel(function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
             block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, on: CUstream,
             params: *mut *mut c_void, extra: *mut *mut c_void);

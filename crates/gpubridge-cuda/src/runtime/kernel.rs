@@ -119,7 +119,7 @@ impl CudaCompiledKernel {
         source: &Source,
         options: &CompileOptions,
     ) -> Result<Self> {
-        Ok(Self(Arc::new(Program::new(context, source, None, options)?)))
+        Ok(Self(Arc::new(Program::new(context, source, None, options, None)?)))
     }
 
     /// The kernel behind a neutral one, unless that is another back end's.
