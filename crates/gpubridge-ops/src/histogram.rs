@@ -33,26 +33,29 @@ const PIECE: usize = 1 << 31;
 const GPU_BINS: usize = 1 << 12;
 const CPU_BINS: usize = 1 << 16;
 
-/// An element's bin, or `bins` if it has none. An integer is its own. A float's is estimated and
-/// then checked against the edges, so that rounding cannot move it.
-#[kernel]
-fn bin_of<V: Number>(x: V, bins: u32, edges: &[V]) -> u32 {
-    if const { V::TYPE.is_int() } {
-        assert!(x < bins.cast(), "an element is negative, or not below `bins`");
-        x.cast()
+/// Adds an element to its bin. An integer is its own. A float's is estimated and then checked
+/// against the edges, so that rounding cannot move it.
+#[kernel(helper)]
+fn tally<V: Number, C: Integer + atomic::Atomic>(x: V, edges: &[V], bins: usize, counts: &mut [C]) {
+    let (bin, inside) = if const { V::TYPE.is_int() } {
+        (x.cast::<usize>(), x.cast::<usize>() < bins)
     } else {
-        let (low, high) = (edges[0], edges[bins as usize]);
-        let estimate: u32 = ((x - low) / (high - low) * bins.cast()).cast();
-        let bin = estimate.min(bins - 1);
+        let (low, high, last) = (edges[0], edges[bins], bins as u32 - 1);
+        let bin = ((x - low) / (high - low) * bins.cast()).cast::<u32>().min(last);
         let below = x < edges[bin as usize];
-        let above = (x >= edges[bin as usize + 1]) & (bin + 1 < bins);
-        if (x >= low) & (x <= high) { bin + above as u32 - below as u32 } else { bins }
+        let above = (x >= edges[(bin + 1) as usize]) & (bin < last);
+        ((bin + above as u32 - below as u32) as usize, (x >= low) & (x <= high))
+    };
+    if inside {
+        atomic::add(&mut counts[bin], C::ONE);
+    } else if const { V::TYPE.is_int() } {
+        panic!("an element is negative, or not below `bins`");
     }
 }
 
-/// Each block counts `share` of the elements `first..end`.
+/// Each block counts `share` of the elements `first..end`, in counters of type `C`.
 #[kernel]
-fn count_bins<V: Number, const CAPACITY: usize>(
+fn count_bins<V: Number, C: Integer + atomic::Atomic, const CAPACITY: usize>(
     x: &[V],
     first: usize,
     end: usize,
@@ -60,33 +63,33 @@ fn count_bins<V: Number, const CAPACITY: usize>(
     edges: &[V],
     counts: &mut [u32],
 ) {
-    let start = first + block::id_x() * share;
-    let (start, end) = (start + thread::local_x(), end.min(start + share));
-    let bins = counts.len() as u32;
+    let start = first + block::id_x() * share + thread::local_x();
+    let end = end.min(first + (block::id_x() + 1) * share);
     if counts.len() > CAPACITY {
         for i in (start..end).step_by(block::size()) {
-            let bin = bin_of(x[i], bins, edges);
-            if bin < bins {
-                atomic::add(&mut counts[bin as usize], 1);
-            }
+            tally(x[i], edges, counts.len(), counts);
         }
         return;
     }
-    let own = block::shared::<[u32; CAPACITY]>();
-    for bin in (thread::local_x()..counts.len()).step_by(block::size()) {
-        own[bin] = 0;
+    let (own, bins) = (block::shared::<[C; CAPACITY]>(), counts.len().min(CAPACITY));
+    for bin in (thread::local_x()..bins).step_by(block::size()) {
+        own[bin] = C::ZERO;
     }
     block::barrier();
-    for i in (start..end).step_by(block::size()) {
-        let bin = bin_of(x[i], bins, edges);
-        if bin < bins {
-            atomic::add(&mut own[bin as usize % CAPACITY], 1);
+    if block::size() == 1 {
+        // The JIT checks the bounds of a plain range once.
+        for i in start..end {
+            tally(x[i], edges, bins, own);
+        }
+    } else {
+        for i in (start..end).step_by(block::size()) {
+            tally(x[i], edges, bins, own);
         }
     }
     block::barrier();
-    for bin in (thread::local_x()..counts.len()).step_by(block::size()) {
-        if own[bin] > 0 {
-            atomic::add(&mut counts[bin], own[bin]);
+    for bin in (thread::local_x()..bins).step_by(block::size()) {
+        if own[bin] > C::ZERO {
+            atomic::add(&mut counts[bin], own[bin].cast());
         }
     }
 }
@@ -174,10 +177,10 @@ fn count<V: Number>(
         plan.fill(&mut counts, 0u32);
         let call = match plan.schedule() {
             Schedule::Cpu => {
-                count_bins::<V, CPU_BINS>(source, first, end, share, edges, &mut counts)
+                count_bins::<V, u64, CPU_BINS>(source, first, end, share, edges, &mut counts)
             }
             Schedule::Gpu => {
-                count_bins::<V, GPU_BINS>(source, first, end, share, edges, &mut counts)
+                count_bins::<V, u32, GPU_BINS>(source, first, end, share, edges, &mut counts)
             }
         };
         plan.launch_fused(Grid::blocks((end - first).div_ceil(share)).block(threads), call, &x)?;

@@ -62,6 +62,30 @@ fn scan_segments<A: Number, R: Element, const RUNS: usize>(
     }
 }
 
+/// A core scans each segment, one element after another. That is quicker than moving values between
+/// lanes, and for integers the order makes no difference.
+#[kernel(block = 1)]
+fn scan_in_turn<A: Number, R: Element>(
+    x: &[A],
+    rows: Rows,
+    totals: &[A],
+    shift: usize,
+    y: &mut [R],
+) {
+    let segment = rows.segment(block::id_x());
+    // A whole register needs no truncating between one addition and the next.
+    let mut sum = 0u64;
+    if segment.start > segment.row_start {
+        sum = totals[block::id_x() - 1].cast();
+    } else if shift > 0 {
+        y[segment.start] = sum.cast();
+    }
+    for i in segment.start..segment.end.min(segment.row_start + rows.len - shift) {
+        sum += x[i].cast::<u64>();
+        y[i + shift] = sum.cast();
+    }
+}
+
 fn scan(plan: &mut Plan<'_>) -> Result<()> {
     let (rows, outer) = Rows::of(plan)?;
     let shift = usize::from(plan.number("exclusive")?.unwrap_or(false));
@@ -104,9 +128,13 @@ fn scan_rows<A: Number, R: Element>(
         plan.scratch(0)?
     };
     let source = plan.placeholder::<A>()?;
-    // A GPU needs several loads in flight, for which a CPU lacks the registers.
     let call = match plan.schedule() {
+        Schedule::Cpu if const { A::TYPE.is_int() } => {
+            let call = scan_in_turn::<A, R>(source, rows, &totals, shift, y);
+            return plan.launch_fused(rows.all_segments(), call, x);
+        }
         Schedule::Cpu => scan_segments::<A, R, 1>(source, rows, &totals, shift, y),
+        // A GPU needs several loads in flight, for which a CPU lacks the registers.
         Schedule::Gpu => scan_segments::<A, R, 8>(source, rows, &totals, shift, y),
     };
     plan.launch_fused(warps(plan, rows.all_segments()), call, x)

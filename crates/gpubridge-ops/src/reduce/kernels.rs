@@ -11,6 +11,7 @@ pub(super) const MAX: u8 = 2;
 
 /// Elements that a lane loads before it needs any of them.
 const DEPTH: usize = 8;
+const GROUP: usize = DEPTH * warp::SIZE;
 
 /// The longest row that one thread takes, where there are many.
 pub(super) const NARROW: usize = 16;
@@ -61,30 +62,49 @@ fn tree<A: Number, const OP: u8>(x: &[A], leaves: Leaves, from: usize, width: us
     }
 }
 
-/// A warp folds each segment: every lane its own column of it, and then the lanes together.
+/// A warp folds each segment: every lane its own column of it, and then the lanes together. One warp
+/// takes `STREAMS` runs of `span` segments, and reads them side by side.
 #[kernel]
-pub(super) fn fold_segments<A: Number, const OP: u8>(x: &[A], rows: Rows, folded: &mut [A]) {
-    let position = global_warp();
-    if position >= folded.len() {
-        return;
-    }
-    let segment = rows.segment(position);
-    let (mut at, end, mut total) = (segment.start, segment.end, identity::<A, OP>());
-    while at + DEPTH * warp::SIZE <= end {
-        let (first, stride) = (at + warp::lane(), warp::SIZE);
-        let leaves = Leaves { first, stride, count: DEPTH, ragged: false, end };
-        total = combine::<A, OP>(total, tree::<A, OP>(x, leaves, 0, DEPTH));
-        at += DEPTH * warp::SIZE;
-    }
-    if at < end {
-        let (first, stride) = (at + warp::lane(), warp::SIZE);
-        let leaves =
-            Leaves { first, stride, count: (end - at).div_ceil(stride), ragged: true, end };
-        total = combine::<A, OP>(total, tree::<A, OP>(x, leaves, 0, DEPTH));
-    }
-    let total = warp::reduce(total, |a, b| combine::<A, OP>(a, b));
-    if warp::lane() == 0 {
-        folded[position] = total;
+pub(super) fn fold_segments<A: Number, const OP: u8, const STREAMS: usize>(
+    x: &[A],
+    rows: Rows,
+    span: usize,
+    folded: &mut [A],
+) {
+    let (first, stride) = (global_warp() * STREAMS * span, warp::SIZE);
+    for position in first..folded.len().min(first + span) {
+        let (mut starts, mut ends, mut groups) = ([0; STREAMS], [0; STREAMS], SEGMENT / GROUP);
+        #[unroll]
+        for s in 0..STREAMS {
+            if position + s * span < folded.len() {
+                let segment = rows.segment(position + s * span);
+                starts[s] = segment.start;
+                ends[s] = segment.end;
+            }
+            groups = groups.min((ends[s] - starts[s]) / GROUP);
+        }
+        let mut totals = [identity::<A, OP>(); STREAMS];
+        for group in 0..groups {
+            #[unroll]
+            for s in 0..STREAMS {
+                let first = starts[s] + group * GROUP + warp::lane();
+                let leaves = Leaves { first, stride, count: DEPTH, ragged: false, end: 0 };
+                totals[s] = combine::<A, OP>(totals[s], tree::<A, OP>(x, leaves, 0, DEPTH));
+            }
+        }
+        #[unroll]
+        for s in 0..STREAMS {
+            let (mut total, end) = (totals[s], ends[s]);
+            for at in (starts[s] + groups * GROUP..end).step_by(GROUP) {
+                let (first, count) = (at + warp::lane(), (end - at).div_ceil(stride));
+                let leaves = Leaves { first, stride, count, ragged: true, end };
+                total = combine::<A, OP>(total, tree::<A, OP>(x, leaves, 0, DEPTH));
+            }
+            let total = warp::reduce(total, |a, b| combine::<A, OP>(a, b));
+            if warp::lane() == 0 && end > 0 {
+                folded[position + s * span] = total;
+            }
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use gpubridge_core::ir::BinaryOp;
 use gpubridge_core::ir::text::Reduction;
 use gpubridge_core::operation::Plan;
 use gpubridge_core::prelude::*;
-use gpubridge_core::{Operation, Result, Scalar, Type, Untyped};
+use gpubridge_core::{Operation, Result, Scalar, Schedule, Type, Untyped};
 
 use self::kernels::{NARROW, fold_narrow, fold_segments, locate, locate_narrow};
 use crate::elementwise::{apply, same_shape};
@@ -46,6 +46,9 @@ operations! {
     ALL_OF = "all" ["x"] All, "Whether no element is zero";
     DOT = "dot" ["x", "y"] Dot, "The sum of x * y";
 }
+
+/// Segments in each stream that a core reads, where there are many.
+const SPAN: usize = 64;
 
 /// How elements are combined.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -137,21 +140,32 @@ fn fold_once<A: Number>(
     rows: Rows,
     folded: SliceMut<'_, A>,
 ) -> Result<()> {
-    let source = plan.placeholder::<A>()?;
-    if is_narrow(rows) {
-        let call = match fold {
-            Fold::Sum => fold_narrow::<A, { kernels::SUM }>(source, rows.len, folded),
-            Fold::Min => fold_narrow::<A, { kernels::MIN }>(source, rows.len, folded),
-            Fold::Max => fold_narrow::<A, { kernels::MAX }>(source, rows.len, folded),
-        };
-        return plan.launch_fused(rows.count, call, x);
+    match fold {
+        Fold::Sum => launch_fold::<A, { kernels::SUM }>(plan, x, rows, folded),
+        Fold::Min => launch_fold::<A, { kernels::MIN }>(plan, x, rows, folded),
+        Fold::Max => launch_fold::<A, { kernels::MAX }>(plan, x, rows, folded),
     }
-    let call = match fold {
-        Fold::Sum => fold_segments::<A, { kernels::SUM }>(source, rows, folded),
-        Fold::Min => fold_segments::<A, { kernels::MIN }>(source, rows, folded),
-        Fold::Max => fold_segments::<A, { kernels::MAX }>(source, rows, folded),
+}
+
+fn launch_fold<A: Number, const OP: u8>(
+    plan: &mut Plan<'_>,
+    x: &Expr<Untyped>,
+    rows: Rows,
+    folded: SliceMut<'_, A>,
+) -> Result<()> {
+    let (source, segments) = (plan.placeholder::<A>()?, rows.all_segments());
+    let (grid, call) = if is_narrow(rows) {
+        (rows.count.into(), fold_narrow::<A, OP>(source, rows.len, folded))
+    } else if plan.schedule() == Schedule::Cpu && segments >= 16 * SPAN {
+        // A core draws more from memory through two distant streams than through one.
+        (
+            warps(plan, segments.div_ceil(2 * SPAN)),
+            fold_segments::<A, OP, 2>(source, rows, SPAN, folded),
+        )
+    } else {
+        (warps(plan, segments), fold_segments::<A, OP, 1>(source, rows, 1, folded))
     };
-    plan.launch_fused(warps(plan, rows.all_segments()), call, x)
+    plan.launch_fused(grid, call, x)
 }
 
 /// Folds each segment of `x` to one value, in scratch memory.

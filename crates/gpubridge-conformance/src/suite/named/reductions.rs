@@ -149,10 +149,10 @@ fn by_row(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
-/// Three levels of segments, and rows whose second level is narrow.
+/// Rows whose second level is narrow, enough segments for a core to read two streams, and three levels.
 fn long_rows(t: &Fixture) -> Result<()> {
-    let shapes = [[33, 1030], [1, (1 << 20) + 1]];
-    for &shape in &shapes[..1 + usize::from(is_thorough(t))] {
+    let shapes = [[33, 1030], [545, 1300], [1, (1 << 20) + 1]];
+    for &shape in &shapes[..1 + 2 * usize::from(is_thorough(t))] {
         let mut x = values(Type::F32, shape[0] * shape[1], 3);
         *x.last_mut().expect("it has elements") = 5f32.into();
         check(&streams(t)?[0], &[ALL[0], ALL[5]], &x, shape)?;
