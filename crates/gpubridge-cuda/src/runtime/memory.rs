@@ -91,8 +91,8 @@ impl Pinned {
     pub(super) fn mapped(&self) -> Result<CUdeviceptr> {
         let mut address = 0;
         // SAFETY: the memory was mapped when it was made.
-        self.0
-            .with(|host| unsafe { driver::cuMemHostGetDevicePointer_v2(&mut address, host, 0) })?;
+        let find = |host| unsafe { driver::cuMemHostGetDevicePointer_v2(&mut address, host, 0) };
+        self.0.with(find)?;
         Ok(address)
     }
 }

@@ -13,7 +13,7 @@ use crate::codegen::{Layout, SHORT_LEN};
 
 /// What the last proof was about, and whether it held. Launches tend to repeat themselves.
 #[derive(Default)]
-pub(super) struct Proofs(Mutex<Option<(Vec<u64>, [u64; 3], bool)>>);
+pub(super) struct Proofs(Mutex<(Vec<u64>, [u64; 3], bool)>);
 
 pub(super) struct Schedule {
     pub(super) variant: Variant,
@@ -110,14 +110,15 @@ impl Proofs {
     fn hold(&self, layout: &Layout, args: &[CudaArg], size: [u64; 3]) -> bool {
         let Some(claims) = &layout.claims else { return false };
         let args: Vec<_> = args.iter().map(number).collect();
-        if let Some((.., held)) =
-            self.0.lock().as_ref().filter(|last| last.0 == args && last.1 == size)
+        // No launch has the size that it starts with.
+        if let (last_args, last_size, held) = &*self.0.lock()
+            && (last_args, last_size) == (&args, &size)
         {
             return *held;
         }
         let facts = Facts { args: &args, size, from: [0; 3], to: size };
         let holds = prove(&layout.kernel, claims, &facts) >= Variant::Proven;
-        *self.0.lock() = Some((args, size, holds));
+        *self.0.lock() = (args, size, holds);
         holds
     }
 }
