@@ -133,9 +133,12 @@ fn scan_rows<A: Number, R: Element>(
             let call = scan_in_turn::<A, R>(source, rows, &totals, shift, y);
             return plan.launch_fused(rows.all_segments(), call, x);
         }
-        Schedule::Cpu => scan_segments::<A, R, 1>(source, rows, &totals, shift, y),
-        // A GPU needs several loads in flight, for which a CPU lacks the registers.
-        Schedule::Gpu => scan_segments::<A, R, 8>(source, rows, &totals, shift, y),
+        // A GPU needs several loads in flight. A CPU lacks the registers for that, and its OpenCL
+        // driver takes seconds to compile so many shuffles.
+        Schedule::Gpu if plan.device().class != gpubridge_core::DeviceClass::Cpu => {
+            scan_segments::<A, R, 8>(source, rows, &totals, shift, y)
+        }
+        _ => scan_segments::<A, R, 1>(source, rows, &totals, shift, y),
     };
     plan.launch_fused(warps(plan, rows.all_segments()), call, x)
 }
