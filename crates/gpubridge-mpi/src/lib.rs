@@ -2,7 +2,8 @@
 //!
 //! Everything here needs the feature `mpi`, and building that needs an MPI and libclang.
 //!
-//! ```no_run
+#![cfg_attr(feature = "mpi", doc = "```no_run")]
+#![cfg_attr(not(feature = "mpi"), doc = "```ignore")]
 //! use gpubridge_mpi::World;
 //!
 //! let mut world = World::join(gpubridge::runtime())?;
