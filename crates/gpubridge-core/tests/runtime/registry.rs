@@ -61,6 +61,23 @@ fn gpus_come_first_and_reasons_are_kept(_: &Fixture) -> Result<()> {
     Ok(())
 }
 
+fn workers_take_the_best_gpus_in_turn(_: &Fixture) -> Result<()> {
+    let of_kind = |id, kind| mock(id, |info| info.kind(kind));
+    let cpu =
+        || Runtime::with_config(Config::default().device(String::new())).with(CpuProvider::new());
+    let gpus = cpu()
+        .with(of_kind("other", AcceleratorKind::OpenCl))
+        .with(of_kind("a", AcceleratorKind::Cuda))
+        .with(of_kind("b", AcceleratorKind::Cuda));
+    for (worker, id) in ["a:0", "b:0", "a:0"].into_iter().enumerate() {
+        assert_eq!(gpus.default_device_for(worker)?.id(), id);
+    }
+    assert_eq!(cpu().default_device_for(3)?.id(), "cpu");
+    assert_eq!(crowded("host").default_device_for(1)?.id(), "host:0");
+    assert!(refusal(crowded("").default_device_for(0)).contains("sick:0 is not available"));
+    Ok(())
+}
+
 fn a_named_device_is_never_replaced(_: &Fixture) -> Result<()> {
     assert_eq!(crowded("debug").default_device()?.id(), "debug:0");
     assert!(refusal(crowded("absent:0").default_device()).contains("no driver is installed"));
@@ -112,6 +129,7 @@ fn shutdown_closes_every_device(_: &Fixture) -> Result<()> {
 
 pub(crate) const TESTS: Tests = tests![
     gpus_come_first_and_reasons_are_kept,
+    workers_take_the_best_gpus_in_turn,
     a_named_device_is_never_replaced,
     many_threads_see_the_same_devices,
     providers_answer_without_a_device,
