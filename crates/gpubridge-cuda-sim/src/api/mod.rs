@@ -17,6 +17,7 @@ mod device;
 mod launch;
 mod memory;
 mod module;
+mod nvml;
 mod stream;
 
 use std::ffi::{CStr, c_char};
@@ -28,6 +29,7 @@ pub use device::*;
 pub use launch::*;
 pub use memory::*;
 pub use module::*;
+pub use nvml::*;
 pub use stream::*;
 
 pub use crate::driver::Handle;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gpubridge_abstractions::{
-    CompileOptions, Context, Error, Language, NativeHandle, RawStream, Result, Source,
+    CompileOptions, Context, Error, Language, NativeHandle, PeerAccess, RawStream, Result, Source,
 };
 
 use super::compiler::Module;
@@ -44,6 +44,10 @@ unsafe impl Context for CudaContext {
 
     fn stages_transfers(&self) -> bool {
         true
+    }
+
+    fn peer_access(&self) -> Option<&dyn PeerAccess> {
+        Some(self)
     }
 
     fn native_handle(&self) -> Option<NativeHandle> {

@@ -110,6 +110,14 @@ entry_points! {
         cuCtxGetCurrent(context: *mut CUcontext);
         cuCtxPushCurrent_v2(context: CUcontext);
         cuCtxPopCurrent_v2(context: *mut CUcontext);
+        cuDeviceCanAccessPeer(can: *mut c_int, device: CUdevice, peer: CUdevice);
+        cuDeviceGetP2PAttribute(value: *mut c_int, which: sys::CUdevice_P2PAttribute,
+            from: CUdevice, to: CUdevice);
+        cuDeviceGetPCIBusId(id: *mut c_char, room: c_int, device: CUdevice);
+        cuCtxEnablePeerAccess(peer: CUcontext, flags: c_uint);
+        cuCtxDisablePeerAccess(peer: CUcontext);
+        cuMemcpyPeerAsync(to: CUdeviceptr, target: CUcontext, from: CUdeviceptr, source: CUcontext,
+            bytes: usize, on: CUstream);
         cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
         cuMemAlloc_v2(address: *mut CUdeviceptr, bytes: usize);
         cuMemFree_v2(address: CUdeviceptr);
@@ -176,7 +184,7 @@ struct Driver {
 
 /// # Safety
 /// The symbol is a `T`, which is not used after the library has gone.
-unsafe fn symbol<T: Copy>(library: &Library, name: &str) -> Result<T, String> {
+pub(super) unsafe fn symbol<T: Copy>(library: &Library, name: &str) -> Result<T, String> {
     // SAFETY: the caller's guarantee.
     let symbol = unsafe { library.get::<T>(name.as_bytes()) };
     symbol

@@ -10,6 +10,8 @@ mod handle;
 mod kernel;
 mod memory;
 mod native;
+mod nvml;
+mod peer;
 mod provider;
 mod schedule;
 mod status;

@@ -9,6 +9,7 @@ mod faults;
 mod hardware;
 mod loops;
 mod options;
+mod peers;
 mod ptx;
 mod simulator;
 mod vectors;
@@ -31,10 +32,11 @@ fn with_own_tests(target: Target) -> Target {
 }
 
 fn main() -> ExitCode {
-    let passed = match simulator::run_if_child(&[driver::SCENARIOS, faults::SCENARIOS]) {
-        Some(outcome) => outcome.inspect_err(|error| eprintln!("{error}")).is_ok(),
-        None => gpubridge_conformance::run(targets()),
-    };
+    let passed =
+        match simulator::run_if_child(&[driver::SCENARIOS, faults::SCENARIOS, peers::SCENARIOS]) {
+            Some(outcome) => outcome.inspect_err(|error| eprintln!("{error}")).is_ok(),
+            None => gpubridge_conformance::run(targets()),
+        };
     simulator::await_release();
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
@@ -51,7 +53,7 @@ fn targets() -> Vec<Target> {
     let newest = with_own_tests(on("sm_90", "cuda:0").scale(0.5)).tests("ptx", ptx::TESTS);
     let unoptimised = CompileOptions::default().optimization(OptLevel::None);
     vec![
-        driver::SCENARIOS.iter().fold(newest, simulator::add_scenario),
+        driver::SCENARIOS.iter().chain(peers::SCENARIOS).fold(newest, simulator::add_scenario),
         on("sm_70", "cuda:1").scale(0.2).kernels_only().tests("faults", faults::TESTS),
         on("sm_50", "cuda:2").scale(0.05).kernels_only().options(unoptimised),
     ]

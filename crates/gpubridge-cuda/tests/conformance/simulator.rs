@@ -23,6 +23,7 @@ pub(crate) fn install(settings: &str) {
     let given = env::var(SETTINGS).unwrap_or_default();
     // SAFETY: `main` calls this before it has started a thread.
     unsafe {
+        env::set_var("GPUBRIDGE_NVML", &library);
         env::set_var(DRIVER, library);
         env::set_var(SETTINGS, format!("rounding=explicit exit_code={UNCLEAN} {settings} {given}"));
         env::set_var("GPUBRIDGE_REQUIRE", "cuda");
