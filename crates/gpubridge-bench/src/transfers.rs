@@ -13,8 +13,9 @@ use crate::measure::time;
 const SIZES: [u64; 8] =
     [4 << 10, 20 << 10, 256 << 10, 1 << 20, 6 << 20, 16 << 20, 128 << 20, 1 << 30];
 const CHUNKS: [u64; 4] = [256 << 10, 1 << 20, 4 << 20, 16 << 20];
-const LEAST_TIME: Duration = Duration::from_millis(200);
-const LEAST_ROUNDS: usize = 3;
+const CACHED: u64 = 16 << 20;
+const LEAST_TIME: Duration = Duration::from_millis(400);
+const LEAST_ROUNDS: usize = 5;
 
 pub(crate) fn run(from: &Device, to: &Device, json: bool) -> Result<()> {
     let (p2p, stream) = (gpubridge::runtime().p2p(), to.default_stream());
@@ -38,10 +39,15 @@ pub(crate) fn run(from: &Device, to: &Device, json: bool) -> Result<()> {
             let (round, count) = (sides[0].1.len(), sides.len());
             for turn in 0..count {
                 let (method, times) = &mut sides[(round + turn) % count];
-                times.push(time(|| match *method {
+                let mut copy = || match *method {
                     Some(method) => stream.copy_by(method, &mut y, &x)?.wait(),
                     None => stream.copy(&mut y, &x)?.wait(),
-                })?);
+                };
+                // Otherwise it would pay for what the method before left in the caches.
+                if bytes <= CACHED {
+                    copy()?;
+                }
+                times.push(time(copy)?);
             }
         }
         let medians = sides.into_iter().map(|(method, mut times)| {
@@ -53,16 +59,18 @@ pub(crate) fn run(from: &Device, to: &Device, json: bool) -> Result<()> {
         let (best, best_ms) = forced.min_by(|a, b| a.1.total_cmp(&b.1)).expect("one is staged");
 
         let (chosen, ms) = (strategy.method, medians[0].1);
+        let own = medians.iter().find(|(method, _)| *method == Some(chosen));
+        let chosen_ms = own.expect("every choice is timed").1;
         let expected = strategy.expected.map(|time| time.as_secs_f64() * 1e3);
         let expected = expected.map_or("null".into(), |ms| format!("{ms:.4}"));
         let line = if json {
             format!(
-                r#"{{"bytes": {bytes}, "chosen": "{chosen}", "ms": {ms}, "expected_ms": {expected}, "best": "{best}", "best_ms": {best_ms}}}"#
+                r#"{{"bytes": {bytes}, "chosen": "{chosen}", "ms": {ms}, "chosen_ms": {chosen_ms}, "expected_ms": {expected}, "best": "{best}", "best_ms": {best_ms}}}"#
             )
         } else {
-            let (kib, ratio) = (bytes >> 10, ms / best_ms);
+            let (kib, forced, plain) = (bytes >> 10, chosen_ms / best_ms, ms / best_ms);
             format!(
-                "{kib:8} KiB  {chosen:21}{ms:10.4} ms, expected {expected:>9}; {ratio:.2} x {best}"
+                "{kib:8} KiB  {chosen:21}{ms:10.4} ms, expected {expected:>9}; {plain:.2} x {best} ({forced:.2} x if forced)"
             )
         };
         writeln!(std::io::stdout(), "{line}")?;

@@ -14,8 +14,8 @@ use crate::{Error, Result};
 /// The most host memory, in bytes, that a copy stages through when the method is left to it.
 pub const STAGING_LIMIT: u64 = 16 << 20;
 
-/// The sizes that are measured.
-const SIZES: [u64; 5] = [4 << 10, 32 << 10, 256 << 10, 2 << 20, STAGING_LIMIT];
+/// The sizes that are measured. The last is past most caches, and is only for copies as large.
+const SIZES: [u64; 6] = [4 << 10, 32 << 10, 256 << 10, 2 << 20, STAGING_LIMIT, 64 << 20];
 
 /// The choices, simplest first.
 const METHODS: [Method; 5] = [
@@ -94,17 +94,16 @@ pub(super) struct Costs([Option<Vec<(Method, f64)>>; SIZES.len()]);
 
 /// The positions of the sizes that the time for `bytes` is worked out from.
 fn neighbours(bytes: u64) -> [usize; 2] {
-    let above = SIZES.partition_point(|&size| size < bytes).min(SIZES.len() - 1);
-    [if bytes < SIZES[above] { above.saturating_sub(1) } else { above }, above]
+    let below = SIZES.partition_point(|&size| size <= bytes).saturating_sub(1);
+    [below, below + usize::from(SIZES[below] < bytes && bytes < STAGING_LIMIT)]
 }
 
 impl Costs {
-    /// The seconds for `bytes`: on the line between the sizes around it, or past the largest at the
-    /// same rate.
+    /// The seconds for `bytes`: on the line between the sizes around it, or past the limit on
+    /// staging at the rate of the size below.
     fn estimate(&self, method: Method, bytes: u64) -> Option<f64> {
         let [(small, low), (large, high)] = neighbours(bytes).map(|i| {
-            let times = self.0[i].iter().flatten();
-            let time = times.clone().find(|(known, _)| *known == method.at(SIZES[i]));
+            let time = self.0[i].iter().flatten().find(|(known, _)| *known == method.at(SIZES[i]));
             (SIZES[i] as f64, time.map(|&(_, seconds)| seconds))
         });
         let (low, high, bytes) = (low?, high?, bytes as f64);
