@@ -141,3 +141,26 @@ fn without_opencl_the_cpu_is_used_and_doctor_explains() {
         assert!(!ran && error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn topology_has_a_link_for_each_ordered_pair() {
+    let topology = |options: &[&str]| {
+        let mut command = Folder::new().command(&[&["topology"], options].concat());
+        let output =
+            command.current_dir(".").env("POCL_DEVICES", "pthread pthread").output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let json: serde_json::Value = topology(&["--json"]).parse().unwrap();
+    let (devices, links) = (json["devices"].as_array().unwrap(), json["links"].as_array().unwrap());
+    assert!(devices.iter().any(|device| device["id"] == "cpu"));
+    assert_eq!(links.len(), devices.len() * (devices.len() - 1));
+    for link in links {
+        assert!(link["bytes_per_second"].as_f64() > Some(0.0), "{link}");
+        assert_eq!(link["direct"], link["why_not"].is_null());
+        assert_eq!(link["kind"] == "host memory", link["from"] == "cpu" || link["to"] == "cpu");
+    }
+    assert_eq!(topology(&["--dot"]).matches("\" -> \"").count(), links.len());
+    assert_eq!(topology(&[]).contains("from \\ to"), !links.is_empty());
+    Folder::new().refuses(&["topology", "--json", "--dot"], "--dot");
+}

@@ -220,15 +220,19 @@ impl Op {
     }
 
     /// Carries out a transfer.
-    pub(super) fn transfer(&self) -> Result<()> {
+    pub(super) fn transfer(&mut self) -> Result<()> {
         let (Work::Transfer(method), [Bound::Buffer(to, _), Bound::Buffer(from, _)], Some(peer)) =
             (&self.work, &self.args[..], self.peer())
         else {
             return Ok(());
         };
         let copy = || Pair::transfer(to, from, *method, self.cancel.as_ref());
-        let result = catch("a back end", copy).flatten();
-        self.queue.backend.check_alive().and(result.map_err(|error| peer.as_peer(error)))
+        let start = std::time::Instant::now();
+        let result = catch("a back end", copy).flatten().map_err(|error| peer.as_peer(error));
+        if let Some(traced) = &mut self.traced {
+            traced.ran_since(start);
+        }
+        self.queue.backend.check_alive().and(result)
     }
 
     /// The failure of something that it reads.

@@ -140,6 +140,12 @@ impl Traced {
         }
     }
 
+    /// Notes that the host has done its work, from `start` until now.
+    #[cold]
+    pub(crate) fn ran_since(&mut self, start: Instant) {
+        (self.slice.start, self.slice.end) = (start, Instant::now());
+    }
+
     /// Records it, once it is done.
     #[cold]
     pub(crate) fn finish(mut self, watch: &Watch, seq: u64, after: &[Point], failed: bool) {

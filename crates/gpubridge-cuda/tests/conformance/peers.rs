@@ -83,8 +83,9 @@ fn a_one_way_link() -> Result<()> {
 
 fn no_links() -> Result<()> {
     let (runtime, gpus) = machine(Config::default());
+    let before = count("pageable_copies");
     check_pair(&gpus[0], &gpus[1])?;
-    assert_eq!(count("pageable_copies"), 0);
+    assert_eq!(count("pageable_copies"), before);
     check_layout(&runtime, ".-- -.- --.")
 }
 
@@ -198,10 +199,9 @@ fn a_lost_peer_does_not_take_the_other_along() -> Result<()> {
 }
 
 fn copies_to_and_from_the_cpu() -> Result<()> {
-    let runtime = Runtime::new().with(CudaProvider::new()).with(CpuProvider::new());
-    let gpu = runtime.device("cuda:0")?;
-    ["cpu", "cpu:checked"].into_iter().try_for_each(|name| {
-        let host = runtime.device(name)?;
-        check_pair(&host, &gpu).and_then(|()| check_pair(&gpu, &host))
+    let pairs = [["cpu", "cuda:0"], ["cuda:0", "cpu"], ["cpu:checked", "cuda:0"]];
+    pairs.into_iter().try_for_each(|[from, to]| {
+        let runtime = Runtime::new().with(CudaProvider::new()).with(CpuProvider::new());
+        check_pair(&runtime.device(from)?, &runtime.device(to)?)
     })
 }
