@@ -83,8 +83,9 @@ fn a_one_way_link() -> Result<()> {
 
 fn no_links() -> Result<()> {
     let (runtime, gpus) = machine(Config::default());
-    let before = count("pageable_copies");
     check_pair(&gpus[0], &gpus[1])?;
+    let before = count("pageable_copies");
+    arrives_whole(&gpus[0], &gpus[2])?;
     assert_eq!(count("pageable_copies"), before);
     check_layout(&runtime, ".-- -.- --.")
 }
