@@ -9,7 +9,8 @@ use super::{Code, target};
 use crate::program::{Arg, Launch};
 
 /// A launch that touches more than this writes past the caches, which could not keep it.
-const STREAMING_BYTES: u64 = 32 << 20;
+/// This crate's tests use a limit that their small launches pass.
+const STREAMING_BYTES: u64 = if cfg!(test) { 2 << 10 } else { 32 << 20 };
 
 #[derive(Clone, Copy, Debug)]
 #[repr(align(64))]

@@ -94,6 +94,34 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Whether whole vectors that are stored there can bypass the caches.
+    fn can_stream(&self, memory: Memory) -> bool {
+        self.g.features.streaming
+            && !self.layout.read[memory.index()]
+            && self.element_type(memory).size() >= 4
+    }
+
+    /// How many threads come before the first whose store is aligned for streaming; 0 if the launch
+    /// does not stream. It is less than a vector's, and so than the segment's room.
+    pub(super) fn threads_to_alignment(&mut self) -> Option<Val> {
+        let (index, memory) = self.segment.limits.iter().find_map(|&limit| match limit {
+            Limit::InBounds(index, memory)
+                if self.kernel.block().is_none() && self.can_stream(memory) =>
+            {
+                Some((index, memory))
+            }
+            _ => None,
+        })?;
+        let (size, base, index) =
+            (self.element_type(memory).size(), self.base(memory), self.value(index).first());
+        let (cached, g) = (field(self.g, offset_of!(Context, cached)), &mut *self.g);
+        let origin = g.binary_with(Div, base, size);
+        let element = g.binary(Add, origin, index);
+        let behind = g.binary(Sub, element.like(0), element);
+        let ahead = g.binary_with(And, behind, 4 * g.features.width / size - 1);
+        Some(g.scalar_op(Op::AndNot, Type::U64, &[ahead, cached]))
+    }
+
     pub(super) fn hoist_pointers(&mut self) {
         for &limit in &self.segment.limits {
             if let Limit::InBounds(index, memory) = limit {
@@ -133,11 +161,8 @@ impl Lowerer<'_> {
         }
         if let Some(&pointer) = self.pointers.get(&(at.memory, at.index)) {
             let array = Array { base: self.g.int(pointer), ..array };
-            let fills_lines = self.mask == Val::TRUE
-                && !self.layout.read[at.memory.index()]
-                && array.at.ty.size() >= 4;
             return match stored {
-                Some(value) if fills_lines && self.g.features.streaming => {
+                Some(value) if self.mask == Val::TRUE && self.can_stream(at.memory) => {
                     self.stream(array, value)
                 }
                 _ => Touch { array, ..touch }.inside(self.g, self.thread),

@@ -68,7 +68,7 @@ pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowe
         let thread = g.fresh(Type::U64, Shape::Uniform);
         let (head, done) = (g.label(&[thread]), g.label(&[]));
         g.enter(head, &[row.first], &[thread]);
-        let left = g.binary(Sub, row.end, thread);
+        let mut left = g.binary(Sub, row.end, thread);
         for fast in [true, false].into_iter().skip((g.is_single || is_huge).into()) {
             if !fast && threads.is_none() {
                 g.vectors = 1;
@@ -76,7 +76,8 @@ pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowe
             let segment = Segment::new(kernel, &definitions, g.lanes(), fast);
             let shapes = Shapes::new(kernel, &definitions, &segment, g.is_single);
             g.wide_masks = prefers_wide_masks(kernel, &shapes);
-            let general = g.label(&[]);
+            let count = g.fresh(Type::U64, Shape::Uniform);
+            let general = g.label(&[count]);
             let mut lowerer = Lowerer {
                 g,
                 exits: &mut exits,
@@ -109,6 +110,7 @@ pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowe
                 break;
             }
             g.bind(general);
+            left = count;
         }
         g.bind(done);
     });
@@ -175,8 +177,8 @@ struct Lowerer<'a> {
 }
 
 impl Lowerer<'_> {
-    /// Runs as many whole gangs as the segment has room for, or jumps to `general` if that is none.
-    /// Gives the next thread.
+    /// Runs as many whole gangs as the segment has room for, or jumps to `general` with the most threads
+    /// that it should run. Gives the next thread.
     fn fast(&mut self, left: Val, general: super::lir::Label) -> Val {
         let (start, lanes) = (self.thread, self.g.lanes());
         let mut room = left;
@@ -189,7 +191,12 @@ impl Lowerer<'_> {
             room = self.g.binary(Min, room, holds_for);
         }
         let too_few = self.g.test(Comparison::Lt, room, room.like(lanes));
-        self.g.branch(too_few, general, &[]);
+        let all = [self.g.int(left)];
+        self.g.branch(too_few, general, &all);
+        if let Some(ahead) = self.threads_to_alignment() {
+            let (misaligned, ahead) = (self.g.test_lanes(true, ahead), [self.g.int(ahead)]);
+            self.g.branch(misaligned, general, &ahead);
+        }
 
         for &value in self
             .segment
@@ -225,7 +232,9 @@ impl Lowerer<'_> {
             self.mask = self.g.condition_of(present);
         }
         self.body();
-        self.g.binary_with(Add, self.thread, if self.g.is_single { 1 } else { self.g.lanes() })
+        let lanes = left.like(if self.g.is_single { 1 } else { self.g.lanes() });
+        let count = if whole { lanes } else { self.g.binary(Min, left, lanes) };
+        self.g.binary(Add, self.thread, count)
     }
 
     fn value(&self, value: Value) -> Val {
