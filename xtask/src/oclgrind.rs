@@ -19,6 +19,9 @@ pub(crate) fn run(sh: &Shell, args: &[String]) -> Result<()> {
     let library = library().context("Oclgrind is missing: run `apt install oclgrind`")?;
     let test = ["test", "--locked", "--workspace", "--test", "opencl"];
     cmd!(sh, "cargo {test...} --no-run").run()?;
+    // The named operations' sizes follow their tiles, not the scale, and take minutes here.
+    let default = ["--skip", "named::"].map(String::from);
+    let args = if args.is_empty() { &default } else { args };
     // Oclgrind runs one call at a time, so parallel tests would only make each other wait. It
     // would rightly report the one test whose build is meant to fail.
     let output = cmd!(sh, "cargo {test...} -- --test-threads=1 --skip a_build_error {args...}")
