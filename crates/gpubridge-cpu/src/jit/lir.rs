@@ -91,7 +91,9 @@ pub(super) enum Op {
         signed: bool,
     },
     Compare(Comparison, Type),
-    Select(Type),
+    Select(
+        #[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "only x86 needs it"))] Type,
+    ),
     /// The first of the two scalars after the test's arguments if it holds, else the second.
     SelectIf(Test),
     MulAdd {
