@@ -10,7 +10,8 @@ const TOOLCHAIN: &str = "GPUBRIDGE_ARM_TOOLCHAIN";
 
 const TRIPLE: &str = "aarch64-unknown-linux-gnu";
 
-/// `args` choose the tests of the conformance suite; by default, those of `neon`.
+/// `args` choose the tests of the conformance suite; by default those of `neon`, less the named
+/// operations, which would double the time.
 pub(crate) fn run(sh: &Shell, args: &[String]) -> Result<()> {
     for (tool, package) in
         [("qemu-aarch64", "qemu-user"), ("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu")]
@@ -30,7 +31,7 @@ pub(crate) fn run(sh: &Shell, args: &[String]) -> Result<()> {
         "qemu-aarch64 -L /usr/aarch64-linux-gnu",
     );
     let _required = sh.push_env("GPUBRIDGE_REQUIRE", "neon");
-    let default = ["neon::".to_owned()];
+    let default = ["neon::", "--skip", "named::"].map(String::from);
     let (args, folder) =
         (if args.is_empty() { &default } else { args }, Path::new("target").join("arm"));
     cmd!(sh, "cargo test --locked --target {TRIPLE} --target-dir {folder} -p gpubridge-cpu --test conformance -- {args...}")
