@@ -1,6 +1,6 @@
 //! Sums of arrays that are spread over devices or machines, with the bits of a single device.
 //!
-//! A float sum is a tree: each node is the sum of [`SEGMENT`] nodes of the level below. A shard sums
+//! A float sum is a tree: each node is the sum of `SEGMENT` nodes of the level below. A shard sums
 //! the nodes that lie wholly within it. What is left over at its two ends, on each level, is its
 //! *fringe*. The fringes of all the shards are exactly the rest of the tree, wherever the cuts are.
 
@@ -29,7 +29,7 @@ fn runs(mut owned: Range<usize>) -> Vec<(usize, Range<usize>)> {
     runs
 }
 
-/// The sum of each run of [`SEGMENT`] elements.
+/// The sum of each run of `SEGMENT` elements.
 fn sum_segments<A: Element>(stream: &Stream, x: Expr<A>, count: usize) -> Result<Buffer<A>> {
     let arguments = Arguments::new().shaped(x, &[count, SEGMENT]).set("by_row", true);
     stream.run(&SUM, arguments)?.take()

@@ -228,7 +228,9 @@ mod tests {
         let costs = costs(|bytes| 5e-6 + bytes / 1e9);
         assert_eq!(costs.best(true, 100).0, Method::Direct);
         assert_eq!(costs.best(true, 100 << 10).0, Method::Staged);
-        assert_eq!(costs.best(true, 1 << 30).0, Method::Pipelined { chunk: 1 << 20 });
+        // The longer the copy, the less it loses to filling the pipeline with large chunks.
+        assert_eq!(costs.best(true, 16 << 20).0, Method::Pipelined { chunk: 1 << 20 });
+        assert_eq!(costs.best(true, 1 << 30).0, Method::Pipelined { chunk: 4 << 20 });
     }
 
     #[test]
