@@ -24,8 +24,11 @@ settings! {
     }
 }
 
-/// A way for a named operation to lay out its work. Both give the same bits.
+/// A way for a named operation to lay out its work. Each gives the same bits.
+///
+/// An operation that does not know a schedule takes [`Gpu`](Self::Gpu), which runs on every device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Schedule {
     /// For `cpu`: a block is one core's long run, and its shared memory may be as large as a cache.
     Cpu,
@@ -130,6 +133,9 @@ impl Source {
 pub unsafe trait Generator: Send + Sync {
     /// Generates code. Core has already run the passes that `options` ask for, so `kernel` has no
     /// math functions left, and has checked its block, shared memory and use of `f64` against the device.
+    ///
+    /// The IR's enums can grow, but a new type, space or instruction reaches only a back end that
+    /// states a new [capability](crate::Capabilities) for it. So a `match`'s last arm is unreachable.
     fn generate(
         &self,
         kernel: &Arc<Kernel>,

@@ -66,8 +66,10 @@ settings! {
 }
 
 impl Capabilities {
-    /// Everything. Such a device runs every kernel, with the same bits as every other.
-    pub const ALL: Self =
+    /// What the `cpu` device has: every type and operation of the kernel language, with the same
+    /// bits as on every other such device. Capabilities that later releases add stay out of it, so
+    /// a back end that states it never claims more than it was written for.
+    pub const BASELINE: Self =
         Self { f64: true, exact_division: true, fma: true, subnormals: true, atomics64: true };
 
     /// Each capability's name, and whether it is present.

@@ -52,6 +52,7 @@ pub enum Error {
         "kernel `{kernel}` indexed `{argument}` at {index}, but its length is {len}{}",
         place_text(place)
     )]
+    #[non_exhaustive]
     OutOfBounds {
         kernel: Arc<str>,
         argument: Arc<str>,
@@ -61,6 +62,7 @@ pub enum Error {
     },
     /// An assertion in a kernel failed.
     #[error("kernel `{kernel}` failed an assertion: {message}{}", place_text(place))]
+    #[non_exhaustive]
     Assertion { kernel: Arc<str>, message: Arc<str>, place: Option<Arc<str>> },
     /// A checking device found a bug, such as a data race.
     #[error("kernel `{kernel}`: {report}")]
@@ -112,8 +114,7 @@ impl Error {
     /// A fault, with the names and the line that `kernel` has for it. `len` gives the length of the
     /// buffer that was passed for the parameter at a position.
     pub fn from_fault(kernel: &Kernel, fault: Fault, len: impl FnOnce(usize) -> u64) -> Self {
-        let (Fault::Assert { site } | Fault::OutOfBounds { site, .. }) = fault;
-        let (name, site) = (kernel.name().into(), kernel.site(site));
+        let (name, site) = (kernel.name().into(), kernel.site(fault.site()));
         let place = (!site.file.is_empty()).then(|| site.to_string().into());
         let Fault::OutOfBounds { memory, index, .. } = fault else {
             return Self::Assertion { kernel: name, message: site.text.clone(), place };

@@ -33,14 +33,8 @@ pub(crate) fn check<P: Provider + ?Sized>(
     let (len, bytes) = (THREADS as u64, 4 * THREADS as u64);
     let memory = provider.allocator().allocate(context, bytes, Placement::Device)?;
     let span = Span { allocation: &*memory, offset: 0, bytes };
-    let launch = Launch {
-        threads: [len, 1, 1],
-        block: None,
-        shared_bytes: 0,
-        args: &[RawArg::Buffer { span, len }],
-        limits: &device.limits,
-        stop: &AtomicBool::new(false),
-    };
+    let (args, stop) = ([RawArg::Buffer { span, len }], AtomicBool::new(false));
+    let launch = Launch::new([len, 1, 1], &args, &device.limits, &stop);
 
     let mut stream = context.create_stream()?;
     let mut host = vec![3u32; THREADS];

@@ -22,6 +22,7 @@ pub enum RawArg<'a> {
 
 /// One launch. [`Plan`](crate::Plan) turns it into calls that a driver accepts.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub struct Launch<'a> {
     /// Threads along each axis. None is 0, and their product fits in an `i64`.
     pub threads: [u64; 3],
@@ -38,6 +39,19 @@ pub struct Launch<'a> {
     /// Set when the launch is cancelled. A synchronous back end then stops as soon as it can, and
     /// returns [`Error::Cancelled`].
     pub stop: &'a AtomicBool,
+}
+
+impl<'a> Launch<'a> {
+    /// A launch with no wish for a block, and no dynamic shared memory.
+    #[inline]
+    pub fn new(
+        threads: [u64; 3],
+        args: &'a [RawArg<'a>],
+        limits: &'a Limits,
+        stop: &'a AtomicBool,
+    ) -> Self {
+        Self { threads, block: None, shared_bytes: 0, args, limits, stop }
+    }
 }
 
 /// Why a launch failed.

@@ -34,6 +34,7 @@ mod peer;
 mod plan;
 mod provider;
 mod stream;
+#[doc(hidden)]
 pub mod task;
 
 pub use async_trait::async_trait;

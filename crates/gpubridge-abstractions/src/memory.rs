@@ -9,8 +9,9 @@ use crate::{Context, NativeHandle, Result};
 /// of a buffer is aligned only to its element.
 pub const ALIGNMENT: u64 = 64;
 
-/// Where an allocation lives.
+/// Where an allocation lives. Core asks for any but `Device` only of a context that offers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Placement {
     /// Where kernels can use it.
     Device,

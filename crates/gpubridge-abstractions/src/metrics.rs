@@ -15,7 +15,7 @@ macro_rules! metrics {
         #[derive(Debug, Default)]
         #[non_exhaustive]
         pub struct Counters {
-            $($(#[$doc])* pub $field: AtomicU64,)*
+            $(#[doc(hidden)] pub $field: AtomicU64,)*
         }
 
         impl Counters {

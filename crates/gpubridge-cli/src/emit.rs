@@ -68,7 +68,7 @@ fn binding(text: &OsStr) -> Result<Binding> {
     if let Some(ty) = text.to_str().and_then(dtype) {
         return Ok(Binding::Array(ty));
     }
-    let types = || Type::ALL.map(Type::name).join(", ");
+    let types = || Vec::from_iter(Type::ALL.iter().map(|ty| ty.name())).join(", ");
     let value = Value::read(text).with_context(|| format!("not one of the types ({})", types()))?;
     Ok(value.binding())
 }

@@ -163,7 +163,7 @@ impl<'a> Job<'a> {
             match *arg {
                 Argument::Array(_) => call.push(next_input.next().expect("one for each")),
                 Argument::Scalar(value) => call.push(Arg::scalar(value)),
-                Argument::Reduced(_) | Argument::Output => {}
+                _ => {}
             }
         }
         let result = action(call.arg(Arg::overwrite(&mut output)))?;

@@ -36,7 +36,9 @@ pub(crate) struct Args {
 }
 
 fn named_type(name: &str) -> Result<Type, String> {
-    dtype(name).ok_or_else(|| format!("the types are {}", Type::ALL.map(Type::name).join(", ")))
+    dtype(name).ok_or_else(|| {
+        format!("the types are {}", Vec::from_iter(Type::ALL.iter().map(|ty| ty.name())).join(", "))
+    })
 }
 
 fn catalogue() -> String {

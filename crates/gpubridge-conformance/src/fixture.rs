@@ -60,7 +60,7 @@ impl Fixture {
 
     /// Requires what the promise of the same bits rests on.
     pub(crate) fn require_exact_floats(&self) -> Result<()> {
-        self.require(Capabilities::ALL.f64(false).atomics64(false))
+        self.require(Capabilities::BASELINE.f64(false).atomics64(false))
     }
 
     /// Whether `error` follows from what the device says of itself.
@@ -69,7 +69,7 @@ impl Fixture {
         match *error {
             Error::Unsupported { ref feature, .. } => info
                 .capabilities
-                .missing(Capabilities::ALL)
+                .missing(Capabilities::BASELINE)
                 .iter()
                 .any(|&name| feature.contains(name)),
             Error::Limit { requested, allowed, .. } => {

@@ -21,6 +21,7 @@
 #![forbid(unsafe_code)]
 
 mod fixture;
+#[doc(hidden)]
 pub mod kit;
 pub mod random;
 mod suite;

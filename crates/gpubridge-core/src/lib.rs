@@ -43,6 +43,7 @@ pub use event::{Event, Signal};
 pub use expr::Expr;
 pub use gpubridge_abstractions as abstractions;
 pub use gpubridge_abstractions::ir::{self, Element, Scalar, Type, bf16, f16};
+#[doc(inline)]
 pub use gpubridge_abstractions::task::block_on;
 pub use gpubridge_abstractions::{
     AcceleratorKind, Capabilities, CompileOptions, Config, DeviceClass, DeviceInfo, Error,
@@ -58,12 +59,21 @@ pub use runtime::{Runtime, Selection};
 pub use stream::Stream;
 pub use timeline::Timeline;
 
+mod sealed {
+    /// Keeps a trait to this crate's own types, so that it can gain methods.
+    pub trait Sealed {}
+
+    impl Sealed for crate::Device {}
+    impl Sealed for usize {}
+    impl<const N: usize> Sealed for [usize; N] {}
+}
+
 /// What most programs need.
 pub mod prelude {
     pub use crate::lang::{Float, Integer, Number, atomic, block, kernel, thread, warp};
     pub use crate::{
-        Buffer, CancelToken, CompileOptions, Device, Event, Expr, Grid, KernelManager, Signal,
-        Slice, SliceMut, Stream,
+        Buffer, CancelToken, CompileOptions, Device, Event, Expr, Grid, KernelManager, Runtime,
+        Signal, Slice, SliceMut, Stream,
     };
     pub use crate::{Element, bf16, f16};
 }

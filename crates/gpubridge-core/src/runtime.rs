@@ -298,5 +298,5 @@ impl fmt::Debug for Runtime {
 
 /// What a device needs to be a default.
 fn exact_f32() -> Capabilities {
-    Capabilities::ALL.f64(false).atomics64(false)
+    Capabilities::BASELINE.f64(false).atomics64(false)
 }

@@ -157,7 +157,7 @@ impl DeviceManager for CpuProvider {
             .name(name)
             .architecture(self.chosen_isa()?.to_string())
             .compute_units(self.chosen_threads()? as u32)
-            .capabilities(Capabilities::ALL)
+            .capabilities(Capabilities::BASELINE)
             .limits(limits);
         info.vendor = vendor;
         let checked = checked::info(&info);

@@ -56,6 +56,7 @@ impl Error {
 
 /// What stopped a running kernel. The [`Kernel`](crate::Kernel) has the names and the lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum Fault {
     /// An index was not below the length.
     #[error("index {index} is out of bounds")]
@@ -73,4 +74,12 @@ pub enum Fault {
         /// Where, and its message.
         site: Site,
     },
+}
+
+impl Fault {
+    /// Where it happened.
+    pub fn site(&self) -> Site {
+        let (Self::Assert { site, .. } | Self::OutOfBounds { site, .. }) = self;
+        *site
+    }
 }

@@ -47,6 +47,7 @@ entities! {
 
 /// A straight run of instructions, and where control goes after them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Region {
     /// The instructions, in order.
     pub insts: Vec<Inst>,
@@ -106,6 +107,7 @@ pub struct Param {
 
 /// Where a memory lives.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Space {
     /// The buffer passed for the parameter at this position.
     Buffer(u32),

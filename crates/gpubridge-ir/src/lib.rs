@@ -32,10 +32,13 @@ pub mod math;
 mod op;
 mod passes;
 mod print;
+#[doc(hidden)]
 pub mod proof;
 pub mod text;
 mod types;
+#[doc(hidden)]
 pub mod uniformity;
+mod values;
 mod verify;
 
 pub use builder::{Builder, Var};
@@ -47,3 +50,4 @@ pub use op::*;
 pub use passes::Passes;
 pub use print::Fingerprint;
 pub use types::*;
+pub use values::Values;

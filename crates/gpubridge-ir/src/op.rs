@@ -1,11 +1,6 @@
 //! The operations. `docs/semantics.md` states their results, and `eval` defines them.
 
-use smallvec::SmallVec;
-
-use crate::{Label, Memory, Region, Scalar, Site, Type, Value};
-
-/// A short list of values.
-pub type Values = SmallVec<[Value; 4]>;
+use crate::{Label, Memory, Region, Scalar, Site, Type, Value, Values};
 
 /// Declares a set of operators together with the names that they print as.
 macro_rules! operators {
@@ -259,6 +254,7 @@ impl AtomicOp {
 
 /// An operation whose result depends on its operands, the arguments and the thread alone.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Pure {
     /// A constant.
     Const(Scalar),
@@ -289,6 +285,7 @@ pub enum Pure {
 
 /// A place in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Access {
     /// The memory.
     pub memory: Memory,
@@ -303,6 +300,7 @@ pub struct Access {
 /// One step of a region.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "each variant describes its fields")]
+#[non_exhaustive]
 pub enum Inst {
     /// Computes a value.
     Let(Value, Pure),

@@ -7,6 +7,7 @@ use half::{bf16, f16};
 /// The type of a value or of a buffer's elements. Rust's `usize` is [`Type::U64`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[allow(missing_docs, reason = "each is the Rust type of the same name")]
+#[non_exhaustive]
 pub enum Type {
     /// One byte in memory: stored as 0 or 1, and any byte but 0 loads as true.
     Bool,
@@ -28,9 +29,9 @@ pub enum Type {
 
 impl Type {
     /// Every type.
-    pub const ALL: [Self; 13] = {
+    pub const ALL: &[Self] = {
         use Type::*;
-        [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64]
+        &[Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64]
     };
 
     /// Bytes of one element in memory.

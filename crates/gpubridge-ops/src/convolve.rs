@@ -15,6 +15,7 @@ pub static CONVOLVE: Operation =
 
 /// Which part of a convolution to compute.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Mode {
     /// Wherever the inputs overlap at all.
     #[default]
@@ -154,7 +155,7 @@ fn tiles<T: Product>(down: Axis, across: Axis, x: &[T], taps: &[T], y: &mut [T])
 }
 
 /// Convolution, into a new buffer. The inputs count as zero beyond their edges.
-pub trait Convolve {
+pub trait Convolve: crate::sealed::Sealed {
     /// The convolution of two signals, as NumPy's `convolve`.
     ///
     /// ```

@@ -1,6 +1,6 @@
 //! Arithmetic on each element, which is an expression.
 
-use gpubridge_core::ir::BinaryOp;
+use gpubridge_core::ir::{BinaryOp, Scalar};
 use gpubridge_core::operation::{Attribute, Input, Plan};
 use gpubridge_core::{Arguments, Buffer, Element, Expr, Operation, Result, Stream, Type, Untyped};
 
@@ -75,7 +75,7 @@ macro_rules! pairs {
     ($($(#[$doc:meta])* $name:ident = $operation:ident -> $result:ty;)*) => {
         /// Arithmetic on each element, into a new buffer. Integers wrap. For more than one step, an
         /// [`Expr`] saves the passes between.
-        pub trait Elementwise {
+        pub trait Elementwise: crate::sealed::Sealed {
             $(
                 $(#[$doc])*
                 fn $name<'a, T: Reducible>(
@@ -101,7 +101,7 @@ macro_rules! pairs {
             )*
 
             fn scale<'a, T: Element>(&self, x: impl Into<Input<'a, T>>, factor: T) -> Result<Buffer<T>> {
-                self.run(&SCALE, Arguments::new().input(x).set("factor", factor))?.take()
+                self.run(&SCALE, Arguments::new().input(x).set("factor", Scalar::from(factor)))?.take()
             }
         }
     };

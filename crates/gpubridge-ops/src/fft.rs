@@ -109,10 +109,10 @@ fn passes<T: Float + From<f32>>(
             (Schedule::Cpu, _) => {
                 ([vector_lanes(plan), 1], transform::<T, CPU_TILE>(pass, &roots, x, &mut to))
             }
-            (Schedule::Gpu, 4) => {
+            (_, 4) => {
                 (gpu_block(2048, radix), transform::<T, { 2048 + 64 }>(pass, &roots, x, &mut to))
             }
-            (Schedule::Gpu, _) => {
+            (_, _) => {
                 (gpu_block(1024, radix), transform::<T, { 1024 + 32 }>(pass, &roots, x, &mut to))
             }
         };
@@ -239,7 +239,7 @@ fn transform<T: Float, const TILE: usize>(pass: Pass<T>, roots: &[T], x: &[T], y
 }
 
 /// Fourier transforms, into a new buffer. A complex number is two elements, the real part first.
-pub trait Fourier {
+pub trait Fourier: crate::sealed::Sealed {
     /// The transform of each of `rows` runs of `len` complex numbers. `len` is a power of two.
     ///
     /// ```

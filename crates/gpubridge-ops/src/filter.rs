@@ -93,7 +93,7 @@ fn pack<T: Integer>(
     let source = plan.placeholder()?;
     let (grid, call) = match plan.schedule() {
         Schedule::Cpu => (Grid::blocks(totals.len()), pack_by_core(source, x, totals, kept)),
-        Schedule::Gpu => (warps(plan, totals.len()), pack_by_warp(source, x, totals, kept)),
+        _ => (warps(plan, totals.len()), pack_by_warp(source, x, totals, kept)),
     };
     plan.launch_fused(grid, call, mask)
 }
@@ -133,7 +133,7 @@ impl<T> Filtered<T> {
 /// assert_eq!(stream.download(&positive).wait()?, [3, 4, 5]);
 /// # Ok::<(), gpubridge_core::Error>(())
 /// ```
-pub trait Filtering {
+pub trait Filtering: crate::sealed::Sealed {
     /// The elements of `x` where `mask` is true, in their order.
     fn filter<'a, T: Element>(
         &self,

@@ -170,7 +170,7 @@ fn count<V: Number>(
     let (threads, share) = match plan.schedule() {
         Schedule::Cpu if edges.is_empty() => (1, (16 * bins).clamp(1 << 16, 1 << 20)),
         Schedule::Cpu => (warp::SIZE, (16 * bins).clamp(1 << 16, 1 << 20)),
-        Schedule::Gpu => (256, 1 << 14),
+        _ => (256, 1 << 14),
     };
     for first in (0..len.max(1)).step_by(PIECE) {
         let (end, source) = (len.min(first + PIECE), plan.placeholder()?);
@@ -179,9 +179,7 @@ fn count<V: Number>(
             Schedule::Cpu => {
                 count_bins::<V, u64, CPU_BINS>(source, first, end, share, edges, &mut counts)
             }
-            Schedule::Gpu => {
-                count_bins::<V, u32, GPU_BINS>(source, first, end, share, edges, &mut counts)
-            }
+            _ => count_bins::<V, u32, GPU_BINS>(source, first, end, share, edges, &mut counts),
         };
         plan.launch_fused(Grid::blocks((end - first).div_ceil(share)).block(threads), call, &x)?;
         let mut sum = counts.expr().cast_to(totals.ty());
@@ -203,7 +201,7 @@ fn count<V: Number>(
 /// assert_eq!(stream.download(&stream.histogram(&x, 2, 1.0..=3.0)?).wait()?, [1, 2]);
 /// # Ok::<(), gpubridge_core::Error>(())
 /// ```
-pub trait Histograms {
+pub trait Histograms: crate::sealed::Sealed {
     /// How many elements have each value below `bins`. Any other value fails the launch.
     fn bincount<'a, T: Integer>(
         &self,

@@ -57,6 +57,14 @@ pub use self::sort::SORT;
 pub use self::transpose::TRANSPOSE;
 pub use self::types::Reducible;
 
+mod sealed {
+    /// Keeps a trait to these types, so that it can gain methods.
+    pub trait Sealed {}
+
+    impl Sealed for gpubridge_core::Stream {}
+    impl Sealed for gpubridge_core::group::Group {}
+}
+
 /// The traits whose methods run operations on a stream.
 pub mod prelude {
     pub use crate::convolve::Convolve;

@@ -103,7 +103,7 @@ pub fn finish<T: Reducible>(
 }
 
 /// Reductions over a [`Group`].
-pub trait GroupReductions {
+pub trait GroupReductions: crate::sealed::Sealed {
     /// Blocks for the sum of a sharded array. However that is split, it has the bits that
     /// [`sum`](crate::prelude::Reductions::sum) gives on one device.
     fn sum<T: Reducible>(&self, x: &Sharded<T>) -> Result<T::Sum>;

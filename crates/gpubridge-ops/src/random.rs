@@ -199,7 +199,7 @@ fn normal(plan: &mut Plan<'_>) -> Result<()> {
 
 /// Random numbers, in a new buffer. They depend on the seed alone, not on the device, and a longer
 /// run begins with a shorter one. They are not fit for secrets.
-pub trait Random {
+pub trait Random: crate::sealed::Sealed {
     /// `len` floats or integers, spread evenly over `range`.
     ///
     /// ```
@@ -223,10 +223,20 @@ fn arguments(ty: Type, len: usize, seed: u64) -> Arguments<'static> {
 impl Random for Stream {
     fn uniform<T: Element>(&self, len: usize, range: Range<T>, seed: u64) -> Result<Buffer<T>> {
         let arguments = arguments(T::TYPE, len, seed);
-        self.run(&UNIFORM, arguments.set("low", range.start).set("high", range.end))?.take()
+        self.run(
+            &UNIFORM,
+            arguments.set("low", Scalar::from(range.start)).set("high", Scalar::from(range.end)),
+        )?
+        .take()
     }
 
     fn normal<T: Element>(&self, len: usize, mean: T, std: T, seed: u64) -> Result<Buffer<T>> {
-        self.run(&NORMAL, arguments(T::TYPE, len, seed).set("mean", mean).set("std", std))?.take()
+        self.run(
+            &NORMAL,
+            arguments(T::TYPE, len, seed)
+                .set("mean", Scalar::from(mean))
+                .set("std", Scalar::from(std)),
+        )?
+        .take()
     }
 }

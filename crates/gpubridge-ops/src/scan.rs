@@ -153,7 +153,7 @@ fn scan_rows<A: Number, R: Element>(
 /// assert_eq!(stream.download(&stream.exclusive_scan(&x)?).wait()?, [0u64, 3, 4]);
 /// # Ok::<(), gpubridge_core::Error>(())
 /// ```
-pub trait Scans {
+pub trait Scans: crate::sealed::Sealed {
     /// The sum up to and with each element.
     fn scan<'a, T: Reducible>(&self, x: impl Into<Input<'a, T>>) -> Result<Buffer<T::Sum>>;
 

@@ -57,7 +57,7 @@ fn element(descr: &str) -> Result<(Type, bool)> {
     let swapped = descr.starts_with(if cfg!(target_endian = "big") { '<' } else { '>' });
     let mut chars = code.chars();
     let (letter, size) = (chars.next(), chars.as_str().parse::<u8>().ok().map(usize::from));
-    let coded = Type::ALL.into_iter().find(|&ty| kind(ty) == letter && Some(ty.size()) == size);
+    let coded = Type::ALL.iter().copied().find(|&ty| kind(ty) == letter && Some(ty.size()) == size);
     // `i16` here is a code for 16 bytes, not Rust's name.
     if let Some(ty) = coded.or(dtype(code).filter(|_| size.is_none())) {
         return Ok((ty, swapped));

@@ -95,6 +95,7 @@ impl Case {
     }
 
     /// A hash of an outcome, which is the same on every machine and for all NaNs.
+    #[doc(hidden)]
     pub fn hash(&self, outcome: &Outcome) -> u64 {
         let mix = |hash: u64, word| super::rng::Rng::new(hash ^ word).bits();
         match *outcome {
@@ -102,7 +103,7 @@ impl Case {
                 .flat_map(|(param, arg)| elements(arg).iter().map(|&x| canonical(param.ty, x)))
                 .fold(0, mix),
             Err(Fault::OutOfBounds { index, .. }) => mix(1, index),
-            Err(Fault::Assert { .. }) => 2,
+            Err(_) => 2,
         }
     }
 
@@ -116,6 +117,7 @@ impl Case {
                 let (name, site) = (&self.kernel.memory(memory).name, self.kernel.site(site));
                 format!("{name}[{index}] out of bounds at {site}")
             }
+            Err(other) => other.to_string(),
         }
     }
 

@@ -21,7 +21,7 @@ impl Draft {
             b: Builder::new(name),
             rng: Rng::new(seed),
             size: size.into(),
-            types: Type::ALL.into_iter().filter(|&ty| f64 || ty != Type::F64).collect(),
+            types: Type::ALL.iter().copied().filter(|&ty| f64 || ty != Type::F64).collect(),
             args: Vec::new(),
         }
     }

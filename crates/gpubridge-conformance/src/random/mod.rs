@@ -64,13 +64,13 @@ pub enum Family {
 
 impl Family {
     /// The families of whole programs.
-    pub const PROGRAMS: [Self; 5] =
-        [Self::Expressions, Self::Formulas, Self::Programs, Self::Blocks, Self::Faults];
+    pub const PROGRAMS: &[Self] =
+        &[Self::Expressions, Self::Formulas, Self::Programs, Self::Blocks, Self::Faults];
 
     /// The families that between them try every single operation on every type that it accepts.
     pub fn operations() -> Vec<Self> {
         let on = |family: fn(Type) -> Self, accepts: fn(Type) -> bool| {
-            Type::ALL.into_iter().filter(move |&ty| accepts(ty)).map(family)
+            Type::ALL.iter().copied().filter(move |&ty| accepts(ty)).map(family)
         };
         (on(Self::Arithmetic, |_| true).chain(on(Self::Conversions, |_| true)))
             .chain(on(Self::Constants, Type::is_int))
@@ -96,6 +96,7 @@ impl Family {
 
     /// The seed, size and [hash](Case::hash) of each of its golden cases, which every back end runs
     /// at any scale. The hashes change only on purpose, between versions of gpubridge.
+    #[doc(hidden)]
     pub fn golden(self) -> impl Iterator<Item = (u64, u32, u64)> {
         let name = self.to_string();
         include_str!("golden.txt").lines().filter_map(move |line| {

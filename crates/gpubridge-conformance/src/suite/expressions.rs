@@ -1,6 +1,7 @@
 //! Expressions built with Rust's operators.
 
 use gpubridge_core::ir::math;
+use gpubridge_core::lang::{Float, kernel};
 use gpubridge_core::{CompileOptions, Element, Error, Expr, Result, Stream, f16};
 
 use super::Tests;
@@ -63,6 +64,41 @@ fn math_functions_match_the_host(t: &Fixture) -> Result<()> {
     same!(exp exp, exp2 exp2, exp_m1 expm1, ln log, ln_1p log1p, log2 log2, log10 log10, sin sin,
         cos cos, tan tan, asin asin, acos acos, atan atan, sinh sinh, cosh cosh, tanh tanh,
         asinh asinh, atanh atanh, cbrt cbrt, erf erf; hypot hypot, atan2 atan2, powf pow);
+    Ok(())
+}
+
+/// What a kernel's methods give.
+#[kernel]
+fn derived<T: Float>(x: T) -> [T; 9] {
+    let class = (2 * x.is_finite() as u8 + x.is_infinite() as u8).cast();
+    let signed = T::PI.copysign(x);
+    [
+        x.powi(0),
+        x.powi(1),
+        x.powi(6),
+        x.powi(-13),
+        x.powi(i32::MIN),
+        x.recip(),
+        x.signum(),
+        signed,
+        class,
+    ]
+}
+
+fn derived_methods_match_the_kernel_languages(t: &Fixture) -> Result<()> {
+    // One bound serves both the expression and the kernel.
+    fn check<T: Float>(s: &Stream, xs: &[T]) {
+        let x = || on(s, xs);
+        let class = 2 * x().is_finite().cast::<u8>() + x().is_infinite().cast::<u8>();
+        let powers = [0, 1, 6, -13, i32::MIN].map(|exponent| x().powi(exponent));
+        let others = [x().recip(), x().signum(), Expr::scalar(T::PI).copysign(x()), class.cast()];
+        for (i, expr) in powers.into_iter().chain(others).enumerate() {
+            let host = Vec::from_iter(xs.iter().map(|&x| derived(x)[i]));
+            // As text, NaNs are equal and the two zeros are not.
+            assert_eq!(format!("{:?}", value(s, expr)), format!("{host:?}"), "method {i}");
+        }
+    }
+    check(&t.stream()?, &[1.1f32, -0.7, -0.0, -1.0, f32::NEG_INFINITY, f32::NAN]);
     Ok(())
 }
 
@@ -157,6 +193,7 @@ fn mismatches_are_refused(t: &Fixture) -> Result<()> {
 pub(super) const TESTS: Tests = tests![
     operators_mean_what_they_do_in_rust,
     math_functions_match_the_host,
+    derived_methods_match_the_kernel_languages,
     comparisons_with_nan_are_never_inverted,
     casts_saturate,
     only_contract_fuses_a_multiply_add,

@@ -29,7 +29,30 @@ fn shards_go_out_and_come_back(t: &Fixture) -> Result<()> {
         let expected: Vec<_> = data.iter().map(|x| x * x).collect();
         assert_eq!(group.download(&z)?, expected);
         assert_eq!(stream.download(&group.gather(&z, &stream)?).wait()?, expected);
+        for (whole, stream) in group.all_gather(&z)?.iter().zip(group.streams()) {
+            assert_eq!(stream.download(whole).wait()?, expected);
+        }
     }
+    Ok(())
+}
+
+#[kernel]
+fn count_up_and_down(first: usize, up: &mut [usize], down: &mut [usize]) {
+    let i = thread::global_x();
+    (up[i], down[i]) = (first + i, 4 - first - i);
+}
+
+fn a_kernel_writes_two_sharded_arrays(t: &Fixture) -> Result<()> {
+    let (group, parts) = (group(t)?, Partition::even(5, 3)?.with_halo(1)?);
+    let (mut up, mut down) = (group.zeros(&parts)?, group.zeros(&parts)?);
+    group.for_each(&mut up, |stream, up| {
+        let down = down[up.part()].owned_mut();
+        stream.launch(up.len(), count_up_and_down(up.range().start, up.owned_mut(), down))
+    })?;
+    assert_eq!(group.download(&up)?, [0, 1, 2, 3, 4]);
+    assert_eq!(group.download(&down)?, [4, 3, 2, 1, 0]);
+    up.swap(0, 2);
+    assert!(matches!(group.download(&up), Err(Error::Invalid(_))));
     Ok(())
 }
 
@@ -122,6 +145,7 @@ fn arguments_that_do_not_fit_are_errors(t: &Fixture) -> Result<()> {
 
 pub(super) const TESTS: Tests = tests![
     shards_go_out_and_come_back,
+    a_kernel_writes_two_sharded_arrays,
     halos_reach_across_thin_shards,
     all_reduce_keeps_the_members_order,
     sums_have_the_bits_of_one_device,

@@ -23,6 +23,13 @@ fn fills_copies_and_writes_touch_only_their_range(t: &Fixture) -> Result<()> {
             read(s, x.slice(100..).unwrap().slice(25..31).unwrap()).unwrap(),
             host[125..131]
         );
+        let mut part = [a; 6];
+        s.read(&mut part, x.slice(125..131).unwrap()).unwrap();
+        assert_eq!(part, host[125..131]);
+        assert!(matches!(
+            s.read(&mut part, &x),
+            Err(Error::Length { expected: 6, found: 300, .. })
+        ));
     }
     let s = &t.stream()?;
     check(s, [false, true, false]);

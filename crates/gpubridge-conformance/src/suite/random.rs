@@ -9,9 +9,11 @@ use crate::random::{Case, Family};
 
 pub(super) fn tests() -> impl Iterator<Item = Test> {
     let operations = Family::operations().into_iter().map(|family| ("operations", family));
-    operations.chain(Family::PROGRAMS.map(|family| ("programs", family))).map(|(module, family)| {
-        Test::new(format!("{module}::{family}"), Kind::Kernel, move |t| test(t, family))
-    })
+    operations.chain(Family::PROGRAMS.iter().map(|&family| ("programs", family))).map(
+        |(module, family)| {
+            Test::new(format!("{module}::{family}"), Kind::Kernel, move |t| test(t, family))
+        },
+    )
 }
 
 fn test(t: &Fixture, family: Family) -> Result<()> {
@@ -72,14 +74,13 @@ fn difference(stream: &Stream, case: &Case, golden: Option<u64>) -> Result<Optio
 
 /// Whether `error` names everything about `fault`.
 fn describes(error: &Error, case: &Case, fault: Fault) -> bool {
-    let (Fault::Assert { site } | Fault::OutOfBounds { site, .. }) = fault;
-    let site = case.kernel.site(site);
+    let site = case.kernel.site(fault.site());
     let (kernel, place, agrees) = match (error, fault) {
-        (Error::Assertion { kernel, message, place }, Fault::Assert { .. }) => {
+        (Error::Assertion { kernel, message, place, .. }, Fault::Assert { .. }) => {
             (kernel, place, *message == site.text)
         }
         (
-            Error::OutOfBounds { kernel, argument, index, len, place },
+            Error::OutOfBounds { kernel, argument, index, len, place, .. },
             Fault::OutOfBounds { memory, index: wanted, .. },
         ) => {
             let info = case.kernel.memory(memory);

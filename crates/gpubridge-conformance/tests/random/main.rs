@@ -30,7 +30,7 @@ proptest! {
 
     #[test]
     fn optimizing_keeps_every_program(
-        family in prop::sample::select(&Family::PROGRAMS[..]),
+        family in prop::sample::select(Family::PROGRAMS),
         seed in any::<u32>().no_shrink(),
         size in 1..60u32,
     ) {
@@ -70,7 +70,7 @@ fn all_nans_are_equal_but_the_two_zeros_are_not() {
 
 #[test]
 fn cases_without_f64_have_none() {
-    for family in Family::PROGRAMS.into_iter().chain([Family::Conversions(Type::I64)]) {
+    for family in Family::PROGRAMS.iter().copied().chain([Family::Conversions(Type::I64)]) {
         for seed in 0..20 {
             let kernel = family.case_without_f64(seed, 12).kernel.optimize(&Passes::default());
             let is_f64 = |value| kernel.ty(value) == Type::F64;
@@ -84,9 +84,9 @@ fn cases_without_f64_have_none() {
 fn golden_hashes_hold() {
     let operations = Family::operations().into_iter().map(|family| (family, 0, 1));
     let programs =
-        Family::PROGRAMS.map(|family| [(family, 0, 6), (family, 1, 12), (family, 2, 24)]);
+        Family::PROGRAMS.iter().map(|&family| [(family, 0, 6), (family, 1, 12), (family, 2, 24)]);
     let mut lines = String::new();
-    for (family, seed, size) in operations.chain(programs.into_iter().flatten()) {
+    for (family, seed, size) in operations.chain(programs.flatten()) {
         let case = family.case(seed, size);
         let hash = case.hash(&case.expected());
         lines += &format!("{family} {seed} {size} {hash:016x}\n");
@@ -144,7 +144,7 @@ fn a_proven_check_never_fails() {
         let blamed = match interpret::run(&kernel, threads, &mut args) {
             Ok(()) => continue,
             Err(Fault::OutOfBounds { memory, .. }) => Some(memory),
-            Err(Fault::Assert { .. }) => None,
+            Err(_) => None,
         };
         assert!(kept.contains(&blamed), "{}", kernel.name());
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-pub use self::ops::{Bits, FloatElement, IntElement, Number, Operand, Signed};
+pub use self::ops::{Bits, Operand, Signed};
 pub(crate) use self::tape::{Steps, Tape};
 use crate::ir::{BinaryOp, Comparison, Element, Kernel, MathFn, Scalar, Type, UnaryOp};
 use crate::memory::View;
@@ -176,7 +176,8 @@ impl<T: Element> Expr<T> {
 }
 
 impl Expr<u64> {
-    /// Each element's own position.
+    /// Each element's own position. It has no length, so without a buffer beside it, evaluate it
+    /// [into](crate::Stream::eval_into) one.
     pub fn index() -> Self {
         Self::apply(Operator::Index, [])
     }

@@ -4,24 +4,13 @@ use std::ops;
 
 use super::{Expr, Operator};
 use crate::ir::{BinaryOp, Comparison, Element, MathFn, UnaryOp};
+use crate::lang::{Float, Integer, Number};
 
-/// An element type with arithmetic: an integer, `f32` or `f64`.
-pub trait Number: Element {}
-
-/// A number that can be negated.
+/// A number that can be negated: a signed integer, or any [`Float`].
 pub trait Signed: Number {}
 
-/// An element type with `&`, `|`, `^` and `!`: an integer, or `bool`.
+/// An element type with `&`, `|`, `^` and `!`: `bool`, or any [`Integer`].
 pub trait Bits: Element {}
-
-/// An integer.
-pub trait IntElement: Number + Bits {}
-
-/// `f32` or `f64`.
-pub trait FloatElement: Signed {
-    /// The unsigned integer of the same width.
-    type Unsigned: IntElement;
-}
 
 /// What can stand beside an `Expr<T>`: another, a reference to one, or a `T`.
 pub trait Operand<T> {
@@ -47,22 +36,15 @@ impl<T> Operand<T> for &Expr<T> {
     }
 }
 
-macro_rules! implement {
-    ($marker:ident for $($ty:ty)*) => { $(impl $marker for $ty {})* };
-}
+impl<T: Float> Signed for T {}
+impl Signed for i8 {}
+impl Signed for i16 {}
+impl Signed for i32 {}
+impl Signed for i64 {}
+impl Signed for isize {}
 
-implement!(Number for i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64);
-implement!(Signed for i8 i16 i32 i64 isize f32 f64);
-implement!(Bits for i8 i16 i32 i64 isize u8 u16 u32 u64 usize bool);
-implement!(IntElement for i8 i16 i32 i64 isize u8 u16 u32 u64 usize);
-
-impl FloatElement for f32 {
-    type Unsigned = u32;
-}
-
-impl FloatElement for f64 {
-    type Unsigned = u64;
-}
+impl<T: Integer> Bits for T {}
+impl Bits for bool {}
 
 impl<T: Element> Expr<T> {
     fn binary(self, op: BinaryOp, other: impl Operand<T>) -> Self {
@@ -135,7 +117,7 @@ operators! {
 }
 
 operators! {
-    IntElement [i8 i16 i32 i64 isize u8 u16 u32 u64 usize]:
+    Integer [i8 i16 i32 i64 isize u8 u16 u32 u64 usize]:
     Shl shl ShlAssign shl_assign = Shl,
     Shr shr ShrAssign shr_assign = Shr,
 }
@@ -193,14 +175,14 @@ methods! {
 }
 
 methods! {
-    IntElement -> T:
+    Integer -> T:
     "The number of bits that are set." count_ones() = Unary(UnaryOp::CountOnes);
     "The number of zeros above the highest set bit." leading_zeros() = Unary(UnaryOp::LeadingZeros);
     "The upper half of the double-width product." mul_high(other) = Binary(BinaryOp::MulHigh);
 }
 
 methods! {
-    FloatElement -> T:
+    Float -> T:
     "The lesser, or a NaN if either is one." minimum(other) = Binary(BinaryOp::Minimum);
     "The greater, or a NaN if either is one." maximum(other) = Binary(BinaryOp::Maximum);
     "`self * a + b`, rounded once." mul_add(a, b) = MulAdd;
@@ -245,19 +227,58 @@ impl<T: Number> Expr<T> {
     }
 }
 
-impl<T: FloatElement> Expr<T> {
+impl<T: Float> Expr<T> {
     /// Whether each element is a NaN.
     pub fn is_nan(self) -> Expr<bool> {
         self.clone().ne(self)
     }
 
+    /// Whether each element is neither infinite nor a NaN.
+    pub fn is_finite(self) -> Expr<bool> {
+        self.abs().lt(T::INFINITY)
+    }
+
+    /// Whether each element is infinite.
+    pub fn is_infinite(self) -> Expr<bool> {
+        self.abs().eq(T::INFINITY)
+    }
+
+    /// 1 / x.
+    pub fn recip(self) -> Self {
+        Self::scalar(T::ONE) / self
+    }
+
+    /// Raises to a whole power by squaring, with the bits that a kernel's `powi` gives. Unlike
+    /// other numbers the exponent is compiled in, so each value of it makes another kernel.
+    pub fn powi(self, exponent: i32) -> Self {
+        // Starting from `self`, an exponent of 0 keeps the length and the errors of its buffers.
+        let one = || self.clone().is_nan().select(T::ONE, T::ONE);
+        let bits = exponent.unsigned_abs();
+        let squares = std::iter::successors(Some(self.clone()), |x| Some(x * x));
+        let factors = (0..u32::BITS - bits.leading_zeros()).zip(squares);
+        let factors = factors.filter_map(|(bit, square)| (bits >> bit & 1 == 1).then_some(square));
+        let power = factors.reduce(|product, square| product * square).unwrap_or_else(one);
+        if exponent < 0 { power.recip() } else { power }
+    }
+
+    /// The magnitude of each element, with the sign of `sign`.
+    pub fn copysign(self, sign: impl Operand<T>) -> Self {
+        let mask = Self::scalar(-T::ZERO).to_bits();
+        Self::from_bits(self.abs().to_bits() | sign.into_expr().to_bits() & mask)
+    }
+
+    /// 1 with the sign of each element. A NaN stays one.
+    pub fn signum(self) -> Self {
+        self.clone().is_nan().select(&self, Self::scalar(T::ONE).copysign(&self))
+    }
+
     /// Each element's bits.
-    pub fn to_bits(self) -> Expr<T::Unsigned> {
+    pub fn to_bits(self) -> Expr<T::Word> {
         Expr::apply(Operator::Bitcast, [self.term])
     }
 
     /// The elements with these bits.
-    pub fn from_bits(bits: Expr<T::Unsigned>) -> Self {
+    pub fn from_bits(bits: Expr<T::Word>) -> Self {
         Self::apply(Operator::Bitcast, [bits.term])
     }
 }

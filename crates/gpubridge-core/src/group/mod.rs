@@ -82,7 +82,7 @@ impl Group {
     }
 
     /// Calls `enqueue` with each member's stream and its shard of `x`, to launch a kernel on it.
-    /// [`Shard::part`] picks the matching shards of other arrays.
+    /// [`Shard::part`] picks the matching shards of other arrays, which can be written too.
     pub fn for_each<T: Element, R>(
         &self,
         x: &mut Sharded<T>,
@@ -177,6 +177,11 @@ impl Group {
             sender.copy(whole.slice_mut(shard.range())?, shard.owned())?;
         }
         Ok(whole)
+    }
+
+    /// A copy of the whole array for each member.
+    pub fn all_gather<T: Element>(&self, x: &Sharded<T>) -> Result<Vec<Buffer<T>>> {
+        self.streams.iter().map(|stream| self.gather(x, stream)).collect()
     }
 
     /// Blocks until the whole array is on the host.

@@ -1,6 +1,6 @@
 //! The parts of an array that is spread over devices or ranks.
 
-use std::ops::{Deref, Range};
+use std::ops::{Deref, DerefMut, Range};
 
 use super::Partition;
 use crate::{Buffer, Element, Error, Expr, Result, Slice, SliceMut, Stream};
@@ -44,6 +44,16 @@ impl<T: Element> Shard<T> {
         self.partition.range(self.part)
     }
 
+    /// The number of elements that it owns.
+    pub fn len(&self) -> usize {
+        self.range().len()
+    }
+
+    /// Whether it owns no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     fn between_halos(&self) -> Range<usize> {
         self.partition.halo()..self.padded.len() - self.partition.halo()
     }
@@ -74,7 +84,8 @@ impl<T: Element> Shard<T> {
     }
 }
 
-/// An array with a [`Shard`] on each member of a [`Group`](super::Group). Index it by member.
+/// An array with a [`Shard`] on each member of a [`Group`](super::Group). Index it by member, to
+/// read or to write.
 #[derive(Debug)]
 pub struct Sharded<T>(pub(super) Vec<Shard<T>>);
 
@@ -90,5 +101,29 @@ impl<T> Deref for Sharded<T> {
 
     fn deref(&self) -> &[Shard<T>] {
         &self.0
+    }
+}
+
+impl<T> DerefMut for Sharded<T> {
+    fn deref_mut(&mut self) -> &mut [Shard<T>] {
+        &mut self.0
+    }
+}
+
+impl<'a, T> IntoIterator for &'a Sharded<T> {
+    type Item = &'a Shard<T>;
+    type IntoIter = std::slice::Iter<'a, Shard<T>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.iter()
+    }
+}
+
+impl<'a, T> IntoIterator for &'a mut Sharded<T> {
+    type Item = &'a mut Shard<T>;
+    type IntoIter = std::slice::IterMut<'a, Shard<T>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.iter_mut()
     }
 }

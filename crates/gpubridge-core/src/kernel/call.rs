@@ -91,6 +91,7 @@ pub struct Call<'a> {
 impl<'a> Call<'a> {
     /// A call, without arguments yet, of the kernel that `build` makes from the block's shape given
     /// at launch. `key` stands for `build`, which runs only when the cache lacks the kernel.
+    #[doc(hidden)]
     pub fn new(key: TypeId, build: Build) -> Self {
         Self::of(Callee::Function(key, build))
     }

@@ -7,7 +7,7 @@ use gpubridge_abstractions::Plan;
 use crate::{Error, Limits, Result};
 
 /// A size along one, two or three axes: `n`, `[x, y]` or `[x, y, z]`.
-pub trait Extent {
+pub trait Extent: crate::sealed::Sealed {
     /// The size along each of three axes.
     fn extent(self) -> [u64; 3];
 }

@@ -28,7 +28,7 @@ pub struct Timings {
     pub total: Duration,
 }
 
-/// Compiles, caches and runs kernels. Every [`Device`] is one.
+/// Compiles, caches and runs kernels. Every [`Device`] is one, and nothing else can be.
 ///
 /// ```
 /// use gpubridge_core::{KernelManager, block_on};
@@ -45,7 +45,7 @@ pub struct Timings {
 /// # Ok::<(), gpubridge_core::Error>(())
 /// ```
 #[async_trait]
-pub trait KernelManager: Send + Sync {
+pub trait KernelManager: crate::sealed::Sealed + Send + Sync {
     /// The cached kernel, or a new one. However many ask at once, it is compiled once.
     async fn get_or_compile(
         &self,

@@ -1,4 +1,4 @@
-//! The bounds of kernels that are generic over their numbers.
+//! The bounds of kernels and expressions that are generic over their numbers.
 
 use std::ops::*;
 

@@ -11,6 +11,7 @@ use crate::{AnyBuffer, Buffer, Completion, Error, Expr, Result, Slice, SliceMut,
 
 /// Elements for an operation to read: a buffer, a slice or an expression. Operations that read each
 /// element once or twice compute an expression as they go; the others evaluate it first.
+#[derive(Debug)]
 pub struct Input<'a, T = Untyped>(Expr<T>, PhantomData<&'a ()>);
 
 impl<T> Input<'_, T> {
@@ -44,7 +45,8 @@ inputs! {
     &'a SliceMut<'_, T> => expr,
 }
 
-/// The value of an attribute. It converts from a number or a `bool`.
+/// The value of an attribute. It converts from a number, a `bool`, an array of sizes or a word;
+/// in generic code, from a [`Scalar`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Attribute {
@@ -70,9 +72,40 @@ impl Attribute {
     }
 }
 
-impl<T: Element> From<T> for Attribute {
-    fn from(number: T) -> Self {
-        Self::Number(number.into())
+/// One `impl` for every `Element` would rule out those for words and shapes.
+macro_rules! numbers {
+    ($($ty:ty)*) => {$(
+        impl From<$ty> for Attribute {
+            fn from(number: $ty) -> Self {
+                Self::Number(Scalar::from(number))
+            }
+        }
+    )*};
+}
+
+numbers!(bool i8 i16 i32 i64 isize u8 u16 u32 u64 usize crate::f16 crate::bf16 f32 f64);
+
+impl From<Scalar> for Attribute {
+    fn from(number: Scalar) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<&str> for Attribute {
+    fn from(word: &str) -> Self {
+        Self::Word(word.to_owned())
+    }
+}
+
+impl From<&[usize]> for Attribute {
+    fn from(shape: &[usize]) -> Self {
+        Self::Shape(shape.to_vec())
+    }
+}
+
+impl<const N: usize> From<[usize; N]> for Attribute {
+    fn from(shape: [usize; N]) -> Self {
+        Self::Shape(shape.to_vec())
     }
 }
 
@@ -162,6 +195,16 @@ impl<'a> Arguments<'a> {
             }
             None => Ok(()),
         }
+    }
+}
+
+impl fmt::Debug for Arguments<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let inputs = Vec::from_iter(self.inputs.iter().map(|(term, shape)| (term.ty(), shape)));
+        f.debug_struct("Arguments")
+            .field("inputs", &inputs)
+            .field("attributes", &self.attributes)
+            .finish_non_exhaustive()
     }
 }
 

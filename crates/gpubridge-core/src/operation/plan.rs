@@ -157,7 +157,7 @@ impl<'a> Plan<'a> {
         if accepted(ty) {
             return Ok(ty);
         }
-        let types = one_of(Type::ALL.into_iter().filter(|&ty| accepted(ty)));
+        let types = one_of(Type::ALL.iter().copied().filter(|&ty| accepted(ty)));
         Err(self.error(format_args!("{what} of type {types}, not {ty}")))
     }
 

@@ -12,6 +12,7 @@ use crate::memory::View;
 use crate::{Error, Result};
 
 /// The most host memory, in bytes, that a copy stages through when the method is left to it.
+#[doc(hidden)]
 pub const STAGING_LIMIT: u64 = 16 << 20;
 
 /// The sizes that are measured. The last is past most caches, and is only for copies as large.

@@ -274,14 +274,12 @@ impl Op {
                     let timed = launch.timed;
                     self.started = timed.then(|| raw.record(true)).transpose()?;
                     let args: Vec<_> = self.args.iter().map(Bound::raw).collect();
-                    let raw_launch = Launch {
-                        threads: launch.threads,
-                        block: launch.block,
-                        shared_bytes: launch.shared_bytes,
-                        args: &args,
-                        limits: &self.queue.backend.info.limits,
-                        stop: self.cancel.as_ref().map_or(&self.queue.abandoned, CancelToken::flag),
-                    };
+                    let stop =
+                        self.cancel.as_ref().map_or(&self.queue.abandoned, CancelToken::flag);
+                    let limits = &self.queue.backend.info.limits;
+                    let mut raw_launch = Launch::new(launch.threads, &args, limits, stop);
+                    (raw_launch.block, raw_launch.shared_bytes) =
+                        (launch.block, launch.shared_bytes);
                     let launched = code.executor.launch(raw, &*code.executable, &raw_launch);
                     self.receipt = launched.map_err(|error| self.explain(error))?;
                     if timed { self.stamp(raw) } else { Ok(()) }

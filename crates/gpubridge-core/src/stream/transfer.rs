@@ -196,6 +196,14 @@ impl Stream {
         }))
     }
 
+    /// Blocks until the elements of a buffer or slice are ready, and copies them to `to`, which has
+    /// their length.
+    pub fn read<'a, T: Element>(&self, to: &mut [T], from: impl Into<Slice<'a, T>>) -> Result<()> {
+        let from = from.into();
+        from.view().check_len("the source of a read", to.len())?;
+        self.read_with(from, |elements| to.copy_from_slice(elements))
+    }
+
     /// Blocks until the elements of a buffer or slice are ready, and lends them to `read`. On the CPU
     /// that copies nothing.
     pub fn read_with<'a, T: Element, R>(

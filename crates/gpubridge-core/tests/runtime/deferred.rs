@@ -48,7 +48,7 @@ impl Deferred {
     pub(crate) fn new(id: &'static str, controls: Arc<Controls>) -> Self {
         let cpu = Arc::new(CpuProvider::new().threads(1));
         let info = DeviceInfo::default().id(format!("{id}:0")).kind(AcceleratorKind::Other(id));
-        let info = Ok(info.class(DeviceClass::Gpu).capabilities(Capabilities::ALL));
+        let info = Ok(info.class(DeviceClass::Gpu).capabilities(Capabilities::BASELINE));
         Self { info, id, context: cpu.create_context(0).unwrap(), cpu, controls }
     }
 }
@@ -305,7 +305,8 @@ unsafe impl Executor for Deferred {
                 Ok((buffer, len)) => RawArg::Buffer { span: buffer.span(), len: *len },
             });
             let (args, stop) = (&args.collect::<Vec<_>>(), &AtomicBool::new(false));
-            let launch = Launch { threads, block, shared_bytes: 0, args, limits: &limits, stop };
+            let mut launch = Launch::new(threads, args, &limits, stop);
+            launch.block = block;
             // SAFETY: the caller's promise.
             _ = report.send(unsafe { executor.launch(inner, &*code, &launch) }.map(drop));
             Ok(())

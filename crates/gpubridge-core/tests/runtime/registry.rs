@@ -27,7 +27,7 @@ fn crowded(device: &str) -> Runtime {
     sick.info = sick.info.map(|info| info.kind(AcceleratorKind::Cuda));
     let mut absent = mock("absent", |info| info);
     absent.info = Err(Error::unavailable("absent", "no driver is installed"));
-    let narrow = Capabilities::ALL.f64(false);
+    let narrow = Capabilities::BASELINE.f64(false);
     Runtime::with_config(Config::default().device(device.into()))
         .with(mock("debug", |info| info.class(DeviceClass::Debug)))
         .with(mock("host", |info| info.kind(AcceleratorKind::OpenCl).class(DeviceClass::Cpu)))
@@ -107,7 +107,7 @@ fn providers_answer_without_a_device(_: &Fixture) -> Result<()> {
         block_on(provider("absent").availability_async()),
         runtime.devices_of("absent").map(drop)
     );
-    assert_eq!(Provider::capabilities(&*provider("narrow")), Ok(Capabilities::ALL.f64(false)));
+    assert_eq!(Provider::capabilities(&*provider("narrow")), Ok(Capabilities::BASELINE.f64(false)));
     let (context, options) = Default::default();
     let source = runtime.generate("absent", &scale_by(2.0), &context, &options)?;
     assert_eq!((&*source.name, source.language), ("scale", Language::Ir));

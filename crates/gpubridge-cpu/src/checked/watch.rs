@@ -54,6 +54,7 @@ impl<'a> Shadow<'a> {
             Space::Shared(_) => Self::Shared(History::default()),
             Space::Local(len) => Self::Local(History::default(), len as usize),
             Space::Table(_) => Self::Table,
+            _ => unreachable!("beyond this back end's capabilities"),
         }
     }
 }

@@ -103,8 +103,7 @@ fn runner() -> TestRunner {
 }
 
 fn programs(isa: Isa) {
-    let cases =
-        (prop::sample::select(&Family::PROGRAMS[..]), any::<[u32; 2]>().no_shrink(), 1..60u32);
+    let cases = (prop::sample::select(Family::PROGRAMS), any::<[u32; 2]>().no_shrink(), 1..60u32);
     let test = |(family, [seed, variant], size): (Family, [u32; 2], u32)| {
         check(&family.case(seed.into(), size), isa, variant).map_err(TestCaseError::fail)
     };

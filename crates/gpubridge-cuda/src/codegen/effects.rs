@@ -15,7 +15,7 @@ pub(super) fn is_read_only(kernel: &Kernel, memory: Memory) -> bool {
     match kernel.memory(memory).space {
         Space::Buffer(i) => kernel.params()[i as usize].kind == ParamKind::Input,
         Space::Table(_) => true,
-        Space::Shared(_) | Space::Local(_) => false,
+        _ => false,
     }
 }
 
@@ -26,6 +26,7 @@ pub(super) fn space(kernel: &Kernel, memory: Memory) -> &'static str {
         Space::Shared(_) => "shared",
         Space::Local(_) => "local",
         Space::Buffer(_) | Space::Table(_) => "global",
+        _ => unreachable!("beyond this back end's capabilities"),
     }
 }
 

@@ -40,6 +40,7 @@ impl Function<'_> {
                 self.w.decode(to, bits)
             }
             Pure::Math(..) => unreachable!("the generator refuses math functions"),
+            _ => unreachable!("beyond this back end's capabilities"),
         }
     }
 

@@ -143,7 +143,7 @@ impl Layout {
             let (end, len) = match info.space {
                 Space::Shared(len) => (&mut ends[0], len),
                 Space::Local(len) => (&mut ends[1], len),
-                Space::Buffer(_) | Space::Table(_) => return 0,
+                _ => return 0,
             };
             let bytes = (u64::from(len) * info.ty.size() as u64).next_multiple_of(16);
             std::mem::replace(end, *end + bytes)

@@ -67,7 +67,7 @@ fn describe(index: usize, raw: cust::device::Device, version: &str) -> Result<De
         .memory(memory);
     // Every architecture that has code generated for it has them all.
     let capabilities =
-        if target >= Target::OLDEST { Capabilities::ALL } else { Default::default() };
+        if target >= Target::OLDEST { Capabilities::BASELINE } else { Default::default() };
     let info = DeviceInfo::default()
         .id(format!("cuda:{index}"))
         .kind(AcceleratorKind::Cuda)

@@ -45,6 +45,7 @@ impl LaunchConfig {
 
 /// An argument of a [`CudaCompiledKernel`]. Any element converts to one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum CudaArg {
     /// A value.
     Scalar(Scalar),

@@ -27,6 +27,7 @@ unsafe impl Allocator for CudaAllocator {
         Ok(match placement {
             Placement::Device => Box::new(Memory::new(primary, bytes as usize)?),
             Placement::Pinned => Box::new(Pinned::new(primary, bytes as usize)?),
+            _ => return Err(Error::invalid(format!("CUDA offers no {placement:?} memory"))),
         })
     }
 }

@@ -83,12 +83,14 @@ impl Builder {
     }
 
     /// How many variables are in scope.
+    #[doc(hidden)]
     pub fn var_count(&self) -> usize {
         self.live.len()
     }
 
     /// Ends the scope of all but the oldest `count` variables: [`scope`](Self::scope) without a
     /// closure. Those from outside the current region stay.
+    #[doc(hidden)]
     pub fn end_vars(&mut self, count: usize) {
         let count = count.max(self.innermost().vars);
         self.live.truncate(count);
@@ -212,7 +214,7 @@ impl Builder {
             self.jump(target);
         }
         if let Some((_, args)) = &mut self.innermost().jump {
-            args.extend_from_slice(results);
+            args.extend(results.iter().copied());
         }
     }
 

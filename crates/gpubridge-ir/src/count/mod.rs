@@ -28,6 +28,7 @@ pub struct Counts {
     pub flops: Option<u64>,
     /// Arithmetic instructions, integer ones too: those on `f64`, and the rest. Arithmetic on
     /// 64-bit indices is left out.
+    #[doc(hidden)]
     pub instructions: Option<[u64; 2]>,
 }
 

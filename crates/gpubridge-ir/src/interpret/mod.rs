@@ -6,12 +6,14 @@
 mod lockstep;
 mod values;
 
+#[doc(hidden)]
 pub use self::lockstep::Interpreter;
 use crate::{Access, Comparison, Element, Fault, Kernel, Scalar};
 
 /// What an access does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names say it")]
+#[doc(hidden)]
 pub enum Touch {
     Read,
     Write,
@@ -22,6 +24,7 @@ pub enum Touch {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant describes its fields")]
+#[doc(hidden)]
 pub enum Event<'a> {
     /// A new group of threads starts, with unwritten shared and local memory: the block numbered
     /// `unit` or, in a launch by count, the threads from the one so numbered.
@@ -36,6 +39,7 @@ pub enum Event<'a> {
 }
 
 /// The world outside a kernel: its arguments and buffers. Values travel as their bits.
+#[doc(hidden)]
 pub trait Host {
     /// Why a run can fail.
     type Error: From<Fault>;

@@ -30,6 +30,7 @@ impl Kernel {
     /// The kernel, computing the elements of the input at position `param` instead of loading them.
     /// `declare` adds any parameters that this needs, and gives the function from an index to the
     /// element there.
+    #[doc(hidden)]
     pub fn fuse<F: FnMut(&mut Builder, Value) -> Value>(
         &self,
         param: usize,

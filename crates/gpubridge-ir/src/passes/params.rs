@@ -17,7 +17,7 @@ pub(super) fn incoming(kernel: &Kernel) -> Vec<Vec<&[Value]>> {
 }
 
 pub(crate) fn forward_params(kernel: &mut Kernel) {
-    if kernel.labels.iter().all(Values::is_empty) {
+    if kernel.labels.iter().all(|params| params.is_empty()) {
         return;
     }
     // A value can stand in for a parameter only if it is in scope there: defined before the

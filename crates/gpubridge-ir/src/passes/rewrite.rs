@@ -133,14 +133,14 @@ impl<'a> Rewriter<'a> {
             return true;
         }
         let (target, vars) = &self.labels[region.target.index()];
-        vars.iter().zip(args).for_each(|(&var, arg)| self.b.set(var, arg));
+        vars.iter().zip(&args).for_each(|(&var, &arg)| self.b.set(var, arg));
         self.b.at_site(self.outside.site(region.site));
         self.b.jump(*target);
         false
     }
 
     fn bind(&mut self, label: Label, values: Values) {
-        for (param, value) in self.old.label(label).iter().zip(values) {
+        for (param, &value) in self.old.label(label).iter().zip(&values) {
             self.values[param.index()] = value;
         }
     }
@@ -150,7 +150,7 @@ impl<'a> Rewriter<'a> {
         let zero = |b: &mut Builder, param| b.constant(Scalar::zero(self.old.ty(param)));
         let init = init
             .unwrap_or_else(|| self.old.label(label).iter().map(|&p| zero(self.b, p)).collect());
-        self.labels[label.index()].1 = init.into_iter().map(|value| self.b.var(value)).collect();
+        self.labels[label.index()].1 = init.iter().map(|&value| self.b.var(value)).collect();
     }
 
     /// Reads a label's parameters from its variables.
@@ -249,11 +249,8 @@ impl<'a> Rewriter<'a> {
                 self.region(arm, Some(end));
                 self.map(&arm.args)
             });
-            let merged = yes
-                .into_iter()
-                .zip(no)
-                .map(|(yes, no)| self.b.select(condition, yes, no))
-                .collect();
+            let merged =
+                yes.iter().zip(&no).map(|(&yes, &no)| self.b.select(condition, yes, no)).collect();
             self.bind(end, merged);
             return true;
         }

@@ -23,7 +23,7 @@ pub const fn dtype_name(ty: Type) -> &'static str {
 
 /// The type with this name in NumPy (`float32`) or in Rust (`f32`).
 pub fn dtype(name: &str) -> Option<Type> {
-    Type::ALL.into_iter().find(|&ty| name == dtype_name(ty) || name == ty.name())
+    Type::ALL.iter().copied().find(|&ty| name == dtype_name(ty) || name == ty.name())
 }
 
 /// The type that NumPy computes in when two arrays meet, with `f32` for the half-precision floats.

@@ -179,7 +179,7 @@ const FUNCTIONS: &[(&str, Function)] = {
 };
 
 fn names() -> impl Iterator<Item = (&'static str, Function)> {
-    let casts = Type::ALL.into_iter().flat_map(|ty| {
+    let casts = Type::ALL.iter().copied().flat_map(|ty| {
         let cast = Function::Cast(ty);
         [(dtype_name(ty), cast), (ty.name(), cast)]
     });

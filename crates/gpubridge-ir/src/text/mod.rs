@@ -37,8 +37,10 @@ mod tests;
 use std::collections::HashSet;
 
 pub use self::dtype::{dtype, dtype_name, promote};
+pub use self::error::Error;
 use self::error::Problem;
-pub use self::error::{Error, edits};
+#[doc(hidden)]
+pub use self::error::edits;
 pub use self::lexer::is_name;
 pub use self::number::Number;
 use self::parser::{Node, Step};
@@ -68,6 +70,7 @@ pub struct Formula {
 
 /// What a name stands for.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Binding {
     /// An array with elements of this type.
     Array(Type),
@@ -94,6 +97,7 @@ pub struct Lowered {
 
 /// What to pass for one parameter of a [`Lowered`] kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Argument {
     /// The array at this position among the bindings.
     Array(usize),

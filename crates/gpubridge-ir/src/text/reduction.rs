@@ -11,6 +11,7 @@ use crate::Type;
 /// A function from whole arrays to one value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "each is NumPy's function of the same name")]
+#[non_exhaustive]
 pub enum Reduction {
     Sum,
     Mean,

@@ -53,6 +53,7 @@ impl Function<'_> {
                     emit!(self, "constant {ty} *{memory:?} = {ty}_tables + {end};");
                     *end += bits.len();
                 }
+                _ => unreachable!("beyond this back end's capabilities"),
             }
         }
     }

@@ -62,13 +62,13 @@ impl Products for Sizes {
     ) -> Result<()> {
         match plan.schedule() {
             Schedule::Cpu => cpu::launch(plan, self, a, b, c),
-            Schedule::Gpu => gpu::launch(plan, self, a, b, c),
+            _ => gpu::launch(plan, self, a, b, c),
         }
     }
 }
 
 /// Operations on matrices in row-major order, into a new buffer.
-pub trait Matrices {
+pub trait Matrices: crate::sealed::Sealed {
     /// The product of `a`, which is `m` × `k`, and `b`, which is `k` × `n`.
     ///
     /// ```

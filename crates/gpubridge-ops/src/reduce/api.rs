@@ -40,7 +40,7 @@ macro_rules! reductions {
         /// assert_eq!(stream.download(&stream.argmax_by_row(&x, [2, 3])?).wait()?, [1, 0]);
         /// # Ok::<(), gpubridge_core::Error>(())
         /// ```
-        pub trait Reductions {$(
+        pub trait Reductions: crate::sealed::Sealed {$(
             #[doc = $doc]
             fn $name<'a, T: Reducible>(
                 &self,
@@ -111,6 +111,7 @@ pub fn from_text(
             Argument::Scalar(value) => Some(Ok(Expr::number(value))),
             Argument::Reduced(position) => Some(results.get(position).cloned().ok_or_else(missing)),
             Argument::Output => None,
+            _ => unreachable!("unknown to this release"),
         });
         Expr::map(part.kernel.clone(), operands.collect::<Result<Vec<_>>>()?)
     };

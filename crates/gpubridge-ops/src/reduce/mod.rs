@@ -30,6 +30,7 @@ macro_rules! operations {
         pub(crate) fn operation(reduction: Reduction) -> &'static Operation {
             match reduction {
                 $(Reduction::$reduction => &$operation,)*
+                _ => unreachable!("unknown to this release"),
             }
         }
     };
@@ -77,6 +78,7 @@ fn reduce(plan: &mut Plan<'_>, reduction: Reduction) -> Result<()> {
         Max | ArgMax => (Fold::Max, plan.expr(0)),
         All => (Fold::Min, plan.expr(0).cast_to(Type::Bool)),
         Any => (Fold::Max, plan.expr(0).cast_to(Type::Bool)),
+        _ => unreachable!("unknown to this release"),
     };
     // A sum of truths is their `or`, which a count could miss by wrapping.
     let fold = if (fold, ty) == (Fold::Sum, Type::Bool) { Fold::Max } else { fold };

@@ -87,7 +87,7 @@ fn sort_bits<K: Integer, V: Element>(
     match plan.schedule() {
         _ if keys.is_empty() => Ok(()),
         Schedule::Cpu => cpu::sort(plan, order, input, spare, output),
-        Schedule::Gpu => gpu::sort(plan, order, input, spare, output),
+        _ => gpu::sort(plan, order, input, spare, output),
     }
 }
 
@@ -108,7 +108,7 @@ fn accumulate(parts: usize, counts: &mut [usize]) {
 }
 
 /// Stable sorting in ascending order, into new buffers. The two zeros are equal, and NaNs come last.
-pub trait Sort {
+pub trait Sort: crate::sealed::Sealed {
     /// The keys, in order.
     fn sort<'a, K: Element>(&self, keys: impl Into<Input<'a, K>>) -> Result<Buffer<K>>;
 

@@ -1,6 +1,6 @@
 //! Arithmetic on elements, and what all operations share: names, refusals, outputs and failures.
 
-use gpubridge_core::operation::{Attribute, Plan};
+use gpubridge_core::operation::Plan;
 use gpubridge_core::{
     Arguments, Config, Error, KernelManager, Operation, Result, Type, block_on, f16,
 };
@@ -48,7 +48,8 @@ fn refusals_say_what_is_accepted(t: &Fixture) -> Result<()> {
         ("sum", Arguments::new().shaped(&x, &[2, 2]), "which has 4 elements, but got 3"),
         ("sum", Arguments::new().shaped(&x, &[usize::MAX, 2, 0]), "cannot count"),
         ("sum", one().set("axis", 1), "no attribute \"axis\"; it takes by_row"),
-        ("sum", one().set("by_row", Attribute::parse("yes")), "as bool, not \"yes\""),
+        ("sum", one().set("by_row", "yes"), "as bool, not \"yes\""),
+        ("sum", one().set("by_row", [2, 3]), "as bool, not [2, 3]"),
         ("sum", one().output_type(Type::U8).output_type(Type::U8), "1 output, but got 2"),
         ("mean", one().output_type(Type::I32), "of type f16, bf16, f32 or f64, not i32"),
         ("scale", one(), "needs a `factor`"),

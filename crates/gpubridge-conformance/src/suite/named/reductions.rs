@@ -95,6 +95,7 @@ fn reference(reduction: Reduction, x: &[Scalar], y: &[Scalar]) -> Scalar {
             let products = x.iter().zip(y).map(|(x, y)| BinaryOp::Mul.apply(widen(x), widen(y)));
             ordered_sum(&products.collect::<Vec<_>>())
         }
+        _ => unreachable!("unknown to this release"),
     };
     result.cast(ty)
 }
