@@ -145,8 +145,9 @@ impl BinaryOp {
 }
 
 impl Comparison {
+    /// The `bool` that it gives for operands of one type.
     #[inline(always)]
-    pub(crate) fn apply(self, a: Scalar, b: Scalar) -> Scalar {
+    pub fn apply(self, a: Scalar, b: Scalar) -> Scalar {
         if a.ty().is_float() {
             on_floats!(|a, b| self.holds(a, b))
         } else {

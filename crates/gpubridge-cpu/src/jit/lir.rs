@@ -67,7 +67,7 @@ impl Test {
 }
 
 /// Elements of `ty` at `base + index * scale + offset`, where base and index are the first arguments.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Address {
     pub(super) ty: Type,
     pub(super) scale: u8,
@@ -149,7 +149,9 @@ pub(super) enum Op {
     StoreBytes(Address),
     /// Stores an aligned vector past the caches.
     Stream(Address),
-    /// Adds the third argument, and gives the old element.
+    /// Adds the third argument to an integer element.
+    Increase(Address),
+    /// The same as one indivisible step, which gives the old element.
     AtomicAdd(Address),
     /// Stores the fourth argument if the element equals the third, and gives the old element.
     CompareSwap(Address),
@@ -171,7 +173,11 @@ pub(super) enum Op {
 
 impl Op {
     /// The memory that it touches.
-    pub(super) fn address(self) -> Option<Address> {
+    pub(super) fn address(mut self) -> Option<Address> {
+        self.address_mut().copied()
+    }
+
+    fn address_mut(&mut self) -> Option<&mut Address> {
         match self {
             Self::Load(at)
             | Self::LoadSplat(at)
@@ -180,6 +186,7 @@ impl Op {
             | Self::LoadBytes(at)
             | Self::StoreBytes(at)
             | Self::Stream(at)
+            | Self::Increase(at)
             | Self::AtomicAdd(at)
             | Self::CompareSwap(at) => Some(at),
             _ => None,
@@ -284,12 +291,45 @@ impl Function {
         Label(self.labels.len() as u32 - 1)
     }
 
-    pub(super) fn push(&mut self, op: Op, dst: Option<Reg>, args: &[Reg]) {
+    /// The value of an integer constant.
+    pub(super) fn known(&self, reg: Reg) -> Option<i64> {
+        if let Some(Place::Immediate(value)) = self.regs[reg.index()].home {
+            Some(value)
+        } else {
+            None
+        }
+    }
+
+    /// The instruction that computed `reg`, and all that have been appended since.
+    pub(super) fn since(&self, reg: Reg) -> Option<(&Inst, &[Inst])> {
+        let insts = &self.insts[self.regs[reg.index()].written as usize..];
+        insts.split_first().filter(|(inst, _)| inst.dst == Some(reg))
+    }
+
+    /// Moves the constants that were added to an address's base and index into its offset.
+    pub(super) fn fold_offsets(&self, at: &mut Address, place: &mut [Reg]) {
+        for (reg, scale) in place.iter_mut().zip([1, at.scale]) {
+            while let Some((Inst { op: Op::Binary(BinaryOp::Add, _), args, .. }, _)) =
+                self.since(*reg)
+                && let Some(steps) = self.known(args[1]).and_then(|n| i32::try_from(n).ok())
+                && let Some(bytes) = steps.checked_mul(scale.into())
+                && let Some(offset) = at.offset.checked_add(bytes)
+            {
+                (*reg, at.offset) = (args[0], offset);
+            }
+        }
+    }
+
+    pub(super) fn push(&mut self, mut op: Op, dst: Option<Reg>, args: &[Reg]) {
+        let mut args = Regs::from_slice(args);
+        if let Some(at) = op.address_mut() {
+            self.fold_offsets(at, &mut args);
+        }
         let position = self.cursor.unwrap_or(self.insts.len() as u32);
         let params =
             if let Op::Label(label) = op { &self.labels[label.0 as usize][..] } else { &[] };
         dst.iter().chain(params).for_each(|reg| self.regs[reg.index()].written = position);
-        let inst = Inst { op, dst, args: args.into() };
+        let inst = Inst { op, dst, args };
         match self.cursor {
             Some(position) => self.late.push((position, inst)),
             None => self.insts.push(inst),

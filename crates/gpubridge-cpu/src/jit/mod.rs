@@ -13,6 +13,7 @@ mod abi;
 mod gang;
 mod lir;
 mod lower;
+mod numbers;
 mod perf;
 mod plan;
 mod prepare;
@@ -28,7 +29,7 @@ mod tests;
 
 use std::{fmt::Write, io};
 
-use gpubridge_ir::{Kernel, MemoryInfo, Site, Space};
+use gpubridge_ir::{Inst, Kernel, MemoryInfo, Site, Space};
 use memmap2::{Mmap, MmapMut};
 
 pub(crate) use self::run::Scratch;
@@ -47,6 +48,7 @@ pub(crate) struct Code {
     exits: Vec<abi::Exit>,
     tables: Vec<u64>,
     lanes: u64,
+    loops: bool,
     frames: usize,
     frame_size: usize,
     shared_size: usize,
@@ -82,6 +84,7 @@ impl Code {
             exits: lowered.exits,
             tables: lowered.layout.tables,
             lanes: lowered.lanes as u64,
+            loops: kernel.any(|inst| matches!(inst, Inst::Loop { .. })),
             frames: lowered.frames,
             frame_size: image.frame_size,
             shared_size: lowered.layout.shared_size,

@@ -9,6 +9,9 @@ use super::shape::{Shape, Shapes};
 /// Code for more instructions than this outgrows the caches, so it is made once, for one vector.
 pub(super) const HUGE: usize = 20_000;
 
+/// Up to so many instructions, an access that goes lane by lane does so without a loop.
+pub(super) const SMALL: usize = 1000;
+
 /// How many vectors of threads run together. Several hide the latency of each other's instructions
 /// and share the scalar work, at the price of registers.
 pub(super) fn vectors(kernel: &Kernel, features: Features) -> usize {

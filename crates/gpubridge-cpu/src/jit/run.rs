@@ -46,7 +46,7 @@ impl Code {
         let (grid, shape) =
             (kernel.grid(launch.threads), kernel.block().unwrap_or([1; 3]).map(u64::from));
         let (row, block, streams) =
-            (units.start / grid[0], shape.iter().product(), streams(kernel, launch));
+            (units.start / grid[0], shape.iter().product(), streams(kernel, launch, self.loops));
         let context = Context {
             frame: frame(0),
             size: std::array::from_fn(|axis| grid[axis] * shape[axis]),
@@ -122,14 +122,13 @@ impl Code {
     }
 }
 
-/// Whether a launch's stores should bypass the caches, if each thread touches an element of each buffer.
-fn streams(kernel: &Kernel, launch: &Launch<'_>) -> bool {
+/// Whether a launch's stores should bypass the caches. Each thread is taken to touch an element of
+/// each buffer, and one that `loops` to do its share of filling the outputs.
+fn streams(kernel: &Kernel, launch: &Launch<'_>, loops: bool) -> bool {
     let threads = launch.threads.iter().product::<u64>();
-    let buffers = kernel
-        .params()
-        .iter()
-        .zip(launch.args)
-        .filter(|(param, _)| param.kind != ParamKind::Scalar);
-    buffers.map(|(param, arg)| arg.len.min(threads) * param.ty.size() as u64).sum::<u64>()
-        > STREAMING_BYTES
+    let bytes = kernel.params().iter().zip(launch.args).map(|(param, arg)| {
+        let fills = loops && param.kind == ParamKind::Output;
+        param.ty.size() as u64 * if fills { arg.len } else { arg.len.min(threads) }
+    });
+    bytes.sum::<u64>() > STREAMING_BYTES
 }

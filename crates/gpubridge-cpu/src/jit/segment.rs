@@ -98,6 +98,33 @@ impl<'k> Segment<'k> {
         self.known[value.index()].map(|known| known.trend)
     }
 
+    /// Whether it is each thread's place in its gang, as a warp's lane is.
+    pub(super) fn is_lane(&self, value: Value, op: &Pure) -> bool {
+        let (period, is_aligned) = match *op {
+            Pure::Index(Index::Global, Axis::X) => {
+                (self.kernel.block().map(|shape| shape.iter().product::<u32>().into()), true)
+            }
+            Pure::Binary(And, a, mask) => {
+                (self.literal(mask).and_then(|mask| mask.checked_add(1)), self.is_aligned(a))
+            }
+            _ => return false,
+        };
+        period == Some(self.lanes) && is_aligned && self.trend(value) == Some(Trend::Step)
+    }
+
+    /// Whether it is a multiple of the lanes for the first thread of every gang.
+    fn is_aligned(&self, value: Value) -> bool {
+        self.known[value.index()].is_some_and(|k| k.zeros >= self.lanes.next_power_of_two().ilog2())
+    }
+
+    /// The accesses that it keeps in bounds.
+    pub(super) fn accesses(&self) -> impl Iterator<Item = (Memory, Value)> {
+        self.limits.iter().filter_map(|&limit| match limit {
+            Limit::InBounds(index, memory) => Some((memory, index)),
+            _ => None,
+        })
+    }
+
     pub(super) fn assumes(&self, limit: Limit) -> bool {
         self.assumed.contains(&limit)
     }
@@ -170,10 +197,6 @@ impl<'k> Segment<'k> {
     fn follow(&mut self, value: Value, op: &Pure, steps: u32) -> Option<Trend> {
         let ty = self.kernel.ty(value);
         let step = |value: Value| self.trend(value) == Some(Trend::Step);
-        let aligned = |value: Value| {
-            self.known[value.index()]
-                .is_some_and(|k| k.zeros >= self.lanes.next_power_of_two().ilog2())
-        };
         match *op {
             Pure::Select(_, yes, no) if step(yes) && step(no) => {}
             Pure::Binary(Sub, ..) if steps == 2 => return Some(Trend::Constant),
@@ -182,7 +205,9 @@ impl<'k> Segment<'k> {
             Pure::Binary(Sub, a, _) if step(a) => {}
             Pure::Bitcast(..) if ty.is_int() => {}
             Pure::Cast(_, a) if ty.is_int() && ty.size() <= self.kernel.ty(a).size() => {}
-            Pure::Cast(_, a) if ty.is_int() => self.assume_unless(aligned(a), Limit::NoWrap(a))?,
+            Pure::Cast(_, a) if ty.is_int() => {
+                self.assume_unless(self.is_aligned(a), Limit::NoWrap(a))?
+            }
             Pure::Cast(_, a) if ty.is_float() && self.kernel.ty(a).size() == 8 => {
                 return self.assume(Limit::Small(a)).and(None);
             }
@@ -212,7 +237,7 @@ impl<'k> Segment<'k> {
                     }
                     _ => return None,
                 };
-                let whole = aligned(a)
+                let whole = self.is_aligned(a)
                     && period.is_some_and(|period| period > 0 && period % self.lanes == 0);
                 if !whole && period.is_some_and(|period| period < 4 * self.lanes) {
                     return None;

@@ -193,6 +193,82 @@ fn a_counted_loop_fails_only_past_the_end() {
     }
 }
 
+/// Stores the sum of `x[i + constant]` over some constants at `y[i]`, where `i` is a multiple of the
+/// thread's number plus, if `looped`, a counter.
+fn run_case(ty: Type, stride: u64, constants: &[u64], looped: bool, short_by: u64) -> Case {
+    use BinaryOp::*;
+    const THREADS: u64 = 70;
+    const TRIPS: u64 = 3;
+    let mut b = Builder::new("run");
+    let (x, end, y) = (b.input("x", ty), b.scalar("end", Type::U64), b.output("y", ty));
+    let thread = b.index(Index::Global, Axis::X);
+    let first = b.binary_with(Mul, thread, stride);
+    let copy = |b: &mut Builder, first: Value| {
+        let terms = constants.iter().map(|&constant| {
+            let index = b.binary_with(Add, first, constant);
+            b.load(x, index)
+        });
+        let terms: Vec<_> = terms.collect();
+        let sum = terms.into_iter().reduce(|sum, term| b.binary(Add, sum, term)).unwrap();
+        b.store(y, first, sum);
+    };
+    let step = (THREADS * stride).next_multiple_of(64);
+    if looped {
+        let zero = b.constant(0u64);
+        let counter = b.var(zero);
+        b.loop_(|b, _, done| {
+            let over = b.compare(Comparison::Ge, b.get(counter), end);
+            b.jump_if(over, done);
+            let first = b.binary(Add, first, b.get(counter));
+            copy(b, first);
+            let next = b.binary_with(Add, b.get(counter), step);
+            b.set(counter, next);
+        });
+    } else {
+        copy(&mut b, first);
+    }
+    let last = (THREADS - 1) * stride + if looped { (TRIPS - 1) * step } else { 0 };
+    let len = last + 1 + constants.iter().max().unwrap() - short_by;
+    let x = Arg::Buffer((0..len).map(|i| Scalar::from(i % 50).cast(ty).bits()).collect());
+    // The output ends at a page, so this aligns it for streaming.
+    let y = Arg::Buffer(vec![0; (last as usize + 1).next_multiple_of(64)]);
+    Case::new(b.finish().unwrap(), [THREADS, 1, 1], vec![x, Arg::Scalar((TRIPS * step).into()), y])
+}
+
+#[test]
+fn the_best_target_checks_a_run_of_accesses_by_its_ends() {
+    let types = prop::sample::select(&[Type::U8, Type::I16, Type::U32, Type::F32, Type::F64][..]);
+    let cases = (types, 1..6u64, prop::collection::vec(0..9u64, 1..4), any::<bool>(), 0..2u64);
+    let test = |(ty, stride, constants, looped, short_by): (_, _, Vec<_>, _, _)| {
+        let case = run_case(ty, stride, &constants, looped, short_by);
+        prop_assert_eq!(case.expected().is_err(), short_by > 0);
+        check(&case, Isa::detect(), 0).map_err(TestCaseError::fail)
+    };
+    runner().run(&cases, test).unwrap_or_else(|error| panic!("{error}"));
+}
+
+/// `min` and `max` take a shorter way once one side cannot be a NaN.
+#[test]
+fn the_best_target_keeps_running_extremes_exact() {
+    let edges = [f32::NAN, -0.0, 0.0, -1.0, 1.0, f32::INFINITY, f32::NEG_INFINITY];
+    for (op, start) in
+        [BinaryOp::Min, BinaryOp::Max].into_iter().flat_map(|op| edges.map(|x| (op, x)))
+    {
+        let mut b = Builder::new("running");
+        let inputs = [b.input("x", Type::F32), b.input("y", Type::F32)];
+        let (out, start) = (b.output("out", Type::F32), b.constant(start));
+        let extreme = inputs.into_iter().fold(start, |so_far, input| {
+            let next = b.load_element(input);
+            b.binary(op, so_far, next)
+        });
+        b.store_element(out, extreme);
+        let (x, y) = (edges.repeat(edges.len()), edges.map(|y| [y; 7]).concat());
+        let args = vec![Arg::buffer(&x), Arg::buffer(&y), Arg::buffer(&x)];
+        let case = Case::new(b.finish().unwrap(), [x.len() as u64, 1, 1], args);
+        check(&case, Isa::detect(), 0).unwrap_or_else(|error| panic!("{error}"));
+    }
+}
+
 #[test]
 fn the_best_target_does_every_operation() {
     operations(Isa::detect());

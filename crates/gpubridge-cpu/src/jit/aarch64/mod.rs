@@ -38,6 +38,7 @@ pub(super) fn features(isa: Isa) -> Option<Features> {
         conversions_64: true,
         exact_extremes: true,
         streaming: false,
+        adds_to_memory: false,
     })
 }
 
@@ -190,7 +191,7 @@ impl Machine for Assembler {
         }
     }
 
-    fn bind(&mut self, label: Label, _heads_loop: bool) {
+    fn bind(&mut self, label: Label, _aligned: bool) {
         self.place(label);
     }
 

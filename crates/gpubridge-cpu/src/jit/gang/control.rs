@@ -7,6 +7,26 @@ use super::{Form, Gang, Val};
 use crate::jit::lir::{Address, Class, Label, Op, Place, Reg, Regs, Test};
 use crate::jit::shape::Shape;
 
+/// Values whose lanes can be had one at a time, each with its place in the frame if it needs one.
+struct Lanes {
+    args: Vec<(Val, Option<Address>)>,
+    results: Option<Address>,
+}
+
+impl Lanes {
+    fn visit(&self, g: &mut Gang, lane: Val, body: impl FnOnce(&mut Gang, &[Val]) -> Option<Val>) {
+        let place = [g.frame(), g.int(lane)];
+        let own = self.args.iter().map(|&(arg, staged)| match staged {
+            Some(at) => g.load_one(at, place).retyped(arg.ty),
+            None => g.lane_of(arg, lane),
+        });
+        let own: Vec<Val> = own.collect();
+        if let Some((value, at)) = body(g, &own).zip(self.results) {
+            g.store_one(at, place, value);
+        }
+    }
+}
+
 impl Gang {
     /// A label whose parameters are the registers of these [fresh](Self::fresh) values.
     pub(in crate::jit) fn label(&mut self, params: &[Val]) -> Label {
@@ -128,69 +148,6 @@ impl Gang {
         at
     }
 
-    fn part_address(&self, at: Address, i: usize) -> Address {
-        let bytes = self.lanes() / (self.vectors << (at.ty.size() / 8)) * at.ty.size();
-        Address { offset: at.offset + (i * bytes) as i32, ..at }
-    }
-
-    /// Loads consecutive elements. With a mask, those of the other lanes are not touched.
-    pub(in crate::jit) fn load_vectors(
-        &mut self,
-        at: Address,
-        [base, index]: [Reg; 2],
-        mask: Option<Val>,
-    ) -> Val {
-        let mask = mask.map(|mask| self.spread_mask(mask, at.ty.size() == 8));
-        let places: Vec<Address> =
-            (0..self.parts(at.ty)).map(|i| self.part_address(at, i)).collect();
-        let inst = |i: usize| {
-            (
-                Op::Load(places[i]),
-                [base, index].into_iter().chain(mask.map(|mask| mask.part(i))).collect::<Regs>(),
-            )
-        };
-        Val { ty: at.ty, form: Form::Vector(self.repeat(Class::Vector, places.len(), inst)) }
-    }
-
-    /// Stores consecutive elements, as [`load_vectors`](Self::load_vectors) loads them.
-    pub(in crate::jit) fn store_vectors(
-        &mut self,
-        at: Address,
-        [base, index]: [Reg; 2],
-        value: Val,
-        mask: Option<Val>,
-        op: fn(Address) -> Op,
-    ) {
-        let (value, mask) =
-            (self.spread(value), mask.map(|mask| self.spread_mask(mask, at.ty.size() == 8)));
-        for i in 0..self.parts(at.ty) {
-            let args: Regs = [base, index, value.part(i)]
-                .into_iter()
-                .chain(mask.map(|mask| mask.part(i)))
-                .collect();
-            self.lir.push(op(self.part_address(at, i)), None, &args);
-        }
-    }
-
-    /// Loads one element, for all lanes.
-    pub(in crate::jit) fn load_one(&mut self, at: Address, place: [Reg; 2]) -> Val {
-        match at.ty.is_float() {
-            true => Val {
-                ty: at.ty,
-                form: Form::Splat(self.lir.compute(Op::LoadSplat(at), Class::Vector, &place)),
-            },
-            false => Val::scalar(at.ty, self.lir.compute(Op::Load(at), Class::Int, &place)),
-        }
-    }
-
-    /// Stores a uniform value as one element.
-    pub(in crate::jit) fn store_one(&mut self, at: Address, [base, index]: [Reg; 2], value: Val) {
-        let bits =
-            if value.ty.is_float() { self.bitcast(value.ty.unsigned(), value) } else { value };
-        let args = [base, index, self.int(bits)];
-        self.lir.push(Op::Store(at), None, &args);
-    }
-
     /// Runs `body` for each lane of `mask`, which has some, in order. It gets that lane's `args`
     /// as uniform values and, if there is a type, gives that lane of the result.
     pub(in crate::jit) fn per_lane(
@@ -203,34 +160,46 @@ impl Gang {
         if self.is_single {
             return body(self, args);
         }
-        let (used, frame) = (self.frame_used, self.frame());
-        let needs_staging = |arg: Val| matches!(arg.form, Form::Vector(_) | Form::Bits(_));
-        let staged: Vec<_> =
-            args.iter().map(|&arg| needs_staging(arg).then(|| self.stage(arg))).collect();
-        let results = ty.map(|ty| self.lane_array(ty));
-
         let (all, left) = (self.bits(mask), self.fresh(Type::U64, Shape::Uniform));
-        let head = self.label(&[left]);
-        self.enter(head, &[all], &[left]);
-        let lane = self.scalar_op(Op::TrailingZeros, Type::U64, &[left]);
-        let place = [frame, self.int(lane)];
-        let own = args.iter().zip(staged).map(|(&arg, staged)| match (staged, arg.form) {
-            (Some(at), _) => self.load_one(at, place).retyped(arg.ty),
-            (_, Form::Linear(..)) => self.lane_of(arg, lane),
-            _ => arg,
-        });
-        let own: Vec<Val> = own.collect();
-        if let Some((value, at)) = body(self, &own).zip(results) {
-            self.store_one(at, place, value);
-        }
-        let lower = self.binary_with(Sub, left, 1);
-        let rest = self.binary(And, left, lower);
-        let (more, rest) = (self.test_lanes(true, rest), self.int(rest));
-        self.branch(more, head, &[rest]);
+        self.with_lanes(args, ty, |gang, lanes| {
+            let head = gang.label(&[left]);
+            gang.enter(head, &[all], &[left]);
+            let lane = gang.scalar_op(Op::TrailingZeros, Type::U64, &[left]);
+            lanes.visit(gang, lane, body);
+            let lower = gang.binary_with(Sub, left, 1);
+            let rest = gang.binary(And, left, lower);
+            let (more, rest) = (gang.test_lanes(true, rest), gang.int(rest));
+            gang.branch(more, head, &[rest]);
+        })
+    }
 
+    /// As [`per_lane`](Self::per_lane) for all the lanes, with a copy of `body` for each.
+    pub(in crate::jit) fn unrolled(
+        &mut self,
+        args: &[Val],
+        ty: Option<Type>,
+        body: impl Fn(&mut Self, &[Val]) -> Option<Val>,
+    ) -> Option<Val> {
+        self.with_lanes(args, ty, |gang, lanes| {
+            (0..gang.lanes()).for_each(|lane| lanes.visit(gang, Val::constant(lane), &body));
+        })
+    }
+
+    /// Puts `args` where `work` can visit their lanes, and collects the results that it leaves.
+    fn with_lanes(
+        &mut self,
+        args: &[Val],
+        ty: Option<Type>,
+        work: impl FnOnce(&mut Self, &Lanes),
+    ) -> Option<Val> {
+        let used = self.frame_used;
+        let needs_staging = |arg: Val| matches!(arg.form, Form::Vector(_) | Form::Bits(_));
+        let args = args.iter().map(|&arg| (arg, needs_staging(arg).then(|| self.stage(arg))));
+        let lanes = Lanes { args: args.collect(), results: ty.map(|ty| self.lane_array(ty)) };
+        work(self, &lanes);
         self.frame_used = used;
-        let start = [frame, self.lir.immediate(0)];
-        results.zip(ty).map(|(at, ty)| self.load_vectors(at, start, None).retyped(ty))
+        let start = [self.frame(), self.lir.immediate(0)];
+        lanes.results.zip(ty).map(|(at, ty)| self.load_vectors(at, start, None).retyped(ty))
     }
 
     /// A linear value in the lane with this number.

@@ -40,13 +40,30 @@ impl Gang {
             }
         }
         let both = [[a, b], [b, a]].map(|pair| self.zip(pick, ty, &pair));
+        if op == Maximum {
+            // The two differ only by a zero's sign, which subtracting clears, or by a NaN.
+            let [any, odd] = [Or, Xor].map(|op| self.zip(Op::Binary(op, ty), ty, &both));
+            return self.zip(Op::Binary(Sub, ty), ty, &[any, odd]);
+        }
+        // Setting more bits of a NaN leaves a NaN, so this is all that `Minimum` needs.
         let mut result = self.zip(Op::Binary(merge, ty), ty, &both);
-        // Setting more bits of a NaN leaves a NaN, so `Minimum` is done.
-        for (x, other) in [(a, b), (b, a)].into_iter().filter(|_| op != Minimum) {
-            result =
-                self.choose(Comparison::Ne, [x, x], if ignores_nan { other } else { x }, result);
+        for (x, other) in [(a, b), (b, a)].into_iter().filter(|_| ignores_nan) {
+            result = self.choose(Comparison::Ne, [x, x], other, result);
         }
         result
+    }
+
+    /// `Min` or `Max`, where `number` is not a NaN.
+    pub(in crate::jit) fn extreme(&mut self, op: BinaryOp, number: Val, other: Val) -> Val {
+        if self.features.exact_extremes || number.known().or(other.known()).is_some() {
+            return self.binary(op, number, other);
+        }
+        let (ty, (loser, merge)) =
+            (number.ty, if op == Min { (f64::INFINITY, Or) } else { (f64::NEG_INFINITY, And) });
+        let other = self.binary_with(op, other, loser);
+        let both =
+            [[number, other], [other, number]].map(|pair| self.zip(Op::Binary(op, ty), ty, &pair));
+        self.zip(Op::Binary(merge, ty), ty, &both)
     }
 
     /// `±(a * b) ± c`, rounded once.

@@ -1,6 +1,6 @@
 //! Conditions: comparisons, logic and selection, on scalars, bits and masks.
 
-use gpubridge_ir::{BinaryOp, BinaryOp::*, Comparison, Comparison::*, Type, UnaryOp};
+use gpubridge_ir::{BinaryOp, BinaryOp::*, Comparison, Comparison::*, Scalar, Type, UnaryOp};
 
 use super::{Form, Gang, Val};
 use crate::jit::lir::{Class, Op, Place, Regs, Test};
@@ -157,6 +157,11 @@ impl Gang {
                 self.binary(Or, yes, no)
             }
             _ => {
+                if let Form::Bits(reg) = condition.form
+                    && let Some(bits) = self.lir.known(reg)
+                {
+                    return self.blend(bits as u64, yes, no);
+                }
                 let mask = self.spread_mask(condition, yes.is_wide());
                 match (yes.known(), no.known()) {
                     _ if self.features.mask_registers => {
@@ -168,6 +173,22 @@ impl Gang {
                 }
             }
         }
+    }
+
+    /// Selects `yes` in the lanes whose bits are set.
+    fn blend(&mut self, bits: u64, yes: Val, no: Val) -> Val {
+        let ([yes, no], ty) = ([yes, no].map(|x| self.spread(x)), yes.ty);
+        let (width, wide) = (self.features.width, usize::from(yes.is_wide()));
+        let first = self.repeat(Class::Vector, self.parts(ty), |part| {
+            let word = |i: usize| ((bits >> ((part * width + i) >> wide) & 1) as u16) << i;
+            let (yes, no) = (yes.part(part), no.part(part));
+            match (0..width).map(word).sum::<u16>() {
+                0 => (Op::Copy, Regs::from_elem(no, 1)),
+                all if all.count_ones() as usize == width => (Op::Copy, Regs::from_elem(yes, 1)),
+                some => (Op::Blend(some), Regs::from_slice(&[no, yes])),
+            }
+        });
+        Val { ty, form: Form::Vector(first) }
     }
 
     pub(in crate::jit) fn compare(&mut self, op: Comparison, a: Val, b: Val) -> Val {
@@ -234,7 +255,13 @@ impl Gang {
 
     /// Compares `base`, `base + 1` and so on, wrapping, with `bound`.
     fn compare_steps(&mut self, op: Comparison, base: Val, bound: Val) -> Val {
-        let ty = base.ty;
+        let (ty, base) = (base.ty, self.flatten(base));
+        if let Some((base, bound)) = base.known().zip(bound.known()) {
+            let of = |bits: i64| Scalar::from_bits(ty, bits as u64);
+            let bit = |lane| op.apply(of(base.wrapping_add(lane)), of(bound)).bits() << lane;
+            let bits: u64 = (0..self.lanes() as i64).map(bit).sum();
+            return self.condition_of(Val::constant(bits));
+        }
         let least = base.like(u64::from(ty.is_signed()) << (ty.bits() - 1));
         let distance = |gang: &mut Self, target| {
             let distance = gang.binary(Sub, target, base);

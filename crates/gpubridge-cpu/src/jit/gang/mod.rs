@@ -7,6 +7,7 @@ mod convert;
 mod float;
 mod integer;
 mod mask;
+mod memory;
 
 use gpubridge_ir::{BinaryOp, Comparison, Scalar, Type, UnaryOp};
 use rustc_hash::FxHashMap;
@@ -32,6 +33,8 @@ pub(super) struct Features {
     pub(super) exact_extremes: bool,
     /// Whether stores can bypass the caches.
     pub(super) streaming: bool,
+    /// Whether one instruction adds to an integer in memory.
+    pub(super) adds_to_memory: bool,
 }
 
 /// A value for each thread of the gang.
@@ -120,6 +123,8 @@ pub(super) struct Gang {
     pub(super) wide_masks: bool,
     /// Whether threads run one at a time, so that every value is uniform.
     pub(super) is_single: bool,
+    /// Whether the kernel is small enough for code that is repeated for each lane.
+    pub(super) unrolls: bool,
     /// The bytes of the frame that are in use, and the most that ever were.
     pub(super) frame_used: u32,
     pub(super) frame_size: u32,
@@ -138,6 +143,7 @@ impl Gang {
             vectors: 1,
             wide_masks: false,
             is_single: false,
+            unrolls: false,
             frame_used: header,
             frame_size: header,
             splats: FxHashMap::default(),
@@ -309,9 +315,16 @@ impl Gang {
         (0..count).map(|i| value.part(i)).collect()
     }
 
-    /// Puts a linear value in vectors, where it can be read as another type without changing.
+    /// Puts a linear value in vectors, where it can be read as another type without changing, and
+    /// shows a constant for what it is.
     fn flatten(&mut self, value: Val) -> Val {
-        if matches!(value.form, Form::Linear(..)) { self.spread(value) } else { value }
+        match value.form {
+            Form::Linear(..) => self.spread(value),
+            Form::Scalar(reg) => {
+                Val { form: self.lir.known(reg).map_or(value.form, Form::Const), ..value }
+            }
+            _ => value,
+        }
     }
 
     pub(super) fn unary(&mut self, op: UnaryOp, a: Val) -> Val {
@@ -324,11 +337,11 @@ impl Gang {
     }
 
     pub(super) fn binary(&mut self, op: BinaryOp, a: Val, b: Val) -> Val {
+        let [a, b] = [a, b].map(|x| self.flatten(x));
         if let Some((x, y)) = a.known().zip(b.known()) {
             let [x, y] = [x, y].map(|bits| Scalar::from_bits(a.ty, bits as u64));
             return Val::constant(op.apply(x, y));
         }
-        let [a, b] = [a, b].map(|x| self.flatten(x));
         let (a, b) = if op.commutes() && a.known().is_some() { (b, a) } else { (a, b) };
         match a.ty {
             Type::Bool => self.logic(op, a, b),

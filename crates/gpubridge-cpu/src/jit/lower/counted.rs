@@ -4,12 +4,13 @@
 //! is known on entry. A copy of the body runs those with one test, at the bottom. The loop proper
 //! runs whatever is left, which is nothing unless an access is about to fail.
 
-use gpubridge_ir::{BinaryOp::*, Comparison::*, Inst, Label, Memory, Pure, Region, Type, Value};
+use gpubridge_ir::{BinaryOp::*, Comparison::*, Inst, Label, Pure, Region, Type, Value};
 use rustc_hash::FxHashSet;
 
 use super::Lowerer;
 use super::coherent::is_closed;
 use super::flow::as_guard;
+use super::pointers::Run;
 use crate::jit::gang::Val;
 use crate::jit::lir;
 use crate::jit::shape::Shape;
@@ -18,9 +19,12 @@ use crate::jit::shape::Shape;
 const STRETCH: u64 = 1 << 12;
 
 /// An innermost loop that only `if counter >= bound` leaves.
-pub(super) struct Count {
-    /// The guard's position in the body, and the counter's among the parameters.
-    guard: usize,
+pub(super) struct Count<'k> {
+    /// What comes before that guard, the guard's arm, and what comes after.
+    before: &'k [Inst],
+    leave: &'k Region,
+    after: Vec<&'k Inst>,
+    /// The counter's position among the parameters.
     counter: usize,
     bound: Value,
     step: u64,
@@ -29,9 +33,9 @@ pub(super) struct Count {
 }
 
 impl Lowerer<'_> {
-    pub(super) fn plan_count(&self, head: Label, body: &Region) -> Option<Count> {
+    pub(super) fn plan_count<'k>(&self, head: Label, body: &'k Region) -> Option<Count<'k>> {
         let guard = body.insts.iter().position(|inst| !matches!(inst, Inst::Let(..)))?;
-        let (condition, _) = as_guard(self.kernel, &body.insts[guard])?;
+        let (condition, leave) = as_guard(self.kernel, &body.insts[guard])?;
         let &Pure::Compare(Ge, value, bound) = self.definitions[condition.index()]? else {
             return None;
         };
@@ -40,50 +44,107 @@ impl Lowerer<'_> {
         else {
             return None;
         };
-        let &Pure::Const(step) = self.definitions[step.index()]? else { return None };
+        let literal = |value: Value| match self.definitions[value.index()]? {
+            Pure::Const(constant) => Some(constant.bits()),
+            _ => None,
+        };
+        let (ty, step) = (self.kernel.ty(value), literal(step)?);
+        // `step_by` also leaves before its counter would wrap, which it does on none of these trips.
+        let guards_wrap = |inst: &Inst| {
+            as_guard(self.kernel, inst).is_some_and(|(condition, _)| {
+                matches!(self.definitions[condition.index()], Some(&Pure::Compare(Gt, a, most))
+                    if a == value && literal(most) >= Some(ty.mask() - step))
+            })
+        };
+        let after = Vec::from_iter(body.insts[guard + 1..].iter().filter(|i| !guards_wrap(i)));
         let mut own: FxHashSet<Value> = self.kernel.label(head).iter().copied().collect();
         body.walk(&mut |inst| {
-            own.extend(
-                inst.result()
-                    .iter()
-                    .chain(inst.end().iter().flat_map(|&end| self.kernel.label(end))),
-            )
+            own.extend(inst.result());
+            own.extend(inst.end().iter().flat_map(|&end| self.kernel.label(end)));
         });
         let is_counted = body.target == head
             && before == value
             && !own.contains(&bound)
             && self.shapes.of(condition) == Shape::Uniform
-            && self.kernel.ty(value).is_unsigned()
-            && (1..1 << 32).contains(&step.bits())
+            && ty.is_unsigned()
+            && (1..1 << 32).contains(&step)
             && self.shapes.of(value) == Shape::Uniform
-            && body.insts[guard + 1..].iter().all(is_closed);
-        is_counted.then_some(Count { guard, counter, bound, step: step.bits(), own })
+            && leave.insts.is_empty()
+            && leave.target != head
+            && after.iter().all(|inst| is_closed(inst));
+        let before = &body.insts[..guard];
+        is_counted.then_some(Count { before, leave, after, counter, bound, step, own })
     }
 
-    /// The first lane of `index` on the first trip, if it is the counter, which is then `start`, plus
-    /// values from outside the loop.
-    fn first_index(
-        &mut self,
-        index: Value,
-        count: &Count,
-        (counter, start): (Value, Val),
-    ) -> Option<Val> {
-        match self.definitions[index.index()] {
-            _ if index == counter => Some(start),
-            Some(&Pure::Cast(Type::U64, narrow)) if narrow == counter => Some(start),
-            Some(&Pure::Binary(Add, a, b)) if count.own.contains(&a) != count.own.contains(&b) => {
-                let (inner, outer) = if count.own.contains(&a) { (a, b) } else { (b, a) };
-                let inner = self.first_index(inner, count, (counter, start))?;
-                Some(self.g.binary(Add, inner, self.value(outer).first()))
-            }
-            _ => None,
+    /// How far the first lane of a run's lowest index is ahead of the counter, if that stays the same.
+    fn ahead(&mut self, run: &Run, count: &Count<'_>, counter: Value) -> Option<Val> {
+        let (inner, outer): (Vec<Value>, Vec<Value>) =
+            run.terms.iter().partition(|term| count.own.contains(term));
+        let is_counter = |term: Value| {
+            term == counter
+                || self.definitions[term.index()] == Some(&Pure::Cast(Type::U64, counter))
+        };
+        if !matches!(inner[..], [term] if is_counter(term)) {
+            return None;
         }
+        let sum = outer.into_iter().fold(Val::constant(0u64), |sum, term| {
+            self.g.binary(Add, sum, self.value(term).first())
+        });
+        Some(self.g.binary_with(Add, sum, run.members[0].0))
     }
 
-    /// Runs such trips from `init`, then jumps to `top`, which takes the loop's `params`.
+    /// Gives pointers to the accesses that follow the counter, and finds the count up to which they
+    /// all stay in bounds, if they are at `start`.
+    fn safe_until(&mut self, count: &Count<'_>, body: &Region, counter: Value, start: Val) -> Val {
+        let none = start.like(0);
+        let mut end = self.value(count.bound).retyped(Type::U64);
+        if count.step > 1 {
+            // The step after the last of these trips must not wrap.
+            end = self.g.binary_with(Min, end, self.kernel.ty(counter).mask() - count.step);
+        }
+        let (mut room, mut accesses, mut checked) =
+            (none.like(STRETCH * count.step), Vec::new(), FxHashSet::default());
+        body.walk(&mut |inst| {
+            let Some(at) = inst.access() else { return };
+            let shape = self.shapes.of(at.index);
+            if shape == Shape::Uniform || shape == Shape::Linear(1) && !self.is_per_lane(at.memory)
+            {
+                accesses.push((at.memory, at.index));
+                checked.extend(at.checked.then_some((at.memory, at.index)));
+            }
+        });
+        for run in self.runs(accesses) {
+            let Some(ahead) = self.ahead(&run, count, counter) else { continue };
+            self.point(&run, ahead, Some(counter));
+            let (lowest, index) = run.members[0];
+            let mut len = self.len(run.memory);
+            // A proof covers only the lanes that run, and the others are read too.
+            if self.shapes.of(index) != Shape::Uniform {
+                len = self.until(none.like(self.g.lanes() - 1), len, none);
+            } else if !run.members.iter().any(|member| checked.contains(&(run.memory, member.1))) {
+                continue;
+            }
+            for (constant, _) in run.ends() {
+                let ahead = self.g.binary_with(Add, ahead, constant - lowest);
+                if ahead == none {
+                    end = self.g.binary(Min, end, len);
+                } else {
+                    let first = self.g.binary(Add, start, ahead);
+                    let trips = self.until(first, len, none);
+                    room = self.g.binary(Min, room, trips);
+                }
+            }
+        }
+        // If the sum wraps it is below the start, and the loop proper takes over.
+        let stop = self.g.binary(Add, start, room);
+        self.g.binary(Min, stop, end)
+    }
+
+    /// Runs such trips from `init`. If any others are left, it jumps to `top`, which takes the
+    /// loop's `params`.
     pub(super) fn counted_trips(
         &mut self,
-        count: &Count,
+        count: &Count<'_>,
         (head, body): (Label, &Region),
         init: &[Val],
         (top, params): (lir::Label, &[Val]),
@@ -91,63 +152,30 @@ impl Lowerer<'_> {
         let from = self.fresh_params(head, None);
         let stretch = self.g.label(&from);
         self.g.enter(stretch, init, &from);
-        let init = &from[..];
-        let (counter, start) =
-            (self.kernel.label(head)[count.counter], init[count.counter].retyped(Type::U64));
-        let none = start.like(0);
-        let (bound, mut room) =
-            (self.value(count.bound).retyped(Type::U64), none.like(STRETCH * count.step));
-        // The step after the last of these trips must not wrap.
-        let mut end = self.g.binary_with(Min, bound, self.kernel.ty(counter).mask() - count.step);
-        let mut accesses: Vec<(Memory, Value)> = Vec::new();
-        body.walk(&mut |inst| {
-            accesses.extend(inst.access().filter(|at| at.checked).map(|at| (at.memory, at.index)))
-        });
-        for (memory, index) in accesses {
-            let spread = match self.shapes.of(index) {
-                Shape::Uniform => 0,
-                Shape::Linear(1) if !self.is_per_lane(memory) => self.g.lanes() - 1,
-                _ => continue,
-            };
-            if let Some(first) = self
-                .first_index(index, count, (counter, start))
-                .filter(|_| self.inside.insert((memory, index)))
-            {
-                let len = self.len(memory);
-                let len = if spread == 0 { len } else { self.until(none.like(spread), len, none) };
-                if first == start {
-                    end = self.g.binary(Min, end, len);
-                } else {
-                    let trips = self.until(first, len, none);
-                    room = self.g.binary(Min, room, trips);
-                }
-            }
-        }
         super::units::stop_if_asked(self.g);
-        // If the sum wraps it is below the start, and the loop proper takes over.
-        let stop = self.g.binary(Add, start, room);
-        let stop = self.g.binary(Min, stop, end);
-        let (empty, args) = (self.g.test(Ge, start, stop), self.g.arguments(init, params));
+        let wide = |values: &[Val]| values[count.counter].retyped(Type::U64);
+        let stop =
+            self.safe_until(count, body, self.kernel.label(head)[count.counter], wide(&from));
+        let (empty, args) = (self.g.test(Ge, wide(&from), stop), self.g.arguments(&from, params));
         self.g.branch(empty, top, &args);
 
         let own = self.fresh_params(head, None);
         let again = self.g.label(&own);
-        self.g.enter(again, init, &own);
+        self.g.enter(again, &from, &own);
         self.bind_params(head, &own);
-        if body.insts.iter().enumerate().all(|(i, inst)| i == count.guard || self.inst(inst)) {
+        let repeats = count.before.iter().chain(count.after.clone()).all(|inst| self.inst(inst));
+        self.pointers.retain(|_, pointer| pointer.counter.is_none());
+        if repeats {
             let next: Vec<Val> = body.args.iter().map(|&arg| self.value(arg)).collect();
-            let (more, args) = (
-                self.g.test(Lt, next[count.counter].retyped(Type::U64), stop),
-                self.g.arguments(&next, &own),
-            );
-            self.g.branch(more, again, &args);
-            let (more, args) = (
-                self.g.test(Lt, next[count.counter].retyped(Type::U64), bound),
-                self.g.arguments(&next, init),
-            );
-            self.g.branch(more, stretch, &args);
-            self.g.jump(top, &next, params);
+            let bound = self.value(count.bound).retyped(Type::U64);
+            for (below, label, params) in [(stop, again, &own), (bound, stretch, &from)] {
+                let more = self.g.test(Lt, wide(&next), below);
+                let args = self.g.arguments(&next, params);
+                self.g.branch(more, label, &args);
+            }
+            self.bind_params(head, &next);
+            count.before.iter().for_each(|inst| self.step(inst));
+            self.region(count.leave);
         }
-        self.inside.clear();
     }
 }

@@ -36,7 +36,7 @@ impl Lowerer<'_> {
         self.g.bind(scope.code);
     }
 
-    fn region(&mut self, region: &Region) {
+    pub(super) fn region(&mut self, region: &Region) {
         if region.insts.iter().all(|inst| self.inst(inst)) {
             self.mark(region.site);
             self.jump(region, self.mask);
@@ -285,6 +285,13 @@ impl Lowerer<'_> {
             self.arm(arms[first], masks[first], Some(entry));
             self.arm(arms[1 - first], masks[1 - first], None);
             self.pass_on();
+        } else if let [Inst::Assert { condition: never, site }] = otherwise.insts[..]
+            && self.definitions[never.index()] == Some(&Pure::Const(false.into()))
+        {
+            // An arm that only panics need not be jumped over.
+            self.step(&Inst::Assert { condition, site });
+            self.open_end(inst, end, true);
+            self.region(then);
         } else {
             self.open_end(inst, end, true);
             let (second, test) = (self.g.label(&[]), self.test_where(condition, false));

@@ -5,13 +5,16 @@ use std::mem::offset_of;
 use gpubridge_ir::{Access, BinaryOp::*, Inst, Kernel, Memory, Pure, Space, Type};
 
 use super::Lowerer;
+use super::pointers::Pointer;
 use super::touch::{Array, Stored, Touch};
 use super::units::field;
 use crate::jit::abi::{Context, Exit};
 use crate::jit::gang::{Form, Gang, Val};
 use crate::jit::lir::{Address, Op};
-use crate::jit::segment::Limit;
 use crate::program::Arg;
+
+/// The bytes in a line of the caches. Bypassing them pays only for whole lines.
+const LINE: usize = 64;
 
 /// Where the memories that are not buffers lie.
 pub(in crate::jit) struct Layout {
@@ -74,7 +77,7 @@ impl Lowerer<'_> {
         matches!(self.kernel.memory(memory).space, Space::Local(_)) && !self.g.is_single
     }
 
-    fn base(&mut self, memory: Memory) -> Val {
+    pub(super) fn base(&mut self, memory: Memory) -> Val {
         match self.kernel.memory(memory).space {
             Space::Buffer(param) => self.arg(param, offset_of!(Arg, word)),
             Space::Shared(_) => field(self.g, offset_of!(Context, shared)),
@@ -91,7 +94,7 @@ impl Lowerer<'_> {
             base: self.g.int(base),
             at: Address { ty, scale: ty.size() as u8, offset },
             len: self.len(at.memory),
-            fault: (at.checked && !self.inside.contains(&(at.memory, at.index)))
+            fault: (at.checked && !self.pointers.contains_key(&(at.memory, at.index)))
                 .then(|| self.code(Exit::OutOfBounds(at.memory, at.site))),
         }
     }
@@ -106,14 +109,8 @@ impl Lowerer<'_> {
     /// How many threads come before the first whose store is aligned for streaming; 0 if the launch
     /// does not stream. It is less than a vector's, and so than the segment's room.
     pub(super) fn threads_to_alignment(&mut self) -> Option<Val> {
-        let (index, memory) = self.segment.limits.iter().find_map(|&limit| match limit {
-            Limit::InBounds(index, memory)
-                if self.kernel.block().is_none() && self.can_stream(memory) =>
-            {
-                Some((index, memory))
-            }
-            _ => None,
-        })?;
+        let streams = |&(memory, _): &_| self.kernel.block().is_none() && self.can_stream(memory);
+        let (memory, index) = self.segment.accesses().find(streams)?;
         let (size, base, index) =
             (self.element_type(memory).size(), self.base(memory), self.value(index).first());
         let (cached, g) = (field(self.g, offset_of!(Context, cached)), &mut *self.g);
@@ -122,20 +119,6 @@ impl Lowerer<'_> {
         let behind = g.binary(Sub, element.like(0), element);
         let ahead = g.binary_with(And, behind, 4 * g.features.width / size - 1);
         Some(g.scalar_op(Op::AndNot, Type::U64, &[ahead, cached]))
-    }
-
-    pub(super) fn hoist_pointers(&mut self) {
-        for &limit in &self.segment.limits {
-            if let Limit::InBounds(index, memory) = limit {
-                let (base, offset) = (self.base(memory), self.offsets[&index]);
-                let bytes = if offset.known().is_some() {
-                    offset
-                } else {
-                    self.g.binary_with(Mul, offset, self.element_type(memory).size())
-                };
-                self.pointers.insert((memory, index), self.g.binary(Add, base, bytes));
-            }
-        }
     }
 
     pub(super) fn load(&mut self, at: &Access) -> Val {
@@ -155,23 +138,29 @@ impl Lowerer<'_> {
         if self.is_per_lane(at.memory) {
             return touch.local(self.g, index);
         }
-        if index.is_uniform() && stored.is_none_or(Val::is_uniform) {
+        let is_one = index.is_uniform() && stored.is_none_or(Val::is_uniform);
+        let is_whole = self.target.vector_access && matches!(index.form, Form::Linear(..));
+        if let Some(&Pointer { base, counter }) = self.pointers.get(&(at.memory, at.index))
+            && (is_one || is_whole)
+        {
+            let touch = Touch { array: Array { base: self.g.int(base), ..array }, ..touch };
+            let steps = counter.map_or(self.thread, |counter| self.value(counter));
+            // One gang goes on where the last stopped, but a loop's next trip may be anywhere.
+            let unit = if counter.is_some() { LINE } else { 4 * self.g.features.width };
+            let streams = self.mask == Val::TRUE
+                && self.can_stream(at.memory)
+                && self.g.lanes() * array.at.ty.size() >= unit;
+            return match stored {
+                _ if is_one => touch.one(self.g, steps),
+                Some(value) if streams => self.stream(touch.array, steps, value, unit),
+                _ => touch.inside(self.g, steps),
+            };
+        }
+        if is_one {
             return touch.one(self.g, index);
         }
         if !self.target.vector_access {
             return touch.lane_by_lane(self.g, index);
-        }
-        if let Some(&pointer) = self.pointers.get(&(at.memory, at.index)) {
-            let array = Array { base: self.g.int(pointer), ..array };
-            return match stored {
-                Some(value) if self.mask == Val::TRUE && self.can_stream(at.memory) => {
-                    self.stream(array, value)
-                }
-                _ => Touch { array, ..touch }.inside(self.g, self.thread),
-            };
-        }
-        if matches!(index.form, Form::Linear(..)) && self.inside.contains(&(at.memory, at.index)) {
-            return touch.inside(self.g, index.first());
         }
         // An index is easier to work with before it is widened.
         if let (Form::Vector(_), Some(&Pure::Cast(_, narrow))) =
@@ -201,15 +190,16 @@ impl Lowerer<'_> {
         }
     }
 
-    /// Stores a whole gang's elements, past the caches if the launch wants that and they are aligned.
-    fn stream(&mut self, array: Array, value: Val) -> Option<Val> {
+    /// Stores a whole gang's elements, from `first` on: past the caches, if the launch wants that and
+    /// their address is a multiple of `unit`.
+    fn stream(&mut self, array: Array, first: Val, value: Val, unit: usize) -> Option<Val> {
         let (cached, g) = (field(self.g, offset_of!(Context, cached)), &mut *self.g);
         let value = g.spread(value);
-        let bytes = g.binary_with(Mul, self.thread, array.at.scale);
+        let bytes = g.binary_with(Mul, first.retyped(Type::U64), array.at.scale);
         let address = g.binary(Add, Val::scalar(Type::U64, array.base), bytes);
         let excuse = g.binary(Or, address, cached);
-        let excuse = g.binary_with(And, excuse, 4 * g.features.width - 1);
-        let (test, place) = (g.test_lanes(false, excuse), [array.base, g.int(self.thread)]);
+        let excuse = g.binary_with(And, excuse, unit - 1);
+        let (test, place) = (g.test_lanes(false, excuse), [array.base, g.int(first)]);
         g.either(test, None, |g, stream| {
             let op = if stream { Op::Stream } else { Op::Store };
             g.store_vectors(array.at, place, value, None, op);

@@ -10,6 +10,7 @@ mod counted;
 mod flow;
 mod limits;
 mod memory;
+mod pointers;
 mod short;
 mod touch;
 mod units;
@@ -21,17 +22,18 @@ use gpubridge_ir::{
     Axis, BinaryOp::*, Comparison, Index, Inst, Kernel, Memory, Pure, Site, Space, Type, UnaryOp,
     Value,
 };
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use self::flow::Scope;
 pub(super) use self::memory::Layout;
+use self::pointers::Pointer;
 use self::units::{Row, field};
 use super::abi::{Context, Exit};
 use super::gang::{Features, Form, Gang, Val};
 use super::lir::{Address, Function, Op, Regs, Test};
-use super::plan;
 use super::segment::{Limit, Segment, Trend};
 use super::shape::{Shape, Shapes};
+use super::{numbers, plan};
 use crate::program::{Arg, Target};
 
 pub(super) struct Lowered {
@@ -51,7 +53,9 @@ pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowe
     let threads = kernel.block().map(|shape| shape.iter().product::<u32>() as usize);
     let mut gang = Gang::new(features);
     gang.vectors = plan::vectors(kernel, features);
+    gang.unrolls = kernel.size() <= plan::SMALL;
     let (definitions, read_whole) = (kernel.definitions(), read_whole(kernel));
+    let numbers = numbers::find(kernel, &definitions);
     let scalar =
         || target.scalar.unwrap_or_else(|| plan::prefers_scalars(kernel, &definitions, features));
     gang.is_single = threads == Some(1) || (!plan::cooperates(kernel) && scalar());
@@ -84,6 +88,7 @@ pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowe
                 kernel,
                 definitions: &definitions,
                 read_whole: &read_whole,
+                numbers: &numbers,
                 target,
                 layout: &layout,
                 segment: &segment,
@@ -97,7 +102,6 @@ pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowe
                 offsets: FxHashMap::default(),
                 pointers: FxHashMap::default(),
                 hoisted: false,
-                inside: FxHashSet::default(),
                 ceilings: None,
                 line: None,
             };
@@ -155,6 +159,7 @@ struct Lowerer<'a> {
     segment: &'a Segment<'a>,
     shapes: Shapes,
     read_whole: &'a [bool],
+    numbers: &'a [bool],
     take_turns: bool,
     row: Row,
     values: Vec<Val>,
@@ -167,10 +172,8 @@ struct Lowerer<'a> {
     hoisted: bool,
     /// How far ahead of `thread` each hoisted value that steps is.
     offsets: FxHashMap<Value, Val>,
-    /// For an access that the segment keeps in bounds, the address that thread 0 would touch.
-    pointers: FxHashMap<(Memory, Value), Val>,
-    /// The accesses that the counted loop around this point keeps in bounds.
-    inside: FxHashSet<(Memory, Value)>,
+    /// The accesses that the segment, or the counted loop around this point, keeps in bounds.
+    pointers: FxHashMap<(Memory, Value), Pointer>,
     /// If every varying value fits 16 bits, the most that each can be.
     ceilings: Option<Vec<u64>>,
     line: Option<Site>,
@@ -186,7 +189,11 @@ impl Lowerer<'_> {
             let op = self.definitions[value.index()].expect("only pure operations have a trend");
             self.compute(value, op);
         }
-        for &limit in &self.segment.limits {
+        let runs = self.runs(self.segment.accesses());
+        let ends = runs.iter().flat_map(|run| run.ends().map(|end| (end.1, run.memory)));
+        let others =
+            self.segment.limits.iter().filter(|limit| !matches!(limit, Limit::InBounds(..)));
+        for limit in others.copied().chain(ends.map(|(index, at)| Limit::InBounds(index, at))) {
             let holds_for = self.room(limit);
             room = self.g.binary(Min, room, holds_for);
         }
@@ -209,7 +216,9 @@ impl Lowerer<'_> {
                 if first == start { start.like(0) } else { self.g.binary(Sub, first, start) };
             self.offsets.insert(value, offset);
         }
-        self.hoist_pointers();
+        for run in &runs {
+            self.point(run, self.offsets[&run.members[0].1], None);
+        }
         self.hoisted = true;
         self.ceilings = self.plan_short();
         let end = self.g.binary(Add, start, room);
@@ -340,6 +349,9 @@ impl Lowerer<'_> {
     fn compute(&mut self, value: Value, op: &Pure) {
         let (ty, shape) = (self.kernel.ty(value), self.shapes.of(value));
         let result = match self.segment.trend(value).filter(|_| self.hoisted) {
+            _ if shape == Shape::Linear(1) && self.segment.is_lane(value, op) => {
+                Val { ty, form: Form::Const(0) }
+            }
             Some(Trend::Constant) => return,
             Some(Trend::Step) => {
                 let sum = self.g.binary(Add, self.thread, self.offsets[&value]);
@@ -386,6 +398,12 @@ impl Lowerer<'_> {
                 let [x, y] = [a, b].map(|x| Val { ty: Type::I32, form: of(x).form });
                 let result = self.g.binary(op, x, y).retyped(of(a).ty);
                 if self.read_whole[value.index()] { self.g.extend(result) } else { result }
+            }
+            Pure::Binary(op @ (Min | Max), a, b)
+                if self.kernel.ty(a).is_float() && self.numbers[value.index()] =>
+            {
+                let (number, other) = if self.numbers[a.index()] { (a, b) } else { (b, a) };
+                self.g.extreme(op, of(number), of(other))
             }
             Pure::Binary(op, a, b) => self.g.binary(op, of(a), of(b)),
             Pure::Compare(op, a, b) => self.g.compare(op, of(a), of(b)),

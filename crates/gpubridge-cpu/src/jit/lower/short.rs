@@ -140,7 +140,7 @@ impl Lowerer<'_> {
     fn access_short(&mut self, inst: &Inst) {
         let at = inst.access().expect("it was planned");
         let (size, pointer) =
-            (self.kernel.memory(at.memory).ty.size(), self.pointers[&(at.memory, at.index)]);
+            (self.kernel.memory(at.memory).ty.size(), self.pointers[&(at.memory, at.index)].base);
         let (place, step) =
             ([self.g.int(pointer), self.g.int(self.thread)], 2 * self.g.features.width * size);
         // Two-byte elements fill the lanes as they are, so they move as whole vectors.

@@ -7,6 +7,9 @@ use crate::jit::gang::{Form, Gang, Val};
 use crate::jit::lir::{Address, Op, Reg, Regs, Test};
 use crate::jit::shape::Shape;
 
+/// The longest stride at which loading all the elements between is quicker than a gather.
+const MAX_SIEVED: i64 = 4;
+
 /// An array, ready to be indexed.
 #[derive(Clone, Copy)]
 pub(super) struct Array {
@@ -76,10 +79,27 @@ impl Touch {
     }
 
     pub(super) fn lane_by_lane(self, g: &mut Gang, index: Val) -> Option<Val> {
-        let args: Vec<Val> = [index].into_iter().chain(self.stored).collect();
-        g.per_lane(self.mask, &args, self.loaded(), |g, own| {
-            Self { stored: own.get(1).copied(), ..self }.one(g, own[0])
-        })
+        // Floats go as integers, which scalar instructions move.
+        let ty = self.array.at.ty;
+        let bits = if ty.is_float() { ty.unsigned() } else { ty };
+        let array = Array { at: Address { ty: bits, ..self.array.at }, ..self.array };
+        let stored = self.stored.map(|x| if ty.is_float() { g.bitcast(bits, x) } else { x });
+        let args: Vec<Val> = [index].into_iter().chain(stored.map(|x| g.settle(x))).collect();
+        let body = |g: &mut Gang, own: &[Val]| {
+            Self { array, stored: own.get(1).copied(), ..self }.one(g, own[0])
+        };
+        let (loaded, is_plain) = (self.loaded().and(Some(bits)), array.fault.is_none());
+        let result = if is_plain && self.unrolls(g) {
+            g.unrolled(&args, loaded, body)
+        } else {
+            g.per_lane(self.mask, &args, loaded, body)
+        };
+        result.map(|x| if ty.is_float() { g.bitcast(ty, x) } else { x })
+    }
+
+    /// Whether it would go lane by lane without a loop, once its bounds were checked.
+    fn unrolls(self, g: &Gang) -> bool {
+        self.mask == Val::TRUE && g.unrolls && !g.is_single
     }
 
     /// The elements from `first` on, where every lane's is in bounds: reading too many does no harm.
@@ -150,7 +170,8 @@ impl Touch {
             unreachable!("it is linear")
         };
         let wide = index.retyped(Type::U64);
-        if stride != 1 && (self.stored.is_some() || ty.size() < 4) {
+        let by_lanes = stride != 1 && (self.stored.is_some() || ty.size() < 4);
+        if by_lanes && !self.unrolls(g) {
             return self.lane_by_lane(g, index);
         }
         // A narrow index is still linear when widened, unless it wraps within the gang.
@@ -167,6 +188,13 @@ impl Touch {
             return self.consecutive(g, wide.first());
         }
         self.check_ends(g, wide);
+        if by_lanes {
+            return self.unchecked().lane_by_lane(g, wide);
+        }
+        if self.mask == Val::TRUE && (2..=MAX_SIEVED).contains(&stride) {
+            let place = [self.array.base, g.int(wide)];
+            return Some(g.load_strided(self.array.at, place, stride as usize));
+        }
         let bytes = g.binary_with(Mul, wide.first(), ty.size());
         let first = g.binary(Add, Val::scalar(Type::U64, self.array.base), bytes);
         let steps = Val { ty: ty.signed(), form: Form::Linear(g.lir.immediate(0), stride) };
@@ -175,13 +203,17 @@ impl Touch {
 
     pub(super) fn scattered(self, g: &mut Gang, index: Val) -> Option<Val> {
         let size = self.array.at.ty.size();
-        if self.stored.is_some() || size < 4 {
+        let by_lanes = self.stored.is_some() || size < 4;
+        if by_lanes && (self.array.fault.is_none() || !self.unrolls(g)) {
             return self.lane_by_lane(g, index);
         }
         // Gathers take signed indices, and are quicker with 32 bits.
         let is_short = self.array.len.known().is_some_and(|len| len < 1 << 31);
         let is_narrow = index.ty.size() < 8;
         let gather = |g: &mut Gang| {
+            if by_lanes {
+                return self.unchecked().lane_by_lane(g, index);
+            }
             let index = g.cast(
                 if size == 4 && (is_short || is_narrow) { Type::I32 } else { Type::I64 },
                 index,

@@ -14,18 +14,16 @@ impl Lowerer<'_> {
         }
         let threads: u32 = self.kernel.block().unwrap_or([1; 3]).iter().product();
         let value = self.g.spread(value);
-        if let Some(operand) =
-            operand.known().filter(|_| shape != Shape::Uniform && threads.is_multiple_of(WARP))
-        {
-            return self.permute(value, |own| {
-                let source = match mode {
-                    Shuffle::Index => operand % i64::from(WARP),
-                    Shuffle::Xor => own as i64 ^ operand,
-                    Shuffle::Up => own as i64 - operand,
-                    Shuffle::Down => own as i64 + operand,
-                };
-                usize::try_from(source).ok().filter(|&source| source < WARP as usize).unwrap_or(own)
+        if let Some(operand) = operand.known().filter(|_| threads.is_multiple_of(WARP)) {
+            let moved = self.permute(value, |own| match mode {
+                Shuffle::Index => operand % i64::from(WARP),
+                Shuffle::Xor => own ^ operand,
+                Shuffle::Up => own - operand,
+                Shuffle::Down => own + operand,
             });
+            let form =
+                if shape == Shape::Uniform { Form::Splat(moved.part(0)) } else { moved.form };
+            return Val { form, ..moved };
         }
         let g = &mut *self.g;
         let (used, staged, frame) = (g.frame_used, g.stage(value), g.frame());
@@ -52,37 +50,33 @@ impl Lowerer<'_> {
         g.each_part(value.ty, Op::Gather { at: staged, index }, |i| [frame, source.part(i), all])
     }
 
-    /// Gives each lane the value of the one that `source` names, by moving 32-bit words.
-    fn permute(&mut self, value: Val, source: impl Fn(usize) -> usize) -> Val {
-        let (g, words) = (&mut *self.g, value.ty.size() / 4);
-        let width = g.features.width;
-        let parts = (0..g.parts(value.ty)).map(|part| {
-            let from: Vec<usize> = (part * width..)
-                .take(width)
-                .map(|word| source(word / words) * words + word % words)
-                .collect();
-            let mut origins: Vec<usize> = from.iter().map(|word| word / width).collect();
-            origins.sort_unstable();
+    /// Gives each lane the value of the one that `source` names, or its own if there is no such
+    /// lane. It moves 32-bit words, and in the same order within every vector.
+    fn permute(&mut self, value: Val, source: impl Fn(i64) -> i64) -> Val {
+        let (g, words) = (&mut *self.g, value.ty.size() as i64 / 4);
+        let (width, parts) = (g.features.width, g.parts(value.ty));
+        let from = |word: usize| source(word as i64 / words) * words + word as i64 % words;
+        let within = |word: usize| from(word).rem_euclid(width as i64);
+        let mut moved = value;
+        if (0..width).any(|word| within(word) != word as i64) {
+            let order = g.vector_constant(Type::I32, within);
+            moved = g.each_part(value.ty, Op::Permute, |i| [order, value.part(i)]);
+        }
+        let merged = (0..parts).map(|part| {
+            let origin = |word: usize| match usize::try_from(from(part * width + word)) {
+                Ok(from) if from < parts * width => moved.part(from / width),
+                _ => value.part(part),
+            };
+            let mut origins: Regs = (0..width).map(origin).collect();
+            origins.sort_unstable_by_key(|reg| reg.0);
             origins.dedup();
-            let in_place = from.iter().enumerate().all(|(i, word)| word % width == i);
-            let order = g.vector_constant(Type::I32, |i| (from[i] % width) as i64);
-            let merged = origins.into_iter().fold(None, |merged, origin| {
-                let mut moved = value.part(origin);
-                if !in_place {
-                    moved = g.lir.compute(Op::Permute, Class::Vector, &[order, moved]);
-                }
-                let taken = from
-                    .iter()
-                    .enumerate()
-                    .map(|(i, word)| u16::from(word / width == origin) << i)
-                    .sum();
-                Some(merged.map_or(moved, |merged| {
-                    g.lir.compute(Op::Blend(taken), Class::Vector, &[merged, moved])
-                }))
+            let merged = origins.into_iter().reduce(|merged, next| {
+                let taken = (0..width).map(|word| u16::from(origin(word) == next) << word).sum();
+                g.lir.compute(Op::Blend(taken), Class::Vector, &[merged, next])
             });
             merged.expect("a vector has lanes")
         });
-        let parts: Regs = parts.collect();
-        g.each_part(value.ty, Op::Copy, |i| [parts[i]])
+        let merged: Regs = merged.collect();
+        g.each_part(value.ty, Op::Copy, |i| [merged[i]])
     }
 }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Allocator, Machine, ones};
-use crate::jit::lir::{Class, Label, Op, Place, Reg};
+use crate::jit::lir::{Class, Inst, Label, Op, Place, Reg};
 
 /// One of a set of copies that happen at once.
 #[derive(Clone, Copy)]
@@ -46,8 +46,17 @@ impl<M: Machine> Allocator<'_, M> {
             .0
             .into_iter()
             .for_each(|resident| self.assign(resident.reg, resident.register, resident.dirty));
-        self.machine.bind(label, self.live.loop_end(label).is_some());
+        self.machine.bind(label, self.heads_innermost_loop(label));
         true
+    }
+
+    /// Only such a loop makes enough trips to repay the padding before it.
+    fn heads_innermost_loop(&self, label: Label) -> bool {
+        let heads =
+            |inst: &Inst| matches!(inst.op, Op::Label(l) if self.live.loop_end(l).is_some());
+        self.live.loop_end(label).is_some_and(|end| {
+            !self.function.insts[self.position as usize + 1..end as usize].iter().any(heads)
+        })
     }
 
     /// Whether the value that `reg` has now is needed after a jump to `label`.

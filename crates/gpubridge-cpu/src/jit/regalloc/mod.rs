@@ -35,7 +35,7 @@ pub(super) trait Machine: Sized {
     fn copy(&mut self, class: Class, to: Place, from: Place);
 
     /// Places a label. Those of the function keep their numbers; the allocator's own follow.
-    fn bind(&mut self, label: Label, heads_loop: bool);
+    fn bind(&mut self, label: Label, aligned: bool);
 
     fn jump(&mut self, when: Option<Self::Flags>, label: Label);
 
@@ -280,11 +280,7 @@ impl<M: Machine> Allocator<'_, M> {
 
     /// The value of an integer constant.
     pub(super) fn immediate(&self, reg: Reg) -> Option<i64> {
-        if let Some(Place::Immediate(value)) = self.function.regs[reg.index()].home {
-            Some(value)
-        } else {
-            None
-        }
+        self.function.known(reg)
     }
 
     /// Whether the value is the frame's address, which has a register of its own.

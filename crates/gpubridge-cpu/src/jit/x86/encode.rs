@@ -27,6 +27,8 @@ pub(super) enum Operand {
     /// A sign-extended 32-bit immediate.
     Extended(i32),
     Byte(u8),
+    /// A byte that is extended by its sign.
+    Small(i8),
 }
 
 impl From<Register> for Operand {
@@ -206,6 +208,10 @@ impl Assembler {
                 }
                 Operand::Immediate(value) => (OpKind::Immediate32, Some(value)),
                 Operand::Extended(value) => (OpKind::Immediate32to64, Some(value.into())),
+                Operand::Small(value) if code == Code::Add_rm32_imm8 => {
+                    (OpKind::Immediate8to32, Some(value.into()))
+                }
+                Operand::Small(value) => (OpKind::Immediate8to64, Some(value.into())),
                 Operand::Byte(value) => (OpKind::Immediate8, Some(value.into())),
             };
             inst.set_op_kind(i, kind);

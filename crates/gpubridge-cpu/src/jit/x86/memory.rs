@@ -60,6 +60,19 @@ pub(super) fn select(a: Selector, inst: &Inst, at: Address) {
                 [memory, value],
             );
         }
+        (Op::Increase(_), _) => {
+            let [by_constant, by_register] = match ty.size() {
+                4 => [Add_rm32_imm8, Add_rm32_r32],
+                _ => [Add_rm64_imm8, Add_rm64_r64],
+            };
+            match a.immediate(args[2]).and_then(|n| i8::try_from(n).ok()) {
+                Some(n) => a.machine.op(by_constant, [memory, Operand::Small(n)]),
+                None => {
+                    let value = a.register(args[2]).resized(family(ty));
+                    a.machine.op(by_register, [memory, value]);
+                }
+            }
+        }
         (Op::Store(_), _) => store(a, ty, memory, args[2], args.get(3).copied()),
         (Op::LoadBytes(_), Some(dst)) => {
             let to = a.result(dst);

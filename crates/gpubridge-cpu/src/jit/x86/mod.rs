@@ -43,6 +43,7 @@ pub(super) fn features(isa: Isa) -> Option<Features> {
         conversions_64: is_512,
         exact_extremes: false,
         streaming: true,
+        adds_to_memory: true,
     })
 }
 
@@ -155,8 +156,8 @@ impl Machine for Assembler {
         }
     }
 
-    fn bind(&mut self, label: Label, heads_loop: bool) {
-        if heads_loop {
+    fn bind(&mut self, label: Label, aligned: bool) {
+        if aligned {
             self.align(32);
         }
         self.place(label);

@@ -1,0 +1,132 @@
+//! Loads and stores of one element, or of evenly spaced ones. Nothing here checks bounds.
+
+use gpubridge_ir::{BinaryOp::Add, Type};
+
+use super::{Form, Gang, Val};
+use crate::jit::lir::{Address, Class, Inst, Op, Reg, Regs};
+
+impl Gang {
+    fn part_address(&self, at: Address, i: usize) -> Address {
+        let bytes = self.lanes() / (self.vectors << (at.ty.size() / 8)) * at.ty.size();
+        Address { offset: at.offset + (i * bytes) as i32, ..at }
+    }
+
+    /// Loads consecutive elements. With a mask, those of the other lanes are not touched.
+    pub(in crate::jit) fn load_vectors(
+        &mut self,
+        at: Address,
+        [base, index]: [Reg; 2],
+        mask: Option<Val>,
+    ) -> Val {
+        let mask = mask.map(|mask| self.spread_mask(mask, at.ty.size() == 8));
+        let places: Vec<Address> =
+            (0..self.parts(at.ty)).map(|i| self.part_address(at, i)).collect();
+        let inst = |i: usize| {
+            (
+                Op::Load(places[i]),
+                [base, index].into_iter().chain(mask.map(|mask| mask.part(i))).collect::<Regs>(),
+            )
+        };
+        Val { ty: at.ty, form: Form::Vector(self.repeat(Class::Vector, places.len(), inst)) }
+    }
+
+    /// Loads elements of 32 or 64 bits that lie `stride` apart, by picking them out of whole vectors.
+    /// It reads nothing beyond the last.
+    pub(in crate::jit) fn load_strided(
+        &mut self,
+        at: Address,
+        place: [Reg; 2],
+        stride: usize,
+    ) -> Val {
+        let (width, words) = (self.features.width, at.ty.size() / 4);
+        // Where each word of a part lies, counted from the first.
+        let from = |word: usize| word / words * words * stride + word % words;
+        let parts = (0..self.parts(at.ty)).map(|part| {
+            let pieces = (0..stride).filter_map(|piece| {
+                let taken = (0..width).map(|i| u16::from(from(i) / width == piece) << i).sum();
+                let start = (piece * width).min(from(width - 1) + 1 - width);
+                (taken != 0).then_some((taken, start))
+            });
+            let merged = pieces.fold(None, |merged, (taken, start)| {
+                let offset = at.offset + 4 * (part * width * stride + start) as i32;
+                let all =
+                    self.lir.compute(Op::Load(Address { offset, ..at }), Class::Vector, &place);
+                let order = self
+                    .vector_constant(Type::I32, |i| (from(i).wrapping_sub(start) % width) as i64);
+                let own = self.lir.compute(Op::Permute, Class::Vector, &[order, all]);
+                Some(merged.map_or(own, |merged| {
+                    self.lir.compute(Op::Blend(taken), Class::Vector, &[merged, own])
+                }))
+            });
+            merged.expect("a vector has lanes")
+        });
+        let parts: Regs = parts.collect();
+        self.each_part(at.ty, Op::Copy, |i| [parts[i]])
+    }
+
+    /// Stores consecutive elements, as [`load_vectors`](Self::load_vectors) loads them.
+    pub(in crate::jit) fn store_vectors(
+        &mut self,
+        at: Address,
+        [base, index]: [Reg; 2],
+        value: Val,
+        mask: Option<Val>,
+        op: fn(Address) -> Op,
+    ) {
+        let (value, mask) =
+            (self.spread(value), mask.map(|mask| self.spread_mask(mask, at.ty.size() == 8)));
+        for i in 0..self.parts(at.ty) {
+            let args: Regs = [base, index, value.part(i)]
+                .into_iter()
+                .chain(mask.map(|mask| mask.part(i)))
+                .collect();
+            self.lir.push(op(self.part_address(at, i)), None, &args);
+        }
+    }
+
+    /// Loads one element, for all lanes.
+    pub(in crate::jit) fn load_one(&mut self, at: Address, place: [Reg; 2]) -> Val {
+        match at.ty.is_float() {
+            true => Val {
+                ty: at.ty,
+                form: Form::Splat(self.lir.compute(Op::LoadSplat(at), Class::Vector, &place)),
+            },
+            false => Val::scalar(at.ty, self.lir.compute(Op::Load(at), Class::Int, &place)),
+        }
+    }
+
+    /// Stores a uniform value as one element.
+    pub(in crate::jit) fn store_one(&mut self, at: Address, [base, index]: [Reg; 2], value: Val) {
+        let bits =
+            if value.ty.is_float() { self.bitcast(value.ty.unsigned(), value) } else { value };
+        let mut stored = self.int(bits);
+        // The bits above the element's make no difference.
+        if let Some((Inst { op: Op::Extend(ty), args, .. }, _)) = self.lir.since(stored)
+            && ty.size() >= at.ty.size()
+        {
+            stored = args[0];
+        }
+        match self.increase(at, [base, index], stored) {
+            Some(step) => self.lir.push(Op::Increase(at), None, &[base, index, step]),
+            None => self.lir.push(Op::Store(at), None, &[base, index, stored]),
+        }
+    }
+
+    /// What was added to the element to give `sum`, if it has just been loaded from this place.
+    fn increase(&self, mut at: Address, mut place: [Reg; 2], sum: Reg) -> Option<Reg> {
+        let (Inst { op: Op::Binary(Add, _), args, .. }, _) = self.lir.since(sum)? else {
+            return None;
+        };
+        self.lir.fold_offsets(&mut at, &mut place);
+        let is_element = |reg| {
+            self.lir.since(reg).is_some_and(|(load, later)| {
+                let is_pure = |inst: &Inst| inst.dst.is_some() && inst.op.address().is_none();
+                matches!(load.op, Op::Load(from) if from == at)
+                    && load.args[..] == place
+                    && later.iter().all(|i| is_pure(i) || matches!(i.op, Op::ExitIf(..)))
+            })
+        };
+        let step = [1, 0].into_iter().find(|&i| is_element(args[1 - i]))?;
+        (self.features.adds_to_memory && at.ty.size() >= 4).then_some(args[step])
+    }
+}
