@@ -164,23 +164,43 @@ fn transform<T: Float, const TILE: usize>(pass: Pass<T>, roots: &[T], x: &[T], y
         ((column - low(column, bits)) << radix) + (point << bits) + low(column, bits)
     };
 
+    // On a CPU, whole gangs read and write along the memory, where the indices show that they do.
+    let is_whole = height == 1 && first + width <= columns && points >= width;
     let step = T::ONE / (points << done).cast();
-    for point in (line..points).step_by(height) {
-        let (point, lane) = share(point, len == radix);
-        let column = (first + lane).min(columns - 1);
-        let at = index(column, point, len - radix);
-        let mut z = if pass.real {
+    let read = |at: usize, point: usize, column: usize| {
+        let z = if pass.real {
             Complex { re: x[at], im: T::ZERO }
         } else {
             Complex { re: x[2 * at], im: x[2 * at + 1] }
         };
         if done == 0 {
-            z = z.scale(pass.before);
+            z.scale(pass.before)
         } else {
             let root = Complex::turn(low(column, done).cast::<T>() * (point.cast::<T>() * step));
-            z = z * Complex { re: root.re, im: -root.im };
+            z * Complex { re: root.re, im: -root.im }
         }
-        (tile[0][slot(point, lane)], tile[1][slot(point, lane)]) = (z.re, z.im);
+    };
+    let set = |tile: &mut [[T; TILE]; 2], slot: usize, z: Complex<T>| {
+        (tile[0][slot], tile[1][slot]) = (z.re, z.im);
+    };
+    if is_whole && len == radix {
+        for column in 0..width {
+            for point in (0..points).step_by(width) {
+                let z = read(((first + column) << radix) + point + lane, 0, 0);
+                set(tile, slot(point, column) + lane * width, z);
+            }
+        }
+    } else if is_whole && 1 << (len - radix) >= width {
+        for point in 0..points {
+            let z = read(index(first, point, len - radix) + lane, point, first + lane);
+            set(tile, slot(point, lane), z);
+        }
+    } else {
+        for point in (line..points).step_by(height) {
+            let (point, lane) = share(point, len == radix);
+            let column = (first + lane).min(columns - 1);
+            set(tile, slot(point, lane), read(index(column, point, len - radix), point, column));
+        }
     }
 
     // Decimation in frequency, which leaves the points in the order of their reversed bits.
@@ -188,9 +208,7 @@ fn transform<T: Float, const TILE: usize>(pass: Pass<T>, roots: &[T], x: &[T], y
         re: tile[0][slot(point, lane)],
         im: tile[1][slot(point, lane)],
     };
-    let put = |tile: &mut [[T; TILE]; 2], point: usize, z: Complex<T>| {
-        (tile[0][slot(point, lane)], tile[1][slot(point, lane)]) = (z.re, z.im);
-    };
+    let put = |tile: &mut [[T; TILE]; 2], point: usize, z| set(tile, slot(point, lane), z);
     let mut span = radix;
     while span >= 2 {
         block::barrier();
@@ -231,7 +249,13 @@ fn transform<T: Float, const TILE: usize>(pass: Pass<T>, roots: &[T], x: &[T], y
         let (point, lane) = share(point, done == 0);
         let from = slot(((point as u32).reverse_bits() >> 1 >> (31 - radix)) as usize, lane);
         let z = Complex { re: tile[0][from], im: tile[1][from] }.scale(pass.after);
-        if first + lane < columns {
+        if is_whole && 1 << done >= width {
+            let at = index(first, point, done) + lane;
+            (y[2 * at], y[2 * at + 1]) = (z.re, z.im);
+        } else if is_whole {
+            let at = index(first + lane, point, done);
+            (y[2 * at], y[2 * at + 1]) = (z.re, z.im);
+        } else if first + lane < columns {
             let at = index(first + lane, point, done);
             (y[2 * at], y[2 * at + 1]) = (z.re, z.im);
         }

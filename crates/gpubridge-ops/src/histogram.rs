@@ -32,11 +32,16 @@ const PIECE: usize = 1 << 31;
 /// Bins that a block can keep to itself: 16 KiB on a GPU, and a part of the second cache on a CPU.
 const GPU_BINS: usize = 1 << 12;
 const CPU_BINS: usize = 1 << 16;
+/// So few bins that four copies stay in a CPU's first cache. The odd line staggers them over its sets.
+const FEW_BINS: usize = (1 << 10) + 16;
+
+/// The elements that a CPU's core counts on each trip.
+const UNROLL: usize = 8;
 
 /// Adds an element to its bin. An integer is its own. A float's is estimated and then checked
 /// against the edges, so that rounding cannot move it.
 #[kernel(helper)]
-fn tally<V: Number, C: Integer + atomic::Atomic>(x: V, edges: &[V], bins: usize, counts: &mut [C]) {
+fn tally<V: Number>(x: V, edges: &[V], bins: usize, counts: &mut [u32]) {
     let (bin, inside) = if const { V::TYPE.is_int() } {
         (x.cast::<usize>(), x.cast::<usize>() < bins)
     } else {
@@ -47,15 +52,16 @@ fn tally<V: Number, C: Integer + atomic::Atomic>(x: V, edges: &[V], bins: usize,
         ((bin + above as u32 - below as u32) as usize, (x >= low) & (x <= high))
     };
     if inside {
-        atomic::add(&mut counts[bin], C::ONE);
+        atomic::add(&mut counts[bin], 1);
     } else if const { V::TYPE.is_int() } {
         panic!("an element is negative, or not below `bins`");
     }
 }
 
-/// Each block counts `share` of the elements `first..end`, in counters of type `C`.
+/// Each block counts `share` of the elements `first..end`. A block of one thread takes its `COPIES` of
+/// the bins in turn, so that an element seldom waits for an equal one before it.
 #[kernel]
-fn count_bins<V: Number, C: Integer + atomic::Atomic, const CAPACITY: usize>(
+fn count_bins<V: Number, const CAPACITY: usize, const COPIES: usize>(
     x: &[V],
     first: usize,
     end: usize,
@@ -63,7 +69,7 @@ fn count_bins<V: Number, C: Integer + atomic::Atomic, const CAPACITY: usize>(
     edges: &[V],
     counts: &mut [u32],
 ) {
-    let start = first + block::id_x() * share + thread::local_x();
+    let mut start = first + block::id_x() * share + thread::local_x();
     let end = end.min(first + (block::id_x() + 1) * share);
     if counts.len() > CAPACITY {
         for i in (start..end).step_by(block::size()) {
@@ -71,25 +77,36 @@ fn count_bins<V: Number, C: Integer + atomic::Atomic, const CAPACITY: usize>(
         }
         return;
     }
-    let (own, bins) = (block::shared::<[C; CAPACITY]>(), counts.len().min(CAPACITY));
+    let (own, bins) = (block::shared::<[[u32; CAPACITY]; COPIES]>(), counts.len().min(CAPACITY));
     for bin in (thread::local_x()..bins).step_by(block::size()) {
-        own[bin] = C::ZERO;
+        #[unroll]
+        for copy in 0..COPIES {
+            own[copy][bin] = 0;
+        }
     }
     block::barrier();
     if block::size() == 1 {
-        // The JIT checks the bounds of a plain range once.
-        for i in start..end {
-            tally(x[i], edges, bins, own);
+        let rest = end - (end - start) % UNROLL;
+        for i in (start..rest).step_by(UNROLL) {
+            #[unroll]
+            for k in 0..UNROLL {
+                tally(x[i + k], edges, bins, &mut own[k % COPIES]);
+            }
         }
-    } else {
-        for i in (start..end).step_by(block::size()) {
-            tally(x[i], edges, bins, own);
-        }
+        start = rest;
+    }
+    for i in (start..end).step_by(block::size()) {
+        tally(x[i], edges, bins, &mut own[0]);
     }
     block::barrier();
     for bin in (thread::local_x()..bins).step_by(block::size()) {
-        if own[bin] > C::ZERO {
-            atomic::add(&mut counts[bin], own[bin].cast());
+        let mut count = 0;
+        #[unroll]
+        for copy in 0..COPIES {
+            count += own[copy][bin];
+        }
+        if count > 0 {
+            atomic::add(&mut counts[bin], count);
         }
     }
 }
@@ -176,10 +193,13 @@ fn count<V: Number>(
         let (end, source) = (len.min(first + PIECE), plan.placeholder()?);
         plan.fill(&mut counts, 0u32);
         let call = match plan.schedule() {
-            Schedule::Cpu => {
-                count_bins::<V, u64, CPU_BINS>(source, first, end, share, edges, &mut counts)
+            Schedule::Cpu if threads == 1 && bins <= FEW_BINS => {
+                count_bins::<V, FEW_BINS, 4>(source, first, end, share, edges, &mut counts)
             }
-            _ => count_bins::<V, u32, GPU_BINS>(source, first, end, share, edges, &mut counts),
+            Schedule::Cpu => {
+                count_bins::<V, CPU_BINS, 1>(source, first, end, share, edges, &mut counts)
+            }
+            _ => count_bins::<V, GPU_BINS, 1>(source, first, end, share, edges, &mut counts),
         };
         plan.launch_fused(Grid::blocks((end - first).div_ceil(share)).block(threads), call, &x)?;
         let mut sum = counts.expr().cast_to(totals.ty());

@@ -19,9 +19,10 @@ pub static SCAN: Operation = Operation::new("scan", "The running sums", scan)
     .attributes(&[("exclusive", "true to leave each element out of its own sum"), BY_ROW]);
 
 /// A warp scans each segment, `RUNS` runs of 32 at a time, and stores the sums `shift` places on.
-/// `totals` has the sum of a row up to the end of each segment.
+/// `totals` has the sum of a row up to the end of each segment. With `PEEL`, whole runs have a loop
+/// of their own, which needs no masks.
 #[kernel]
-fn scan_segments<A: Number, R: Element, const RUNS: usize>(
+fn scan_segments<A: Number, R: Element, const RUNS: usize, const PEEL: bool>(
     x: &[A],
     rows: Rows,
     totals: &[A],
@@ -42,47 +43,33 @@ fn scan_segments<A: Number, R: Element, const RUNS: usize>(
     let offset = if is_first { nothing } else { totals[position - 1] };
     let end = segment.end.min(segment.row_start + rows.len - shift);
     let mut carry = nothing;
-    for at in (segment.start..end).step_by(RUNS * warp::SIZE) {
+    let mut scan_runs = |at: usize, is_whole: bool| {
         let mut runs = [nothing; RUNS];
         #[unroll]
         for run in 0..RUNS {
             let i = at + run * warp::SIZE + warp::lane();
-            if i < end {
+            if is_whole || i < end {
                 runs[run] = x[i];
             }
         }
         #[unroll]
         for run in 0..RUNS {
             let (i, sums) = (at + run * warp::SIZE + warp::lane(), warp::inclusive_sum(runs[run]));
-            if i < end {
+            if is_whole || i < end {
                 y[i + shift] = (offset + (carry + sums)).cast();
             }
             carry += warp::shuffle(sums, warp::SIZE - 1);
         }
+    };
+    let (step, mut rest) = (RUNS * warp::SIZE, segment.start);
+    if PEEL {
+        rest = end - (end - rest) % step;
+        for at in (segment.start..rest).step_by(step) {
+            scan_runs(at, true);
+        }
     }
-}
-
-/// A core scans each segment, one element after another. That is quicker than moving values between
-/// lanes, and for integers the order makes no difference.
-#[kernel(block = 1)]
-fn scan_in_turn<A: Number, R: Element>(
-    x: &[A],
-    rows: Rows,
-    totals: &[A],
-    shift: usize,
-    y: &mut [R],
-) {
-    let segment = rows.segment(block::id_x());
-    // A whole register needs no truncating between one addition and the next.
-    let mut sum = 0u64;
-    if segment.start > segment.row_start {
-        sum = totals[block::id_x() - 1].cast();
-    } else if shift > 0 {
-        y[segment.start] = sum.cast();
-    }
-    for i in segment.start..segment.end.min(segment.row_start + rows.len - shift) {
-        sum += x[i].cast::<u64>();
-        y[i + shift] = sum.cast();
+    for at in (rest..end).step_by(step) {
+        scan_runs(at, false);
     }
 }
 
@@ -129,16 +116,13 @@ fn scan_rows<A: Number, R: Element>(
     };
     let source = plan.placeholder::<A>()?;
     let call = match plan.schedule() {
-        Schedule::Cpu if const { A::TYPE.is_int() } => {
-            let call = scan_in_turn::<A, R>(source, rows, &totals, shift, y);
-            return plan.launch_fused(rows.all_segments(), call, x);
-        }
+        Schedule::Cpu => scan_segments::<A, R, 1, true>(source, rows, &totals, shift, y),
         // A GPU needs several loads in flight. A CPU lacks the registers for that, and its OpenCL
         // driver takes seconds to compile so many shuffles.
         Schedule::Gpu if plan.device().class != gpubridge_core::DeviceClass::Cpu => {
-            scan_segments::<A, R, 8>(source, rows, &totals, shift, y)
+            scan_segments::<A, R, 8, false>(source, rows, &totals, shift, y)
         }
-        _ => scan_segments::<A, R, 1>(source, rows, &totals, shift, y),
+        _ => scan_segments::<A, R, 1, false>(source, rows, &totals, shift, y),
     };
     plan.launch_fused(warps(plan, rows.all_segments()), call, x)
 }
