@@ -90,23 +90,25 @@ impl Function<'_> {
     fn address(&mut self, at: &Access) -> String {
         let (info, base) = (self.kernel.memory(at.memory), self.base(at.memory));
         let size = info.ty.size() as i64;
-        if matches!(info.space, Space::Shared(_)) {
-            let index = self.convert(Type::U64, Type::U32, self.get(at.index));
-            return format!("[{}]", op!(self.w, Type::U32, "mad.lo.u32", index, size, base));
-        }
         // Neighbouring elements then share the work of finding their address.
         let index = self.get(at.index);
         let (index, steps) = self.sums.get(&index).copied().unwrap_or((index, 0));
-        // With a short index, the assembler drops the upper half of all that computes it.
-        let offset = if self.variant > Variant::Checked {
-            let index = self.convert(Type::U64, Type::I32, index);
-            op!(self.w, Type::I64, "mul.wide.s32", index, size)
+        let start = if matches!(info.space, Space::Shared(_)) {
+            let index = self.convert(Type::U64, Type::U32, index);
+            op!(self.w, Type::U32, "mad.lo.u32", index, size, base)
         } else {
-            op!(self.w, Type::U64, "shl.b64", index, size.ilog2())
+            // With a short index, the assembler drops the upper half of all that computes it.
+            let offset = if self.variant > Variant::Checked {
+                let index = self.convert(Type::U64, Type::I32, index);
+                op!(self.w, Type::I64, "mul.wide.s32", index, size)
+            } else {
+                op!(self.w, Type::U64, "shl.b64", index, size.ilog2())
+            };
+            op!(self.w, Type::U64, "add.u64", base, offset)
         };
-        match (op!(self.w, Type::U64, "add.u64", base, offset), steps * size) {
-            (start, 0) => format!("[{start}]"),
-            (start, offset) => format!("[{start}+{offset}]"),
+        match steps * size {
+            0 => format!("[{start}]"),
+            offset => format!("[{start}+{offset}]"),
         }
     }
 

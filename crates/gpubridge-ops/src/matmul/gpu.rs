@@ -66,7 +66,7 @@ fn matmul<T: Product, const OWN: usize>(sizes: Sizes, a: &[T], b: &[T], c: &mut 
     };
     // A thread's rows and columns come in runs of four, each of which is one read of shared memory.
     let run = OWN.min(4);
-    let own = |place: usize, i: usize| i / run * 16 * run + place * run + i % run;
+    let own = |place: usize, i: usize| place * run + (i / run * 16 * run + i % run);
 
     let mut sums = [[T::ZERO; OWN]; OWN];
     let mut next = fetch(0);
@@ -84,11 +84,11 @@ fn matmul<T: Product, const OWN: usize>(sizes: Sizes, a: &[T], b: &[T], c: &mut 
             let mut row = [T::ZERO; OWN];
             #[unroll]
             for j in 0..OWN {
-                row[j] = b_slab[step * side + own(t % 16, j)];
+                row[j] = b_slab[own(t % 16, j) + step * side];
             }
             #[unroll]
             for i in 0..OWN {
-                let a = a_slab[step * (side + PADDING) + own(t / 16, i)];
+                let a = a_slab[own(t / 16, i) + step * (side + PADDING)];
                 #[unroll]
                 for j in 0..OWN {
                     sums[i][j] = sums[i][j].add_product(a, row[j]);
