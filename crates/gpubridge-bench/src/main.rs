@@ -50,7 +50,7 @@ struct Args {
     #[arg(long, hide = true)]
     architecture: Option<String>,
     /// What to time [default: all]
-    #[arg(value_name = "WORKLOAD", value_parser = PossibleValuesParser::new(WORKLOADS.iter().map(|w| w.0)))]
+    #[arg(value_name = "WORKLOAD", value_parser = PossibleValuesParser::new(WORKLOADS.iter().map(|w| w.0).chain(["operations"])))]
     workloads: Vec<String>,
 }
 

@@ -15,6 +15,7 @@ use crate::simd::Isa;
 const PAUSE: Duration = Duration::from_millis(300);
 const LEAST_TIME: Duration = Duration::from_millis(700);
 const LEAST_CALLS: usize = 5;
+const TURN: Duration = Duration::from_millis(10);
 
 pub(crate) struct Bench {
     pub(crate) workload: &'static str,
@@ -107,8 +108,7 @@ impl Bench {
         while times.len() < LEAST_CALLS || start.elapsed() < LEAST_TIME {
             times.push(sample()?);
         }
-        times.sort_unstable_by(f64::total_cmp);
-        let ms = times[times.len() / 2].midpoint(times[(times.len() - 1) / 2]);
+        let ms = median(&mut times);
 
         // Half the range between the quartiles, as a share of the median.
         let noise = (times[times.len() * 3 / 4] - times[times.len() / 4]) / (2.0 * ms);
@@ -127,6 +127,39 @@ impl Bench {
         };
         Ok(writeln!(std::io::stdout(), "{}", line.trim_end())?)
     }
+
+    /// Prints the median of how many times as fast `ours` is as `theirs`, over many short turns.
+    pub(crate) fn report_ratio(
+        &self,
+        side: &str,
+        mut ours: impl FnMut() -> Result<f64>,
+        mut theirs: impl FnMut() -> Result<f64>,
+    ) -> Result<()> {
+        let turn = |sample: &mut dyn FnMut() -> Result<f64>| {
+            let (mut times, start) = (Vec::new(), Instant::now());
+            while start.elapsed() < TURN {
+                times.push(sample()?);
+            }
+            anyhow::Ok(median(&mut times))
+        };
+        let (mut ratios, start) = (Vec::new(), Instant::now());
+        while ratios.len() < LEAST_CALLS || start.elapsed() < 4 * LEAST_TIME {
+            ratios.push(turn(&mut theirs)? / turn(&mut ours)?);
+        }
+        let (workload, ratio) = (self.workload, median(&mut ratios));
+        let line = if self.json {
+            format!(r#"{{"workload": "{workload}", "beside": "{side}", "speed": {ratio:.4}}}"#)
+        } else {
+            format!("{workload:16}in turns, gpubridge has {ratio:.3} of the speed of {side}")
+        };
+        Ok(writeln!(std::io::stdout(), "{line}")?)
+    }
+}
+
+/// Sorts the samples, and gives the middle one.
+pub(crate) fn median(samples: &mut [f64]) -> f64 {
+    samples.sort_unstable_by(f64::total_cmp);
+    samples[samples.len() / 2].midpoint(samples[(samples.len() - 1) / 2])
 }
 
 /// The milliseconds that a call takes.

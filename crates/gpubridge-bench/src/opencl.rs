@@ -4,7 +4,7 @@ use std::ptr;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result, anyhow};
-use gpubridge::AcceleratorKind;
+use gpubridge::{AcceleratorKind, Element};
 use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
 use opencl3::device::{CL_DEVICE_TYPE_ALL, Device, get_all_devices};
@@ -24,12 +24,14 @@ fn time(calls: impl FnOnce() -> Result<()>) -> Result<f64> {
 impl Bench {
     /// If the device is OpenCL's, times the kernel `k` of `source` on it, with the driver's default
     /// options and choice of work-groups. It takes an output and then `inputs`, all of floats.
+    /// Then it times that and `ours` in turns, since the driver's times drift by more than the two differ.
     ///
     /// # Safety
     /// With so many `threads`, the kernel stays within the inputs and the reference's length.
-    pub(crate) unsafe fn opencl(
+    pub(crate) unsafe fn opencl<T: Element>(
         &self,
         reference: &Reference,
+        ours: impl Fn(&mut gpubridge::Buffer<T>) -> gpubridge::Result<()>,
         source: &str,
         threads: &[usize],
         inputs: &[&[f32]],
@@ -71,6 +73,9 @@ impl Bench {
         // SAFETY: the read is blocking, and the first buffer is as long as `out`.
         unsafe { queue.enqueue_read_buffer(&buffers[0], CL_BLOCKING, 0, &mut out, &[]) }?;
         reference.check("opencl", &out)?;
-        self.report("opencl", first, || time(|| run(&kernel)))
+        self.report("opencl", first, || time(|| run(&kernel)))?;
+
+        let mut out = self.device.default_stream().zeros(out.len())?;
+        self.report_ratio("opencl", || time(|| Ok(ours(&mut out)?)), || time(|| run(&kernel)))
     }
 }

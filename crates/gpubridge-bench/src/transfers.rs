@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use gpubridge::Device;
 use gpubridge::p2p::Method;
 
-use crate::measure::time;
+use crate::measure::{median, time};
 
 /// Most lie between the sizes that the runtime measures, or past them.
 const SIZES: [u64; 8] =
@@ -17,6 +17,18 @@ const CACHED: u64 = 16 << 20;
 const LEAST_TIME: Duration = Duration::from_millis(400);
 const LEAST_ROUNDS: usize = 5;
 
+/// By how many KiB the resident memory rises during some work, where Linux tells.
+fn growth(work: impl FnOnce() -> gpubridge::Result<()>) -> Result<Option<u64>> {
+    let peak = || {
+        let status = std::fs::read_to_string("/proc/self/status").ok()?;
+        status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok()
+    };
+    // This resets the peak to what is resident now.
+    let before = std::fs::write("/proc/self/clear_refs", "5").ok().and_then(|()| peak());
+    work()?;
+    Ok(peak().zip(before).map(|(after, before)| after.saturating_sub(before)))
+}
+
 pub(crate) fn run(from: &Device, to: &Device, json: bool) -> Result<()> {
     let (p2p, stream) = (gpubridge::runtime().p2p(), to.default_stream());
     let direct = p2p.capability(from, to)?.direct.is_ok();
@@ -24,7 +36,15 @@ pub(crate) fn run(from: &Device, to: &Device, json: bool) -> Result<()> {
         let len = bytes as usize / 4;
         let mut x = from.default_stream().alloc::<u32>(len)?;
         from.default_stream().eval_into(&mut x, gpubridge::Expr::index().cast())?;
-        let mut y = stream.import(&x)?;
+        let mut y = stream.alloc(len)?;
+        stream.fill(&mut y, 1)?.wait()?;
+        from.default_stream().synchronize()?;
+        let widest = Method::Pipelined { chunk: 4 << 20 };
+        let staged = growth(|| stream.copy_by(widest, &mut y, &x)?.wait())?;
+        let staged = staged.map_or("null".into(), |kib| kib.to_string());
+
+        stream.fill(&mut y, 1)?;
+        stream.copy(&mut y, &x)?;
         let wrong = |part: &[u32]| !part.iter().copied().eq(len as u32 - 1024..len as u32);
         ensure!(!stream.read_with(y.slice(len - 1024..)?, wrong)?, "the copy is wrong");
         let strategy = p2p.strategy(from, to, bytes)?;
@@ -50,10 +70,7 @@ pub(crate) fn run(from: &Device, to: &Device, json: bool) -> Result<()> {
                 times.push(time(copy)?);
             }
         }
-        let medians = sides.into_iter().map(|(method, mut times)| {
-            times.sort_unstable_by(f64::total_cmp);
-            (method, times[times.len() / 2])
-        });
+        let medians = sides.into_iter().map(|(method, mut times)| (method, median(&mut times)));
         let medians: Vec<_> = medians.collect();
         let forced = medians.iter().filter_map(|&(method, ms)| Some((method?, ms)));
         let (best, best_ms) = forced.min_by(|a, b| a.1.total_cmp(&b.1)).expect("one is staged");
@@ -65,12 +82,12 @@ pub(crate) fn run(from: &Device, to: &Device, json: bool) -> Result<()> {
         let expected = expected.map_or("null".into(), |ms| format!("{ms:.4}"));
         let line = if json {
             format!(
-                r#"{{"bytes": {bytes}, "chosen": "{chosen}", "ms": {ms}, "chosen_ms": {chosen_ms}, "expected_ms": {expected}, "best": "{best}", "best_ms": {best_ms}}}"#
+                r#"{{"bytes": {bytes}, "chosen": "{chosen}", "ms": {ms}, "chosen_ms": {chosen_ms}, "expected_ms": {expected}, "best": "{best}", "best_ms": {best_ms}, "staging_kib": {staged}}}"#
             )
         } else {
             let (kib, forced, plain) = (bytes >> 10, chosen_ms / best_ms, ms / best_ms);
             format!(
-                "{kib:8} KiB  {chosen:21}{ms:10.4} ms, expected {expected:>9}; {plain:.2} x {best} ({forced:.2} x if forced)"
+                "{kib:8} KiB  {chosen:21}{ms:10.4} ms, expected {expected:>9}; {plain:.2} x {best} ({forced:.2} x if forced); a pipeline took {staged} KiB more"
             )
         };
         writeln!(std::io::stdout(), "{line}")?;

@@ -4,6 +4,8 @@
 //! like with like: with default options against CUDA C that rounds every operation, which must give
 //! the same bits, and with `contract` against CUDA C as its compiler fuses it.
 
+mod algorithms;
+mod cublas;
 pub(crate) mod shipped;
 
 use std::io::Write;
@@ -13,7 +15,7 @@ use gpubridge::ir::{Element, Scalar};
 use gpubridge::{Arg, Buffer, CompileOptions, Completion, Device, Grid, Language, Source, Stream};
 
 use crate::data::Floats;
-use crate::measure::Reference;
+use crate::measure::{Reference, median};
 use crate::workloads::{mandelbrot, nbody, stencil};
 
 pub(crate) struct Gpu {
@@ -27,8 +29,14 @@ pub(crate) struct Gpu {
 
 type Workload = fn(&Gpu) -> Result<()>;
 
-pub(crate) const WORKLOADS: &[(&str, Workload)] =
-    &[("saxpy", saxpy), ("mandelbrot", mandelbrot), ("nbody", nbody), ("stencil", stencil)];
+pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
+    ("saxpy", saxpy),
+    ("mandelbrot", mandelbrot),
+    ("nbody", nbody),
+    ("stencil", stencil),
+    ("matmul", algorithms::matmul),
+    ("operations", algorithms::operations),
+];
 
 /// The blocks of the CUDA C, for one dimension and for two.
 const ROW: usize = 256;
@@ -142,8 +150,7 @@ impl Gpu {
             stream.synchronize()?;
             times.push(end.elapsed_since(&start)?.as_secs_f64() * 1e3 / batch as f64);
         }
-        times.sort_unstable_by(f64::total_cmp);
-        Ok(times[times.len() / 2])
+        Ok(median(&mut times))
     }
 
     fn report(&self, workload: &str, peer: &str, ms: f64, peer_ms: f64) -> Result<()> {

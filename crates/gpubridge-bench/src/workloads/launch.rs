@@ -1,6 +1,7 @@
 //! `x + 1` on 64 elements, launched and waited for: the cost of a call.
 
 use anyhow::Result;
+use gpubridge::Buffer;
 use rayon::prelude::*;
 
 use crate::data::Floats;
@@ -18,10 +19,11 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
 
     let stream = bench.device.default_stream();
     let xs = stream.upload(x)?;
-    bench.gpubridge(&reference, |out| stream.eval_into(out, xs.expr() + 1.0)?.wait())?;
+    let ours = |out: &mut Buffer<_>| stream.eval_into(out, xs.expr() + 1.0)?.wait();
+    bench.gpubridge(&reference, ours)?;
 
     // SAFETY: each thread has an element of each.
-    unsafe { bench.opencl(&reference, OPENCL, &[x.len()], &[x]) }?;
+    unsafe { bench.opencl(&reference, ours, OPENCL, &[x.len()], &[x]) }?;
 
     bench.rayon(&reference, |out| (out, x).into_par_iter().for_each(|(out, x)| *out = x + 1.0))?;
 

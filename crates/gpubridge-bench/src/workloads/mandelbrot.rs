@@ -58,10 +58,11 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
     let reference = Reference { values: exact.collect(), tolerance: 3e-2 };
 
     let stream = bench.device.default_stream();
-    bench.gpubridge(&reference, |out| stream.launch([SIDE, SIDE], mandelbrot(out))?.wait())?;
+    let ours = |out: &mut Buffer<_>| stream.launch([SIDE, SIDE], mandelbrot(out))?.wait();
+    bench.gpubridge(&reference, ours)?;
 
     // SAFETY: each thread writes its own point.
-    unsafe { bench.opencl(&reference, OPENCL, &[SIDE, SIDE], &[]) }?;
+    unsafe { bench.opencl(&reference, ours, OPENCL, &[SIDE, SIDE], &[]) }?;
 
     bench.rayon(&reference, |out| {
         let points = out.par_iter_mut().enumerate().with_max_len(4 * SIDE);

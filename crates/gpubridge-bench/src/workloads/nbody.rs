@@ -58,10 +58,11 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
 
     let stream = bench.device.default_stream();
     let (x, y, z) = (stream.upload(axes[0])?, stream.upload(axes[1])?, stream.upload(axes[2])?);
-    bench.gpubridge(&reference, |out| stream.launch(BODIES, nbody(&x, &y, &z, out))?.wait())?;
+    let ours = |out: &mut Buffer<_>| stream.launch(BODIES, nbody(&x, &y, &z, out))?.wait();
+    bench.gpubridge(&reference, ours)?;
 
     // SAFETY: each array has an element for each body.
-    unsafe { bench.opencl(&reference, OPENCL, &[BODIES], &axes) }?;
+    unsafe { bench.opencl(&reference, ours, OPENCL, &[BODIES], &axes) }?;
 
     bench.rayon(&reference, |out| {
         out.par_iter_mut().enumerate().for_each(|(i, out)| *out = force!(f32, axes, i));

@@ -1,6 +1,7 @@
 //! `2.5 * x + y`: the speed of memory.
 
 use anyhow::Result;
+use gpubridge::Buffer;
 use rayon::prelude::*;
 
 use crate::data::{Floats, N};
@@ -20,11 +21,11 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
 
     let stream = bench.device.default_stream();
     let (xs, ys) = (stream.upload(x)?, stream.upload(y)?);
-    bench
-        .gpubridge(&reference, |out| stream.eval_into(out, 2.5 * xs.expr() + ys.expr())?.wait())?;
+    let ours = |out: &mut Buffer<_>| stream.eval_into(out, 2.5 * xs.expr() + ys.expr())?.wait();
+    bench.gpubridge(&reference, ours)?;
 
     // SAFETY: each thread has an element of each.
-    unsafe { bench.opencl(&reference, OPENCL, &[N], &[x, y]) }?;
+    unsafe { bench.opencl(&reference, ours, OPENCL, &[N], &[x, y]) }?;
 
     bench.rayon(&reference, |out| {
         (out, x, y).into_par_iter().for_each(|(out, x, y)| *out = 2.5 * x + y);

@@ -44,11 +44,11 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
 
     let stream = bench.device.default_stream();
     let grid = stream.upload(a)?;
-    bench
-        .gpubridge(&reference, |out| stream.launch([INNER, INNER], stencil(&grid, out))?.wait())?;
+    let ours = |out: &mut Buffer<_>| stream.launch([INNER, INNER], stencil(&grid, out))?.wait();
+    bench.gpubridge(&reference, ours)?;
 
     // SAFETY: an inner point's neighbours are all in the grid.
-    unsafe { bench.opencl(&reference, OPENCL, &[INNER, INNER], &[a]) }?;
+    unsafe { bench.opencl(&reference, ours, OPENCL, &[INNER, INNER], &[a]) }?;
 
     bench.rayon(&reference, |out| {
         out.par_chunks_exact_mut(INNER).enumerate().for_each(|(row, out)| {
