@@ -24,7 +24,7 @@ use crate::codegen::Layout;
 use crate::context::{OpenClContext, Shared};
 use crate::device::{Device, OCLGRIND, POCL};
 use crate::driver::{Handle, call};
-use crate::schedule::Schedule;
+use crate::executor::Last;
 
 pub(crate) struct OpenClCompiler;
 
@@ -253,8 +253,8 @@ pub(crate) struct Program {
     pub(crate) block_threads: u32,
     /// One for each of the layout's variants, or the user's one.
     pub(crate) entries: Vec<Entry>,
-    /// Held from setting an entry's arguments to enqueuing it. It has the last launch's schedule.
-    pub(crate) launching: Mutex<Schedule>,
+    /// Held from setting an entry's arguments to enqueuing it.
+    pub(crate) launching: Mutex<Last>,
     handle: Handle,
     is_pocl: bool,
 }

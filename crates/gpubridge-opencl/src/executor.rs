@@ -4,11 +4,12 @@ use std::array::from_fn;
 use std::ptr;
 use std::sync::Arc;
 
-use gpubridge_abstractions::ir::ParamKind;
+use gpubridge_abstractions::ir::{ParamKind, proof::Variant};
 use gpubridge_abstractions::{
     Error, Executable, Executor, Launch, LaunchError, RawArg, RawStream, Receipt, Result, downcast,
 };
 use opencl3::command_queue::enqueue_nd_range_kernel;
+use smallvec::SmallVec;
 
 use crate::codegen::{GRID_WORDS, Layout};
 use crate::compiler::{Entry, Program};
@@ -19,6 +20,30 @@ use crate::status::Status;
 use crate::stream::OpenClStream;
 
 pub(crate) struct OpenClExecutor;
+
+/// What a program's last launch worked out, and the next can often use again.
+#[derive(Default)]
+pub(crate) struct Last {
+    schedule: Schedule,
+    /// The arguments that each entry has: a kernel keeps them until they are set again.
+    bound: [Bound; Variant::Interior as usize + 1],
+}
+
+#[derive(Default)]
+struct Bound {
+    memories: Vec<u64>,
+    words: Vec<u64>,
+}
+
+/// Calls `set`, unless it last succeeded for the same `values`, which are then `known`.
+fn update(known: &mut Vec<u64>, values: &[u64], set: impl FnOnce() -> Result<()>) -> Result<()> {
+    if known != values {
+        known.clear();
+        set()?;
+        known.extend(values);
+    }
+    Ok(())
+}
 
 // SAFETY: a launch is commands of the stream, and a variant without checks runs only with a proof.
 unsafe impl Executor for OpenClExecutor {
@@ -51,11 +76,11 @@ unsafe fn generated(
         threads: launch.threads,
         block: layout.kernel.block().or(launch.block).or(program.block),
         limits: launch.limits.block_threads(launch.limits.block_threads.min(program.block_threads)),
-        args: Vec::with_capacity(launch.args.len()),
+        args: SmallVec::new(),
     };
-    let mut words = Vec::with_capacity(layout.words);
-    words.extend([[0; 3], launch.threads].as_flattened());
-    let (mut uses, mut pointers) = (Vec::new(), Vec::new());
+    let mut words = SmallVec::<[u64; 32]>::from_slice([[0; 3], launch.threads].as_flattened());
+    let mut uses = SmallVec::<[Use<'_>; 8]>::new();
+    let (mut pointers, mut ids) = (SmallVec::<[_; 8]>::new(), SmallVec::<[u64; 8]>::new());
     for (arg, param) in launch.args.iter().zip(layout.kernel.params()) {
         match *arg {
             RawArg::Scalar(value) => {
@@ -67,18 +92,20 @@ unsafe fn generated(
                 words.extend([0, 0]);
                 request.args.push(0);
                 pointers.push(ptr::null_mut());
+                ids.push(0);
             }
             RawArg::Buffer { span, len } => {
                 let using = Use::new(span, param.kind == ParamKind::Output)?;
                 words.extend([span.offset / param.ty.size() as u64, len]);
                 request.args.push(len);
                 pointers.push(using.memory.handle.raw());
+                ids.push(using.memory.id);
                 uses.push(using);
             }
         }
     }
 
-    let mut schedule = program.launching.lock();
+    let Last { schedule, bound } = &mut *program.launching.lock();
     if schedule.request != request {
         *schedule = Schedule::new(layout, request, stream.context.device.info.class)?;
         let variants = schedule.parts.iter().map(|part| layout.variants[part.entry].0);
@@ -93,7 +120,9 @@ unsafe fn generated(
         // SAFETY: the lock is held, the arguments follow the layout, and the caller keeps the buffers
         // alive. The driver keeps the two that are made here until their commands are over.
         unsafe {
-            pointers.iter().enumerate().try_for_each(|(i, &pointer)| entry.set(i, &[pointer]))?;
+            update(&mut bound[part.entry].memories, &ids, || {
+                pointers.iter().enumerate().try_for_each(|(i, &pointer)| entry.set(i, &[pointer]))
+            })?;
             if let Some(status) = status.as_ref().filter(|_| reports(part.entry)) {
                 entry.set(layout.buffers + 1, &[status.0.raw()])?;
             }
@@ -103,7 +132,9 @@ unsafe fn generated(
                 let spill = layout.spilled.then(|| stream.context.buffer_of(&words)).transpose()?;
                 match &spill {
                     Some(spill) => entry.set(layout.buffers, &[spill.raw()])?,
-                    None => entry.set(layout.buffers, &words)?,
+                    None => update(&mut bound[part.entry].words, &words, || {
+                        entry.set(layout.buffers, &words)
+                    })?,
                 }
                 enqueue(stream, entry, &uses, scale(piece.blocks), Some(block))?;
             }

@@ -6,6 +6,7 @@
 //! the commands that last used it, and a command on another queue waits for them.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use gpubridge_abstractions::ir::{Scalar, Type};
 use gpubridge_abstractions::{
@@ -30,10 +31,12 @@ unsafe impl Allocator for OpenClAllocator {
         bytes: u64,
         _: Placement,
     ) -> Result<Box<dyn Allocation>> {
+        static IDS: AtomicU64 = AtomicU64::new(1);
         let context = &downcast::<OpenClContext>(context)?.0;
         Error::check_limit("bytes in one buffer", bytes, context.device.info.limits.allocation)?;
         let allocate = || {
-            let memory = Memory { handle: context.buffer(bytes)?, bytes, users: Mutex::default() };
+            let (handle, id) = (context.buffer(bytes)?, IDS.fetch_add(1, Relaxed));
+            let memory = Memory { handle, id, bytes, users: Mutex::default() };
             // Drivers allocate at the first use. Failing now lets core trim its pool and try again.
             let mut service = OpenClStream::new(context.clone(), context.service.clone());
             let first = Span { allocation: &memory, offset: 0, bytes: 1 };
@@ -53,6 +56,8 @@ unsafe impl Allocator for OpenClAllocator {
 
 pub(crate) struct Memory {
     pub(crate) handle: Handle,
+    /// Unlike the handle, it is never that of another object, nor 0.
+    pub(crate) id: u64,
     pub(crate) bytes: u64,
     users: Mutex<Users>,
 }

@@ -4,6 +4,7 @@ use std::array::from_fn;
 
 use gpubridge_abstractions::ir::proof::{Facts, Variant, prove};
 use gpubridge_abstractions::{DeviceClass, Limits, Plan, Result};
+use smallvec::SmallVec;
 
 use crate::codegen::Layout;
 
@@ -14,6 +15,9 @@ const GROUP: u32 = 256;
 /// vectorises only code without guards.
 const SPLIT_THREADS: u64 = 1 << 13;
 
+/// From so many threads on, a grid is worth a compilation for groups that divide its width.
+const FITTED_THREADS: u64 = 1 << 22;
+
 /// All that a schedule depends on.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Request {
@@ -21,7 +25,7 @@ pub(crate) struct Request {
     pub(crate) block: Option<[u32; 3]>,
     pub(crate) limits: Limits,
     /// For each parameter, an integer's bits or a buffer's length.
-    pub(crate) args: Vec<u64>,
+    pub(crate) args: SmallVec<[u64; 8]>,
 }
 
 /// A box of whole work-groups, and the variant that runs it.
@@ -44,7 +48,7 @@ pub(crate) struct Schedule {
 impl Schedule {
     pub(crate) fn new(layout: &Layout, request: Request, class: DeviceClass) -> Result<Self> {
         let Request { threads, ref limits, ref args, .. } = request;
-        let block = request.block.unwrap_or_else(|| choose_block(threads, limits));
+        let block = request.block.unwrap_or_else(|| choose_block(threads, limits, class));
         let groups = Plan::new(threads, Some(block), limits)?.blocks;
         let scale = |groups: [u64; 3]| from_fn(|axis| groups[axis] * u64::from(block[axis]));
         let proven = |from, to| {
@@ -100,11 +104,21 @@ impl Schedule {
     }
 }
 
-/// A shape that does not follow the launch's exact size, since PoCL compiles once more for each.
-fn choose_block(threads: [u64; 3], limits: &Limits) -> [u32; 3] {
+/// A shape that seldom follows the launch's exact size, since PoCL compiles once more for each.
+fn choose_block(threads: [u64; 3], limits: &Limits, class: DeviceClass) -> [u32; 3] {
+    if threads[1..] == [1, 1] {
+        return Plan::choose_block([GROUP.into(), 1, 1], GROUP, limits);
+    }
     let coarse = threads.map(|extent| if extent == 1 { 1 } else { extent.max(8) });
-    let coarse = if threads[1..] == [1, 1] { [GROUP.into(), 1, 1] } else { coarse };
-    Plan::choose_block(coarse, GROUP, limits)
+    let usual = Plan::choose_block(coarse, GROUP, limits);
+    // On a CPU, a ragged edge is a walk down a column, with a page to look up for each row.
+    let is_large = Plan::count(threads).is_ok_and(|count| count >= FITTED_THREADS);
+    let divides = |width: &u32| threads[0].is_multiple_of((*width).into());
+    if class == DeviceClass::Cpu && is_large && !divides(&usual[0]) {
+        let mut widths = usual[0]..=limits.block_threads.min(limits.block[0]);
+        return widths.rfind(divides).map_or(usual, |width| [width, 1, 1]);
+    }
+    usual
 }
 
 #[cfg(test)]
@@ -124,12 +138,26 @@ mod tests {
         let place = b.binary(BinaryOp::Sub, i, first);
         b.store(y, place, i);
         let layout = Layout::new(b.finish().unwrap().into());
-        let request =
-            Request { threads: [threads, 1, 1], args: vec![skip, len], ..Request::default() };
+        let request = Request {
+            threads: [threads, 1, 1],
+            args: [skip, len][..].into(),
+            ..Request::default()
+        };
         let schedule = Schedule::new(&layout, request, class).unwrap();
         let describe =
             |part: &Part| (layout.variants[part.entry].0, part.first[0], part.plan.blocks[0]);
         schedule.parts.iter().map(describe).collect()
+    }
+
+    #[test]
+    fn only_a_large_ragged_grid_on_a_cpu_gets_groups_of_its_own() {
+        let limits = Limits::default().block_threads(256);
+        let block = |threads, class| choose_block(threads, &limits, class);
+        assert_eq!(block([4094, 4094, 1], DeviceClass::Cpu), [178, 1, 1]);
+        assert_eq!(block([4094, 4094, 1], DeviceClass::Gpu), [64, 4, 1]);
+        for usual in [[4096, 4094, 1], [4094, 100, 1], [4093, 4094, 1]] {
+            assert_eq!(block(usual, DeviceClass::Cpu), [64, 4, 1]);
+        }
     }
 
     #[test]
