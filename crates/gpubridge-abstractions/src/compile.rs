@@ -149,7 +149,8 @@ pub unsafe trait Generator: Send + Sync {
 /// # Safety
 /// The executable does what the source says.
 pub unsafe trait Compiler: Send + Sync {
-    /// Whether compiling takes more than about a millisecond. Core then does it on other threads.
+    /// Whether compiling takes more than about a millisecond. Core then does it on other threads,
+    /// as it does for a large kernel in any case.
     fn is_slow(&self) -> bool {
         true
     }
@@ -199,6 +200,12 @@ pub trait Executable: Any + Send + Sync {
     /// core runs very small launches at once, on the caller's thread.
     fn cost(&self) -> Option<u64> {
         None
+    }
+
+    /// The bytes of the device's memory that a launch of so many threads works in, besides its
+    /// arguments. Core lends them from the pool, so that they count towards its limit.
+    fn scratch_bytes(&self, _threads: [u64; 3]) -> u64 {
+        0
     }
 
     /// The driver's handle for the function.

@@ -31,30 +31,29 @@ pub(crate) fn check<P: Provider + ?Sized>(
     let source = provider.generator().generate(&kernel, &generation, &options)?;
     let executable = provider.compiler().compile(context, &source, &generation, &options)?;
     let (len, bytes) = (THREADS as u64, 4 * THREADS as u64);
-    let memory = provider.allocator().allocate(context, bytes, Placement::Device)?;
+    let allocate = |bytes| provider.allocator().allocate(context, bytes, Placement::Device);
+    let memory = allocate(bytes)?;
     let span = Span { allocation: &*memory, offset: 0, bytes };
+    let room = executable.scratch_bytes([len, 1, 1]);
+    let scratch = (room > 0).then(|| allocate(room)).transpose()?;
     let (args, stop) = ([RawArg::Buffer { span, len }], AtomicBool::new(false));
-    let launch = Launch::new([len, 1, 1], &args, &device.limits, &stop);
+    let mut launch = Launch::new([len, 1, 1], &args, &device.limits, &stop);
+    launch.scratch =
+        scratch.as_deref().map(|allocation| Span { allocation, offset: 0, bytes: room });
 
     let mut stream = context.create_stream()?;
     let mut host = vec![3u32; THREADS];
     let address = host.as_mut_ptr().cast();
     let submitted = (|| -> Result<_, LaunchError> {
         // SAFETY: all of it is this provider's, on one context, and the argument matches the kernel.
-        // It outlives the wait below, or is leaked.
+        // It outlives the wait below.
         unsafe {
             stream.write(span, address)?;
             let receipt = provider.executor().launch(&mut *stream, &*executable, &launch)?;
             Ok((receipt, stream.read(address, span)))
         }
     })();
-    match stream.record(false) {
-        Ok(event) => event.wait()?,
-        Err(error) => {
-            std::mem::forget(host);
-            return Err(error);
-        }
-    }
+    stream.synchronize()?;
 
     let sick = |reason: String| Error::unavailable(device.id.as_str(), reason);
     let ended = submitted.and_then(|(receipt, read)| {

@@ -34,6 +34,8 @@ pub struct Launch<'a> {
     pub shared_bytes: u32,
     /// The arguments, in the order of the parameters.
     pub args: &'a [RawArg<'a>],
+    /// The memory that [`Executable::scratch_bytes`] asks for, with any contents, if it asks for any.
+    pub scratch: Option<Span<'a>>,
     /// The device's limits, as the configuration has lowered them.
     pub limits: &'a Limits,
     /// Set when the launch is cancelled. A synchronous back end then stops as soon as it can, and
@@ -50,7 +52,7 @@ impl<'a> Launch<'a> {
         limits: &'a Limits,
         stop: &'a AtomicBool,
     ) -> Self {
-        Self { threads, block: None, shared_bytes: 0, args, limits, stop }
+        Self { threads, block: None, shared_bytes: 0, scratch: None, args, limits, stop }
     }
 }
 

@@ -20,7 +20,8 @@ use crate::{NativeHandle, Result, Span};
 ///
 /// # Safety
 /// An operation touches only the memory that it is given, and is done once an event recorded after
-/// it has completed or failed; or on return, if the stream is not [asynchronous](Self::is_async).
+/// it has completed or failed, or [`synchronize`](Self::synchronize) has returned; or on return, if
+/// the stream is not [asynchronous](Self::is_async).
 pub unsafe trait RawStream: Any + Send {
     /// Whether operations return before they are done. If not, core supplies the asynchrony.
     fn is_async(&self) -> bool;
@@ -67,7 +68,12 @@ pub unsafe trait RawStream: Any + Send {
     /// will start without further calls. Only a `timed` event is asked for its time.
     fn record(&mut self, timed: bool) -> Result<Arc<dyn RawEvent>>;
 
-    /// Makes later operations wait for an event from another stream of the same context.
+    /// Blocks until everything so far has stopped, and fails as an event after it would. Core calls
+    /// this when an event cannot be recorded.
+    fn synchronize(&mut self) -> Result<()>;
+
+    /// Makes later operations wait for an event from another stream of the same context. If that
+    /// fails, core waits for the event itself.
     fn wait_event(&mut self, event: &dyn RawEvent) -> Result<()>;
 }
 

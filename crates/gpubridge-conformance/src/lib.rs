@@ -18,7 +18,7 @@
 //!
 //! The [`random`] kernels can also be used alone, to test a compiler that has no device yet.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod fixture;
 #[doc(hidden)]

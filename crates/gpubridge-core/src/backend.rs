@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use gpubridge_abstractions::{Context, Placement, Process, Provider};
+use gpubridge_abstractions::{Context, Placement, Process, Provider, RawEvent, RawStream};
 use parking_lot::Mutex;
 
 use crate::memory::{Lease, Pool};
@@ -19,6 +19,24 @@ const PINNED_LIMIT: u64 = 512 << 20;
 
 /// How long an allocation that does not fit waits for pending work to let go of dropped buffers.
 const RECLAIM_PATIENCE: Duration = Duration::from_secs(1);
+
+/// How the work of a stream ended, which stands for an event that could not be recorded.
+struct Drained(Result<()>);
+
+// SAFETY: the work had stopped when it was made.
+unsafe impl RawEvent for Drained {
+    fn wait(&self) -> Result<()> {
+        self.0.clone()
+    }
+
+    fn is_complete(&self) -> bool {
+        true
+    }
+
+    fn elapsed_since(&self, _: &dyn RawEvent) -> Result<Duration> {
+        Err(Error::invalid("the event is not timed"))
+    }
+}
 
 pub(crate) struct Backend {
     pub(crate) info: Arc<DeviceInfo>,
@@ -98,12 +116,18 @@ impl Backend {
 
     /// Marks the device as lost, and gives the first cause.
     #[cold]
-    pub(crate) fn lose(&self, cause: Error) -> Error {
+    fn lose(&self, cause: Error) -> Error {
         if self.lost.set(cause.clone().fatal()).is_ok() {
             tracing::error!(device = self.info.id, %cause, "the device is lost");
             self.queues().iter().for_each(|queue| queue.wake_worker());
         }
         self.lost.get().cloned().unwrap_or(cause)
+    }
+
+    /// An event after all the work of `stream`. If the driver has none to give, this waits for that
+    /// work, since there is no other way to tell when its memory is free.
+    pub(crate) fn fence(&self, stream: &mut dyn RawStream) -> Arc<dyn RawEvent> {
+        self.watch(stream.record(false)).unwrap_or_else(|_| Arc::new(Drained(stream.synchronize())))
     }
 
     /// An error of this device, as another's stream gives it: that one must not count as lost.

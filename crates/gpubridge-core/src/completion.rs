@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::cancel::cancellable;
+use crate::cancel::Listener;
 use crate::ir::{Element, Type};
 use crate::memory::host_vec;
 use crate::queue::{Landing, Outcome, Point};
@@ -21,10 +21,15 @@ use crate::{CancelToken, Result};
 pub struct Completion {
     pub(crate) point: Point,
     pub(crate) outcome: Arc<Outcome>,
-    pub(crate) cancel: Option<CancelToken>,
+    cancel: Listener,
 }
 
 impl Completion {
+    #[inline]
+    pub(crate) fn new(point: Point, outcome: Arc<Outcome>, cancel: Option<&CancelToken>) -> Self {
+        Self { point, outcome, cancel: Listener::new(cancel) }
+    }
+
     /// Whether the work has ended, well or badly.
     pub fn is_completed(&self) -> bool {
         self.point.query()
@@ -43,11 +48,11 @@ impl Completion {
 
     #[inline]
     pub(crate) fn finish(&self, timeout: Option<Duration>) -> Result<()> {
-        self.point.wait(timeout, self.cancel.as_ref()).and_then(|()| self.result())
+        self.point.wait(timeout, self.cancel.token()).and_then(|()| self.result())
     }
 
-    pub(crate) fn poll_with(&self, waker: &Waker) -> Poll<Result<()>> {
-        let poll = cancellable(self.point.poll(waker), self.cancel.as_ref(), waker);
+    pub(crate) fn poll_with(&mut self, waker: &Waker) -> Poll<Result<()>> {
+        let poll = self.cancel.guard(self.point.poll(waker), waker);
         poll.map(|reached| reached.and_then(|()| self.result()))
     }
 
@@ -60,7 +65,7 @@ impl Completion {
 impl Future for Completion {
     type Output = Result<()>;
 
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
         self.poll_with(context.waker())
     }
 }
@@ -141,8 +146,8 @@ impl<T: Element> Download<T> {
 impl<T: Element> Future for Download<T> {
     type Output = Result<Vec<T>>;
 
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let (completion, _) = self.0.as_ref().map_err(Clone::clone)?;
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let (completion, _) = self.0.as_mut().map_err(|error| error.clone())?;
         completion.poll_with(context.waker()).map(|arrived| arrived.and_then(|()| self.take()))
     }
 }

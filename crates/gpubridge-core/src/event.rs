@@ -20,7 +20,7 @@ pub(crate) enum Mark {
 }
 
 impl Mark {
-    fn poll(&self, waker: &Waker) -> Poll<Result<()>> {
+    fn poll(&mut self, waker: &Waker) -> Poll<Result<()>> {
         match self {
             Self::Stream(completion, _) => completion.poll_with(waker),
             Self::Host(signal) => signal.poll(waker).map(Clone::clone),
@@ -85,7 +85,7 @@ impl Event {
     fn finish(&self, timeout: Option<Duration>) -> Result<()> {
         match self.mark()? {
             Mark::Stream(completion, _) => completion.finish(timeout),
-            mark => park_on(timeout, None, |waker| mark.poll(waker)),
+            mut mark => park_on(timeout, None, |waker| mark.poll(waker)),
         }
     }
 
@@ -95,8 +95,9 @@ impl Event {
         let ((end, device), (start, owner)) = (self.stamp()?, earlier.stamp()?);
         owner.check_same("an event", &device)?;
         device.backend().process.check()?;
-        end.wait().and(start.wait())?;
-        end.elapsed_since(&*start)
+        device
+            .backend()
+            .watch(end.wait().and(start.wait()).and_then(|()| end.elapsed_since(&*start)))
     }
 
     fn stamp(&self) -> Result<(Arc<dyn RawEvent>, Device)> {
@@ -125,7 +126,10 @@ impl IntoFuture for &Event {
 
     fn into_future(self) -> Self::IntoFuture {
         let mark = self.mark();
-        Box::pin(poll_fn(move |context| mark.as_ref().map_err(Clone::clone)?.poll(context.waker())))
+        Box::pin(async {
+            let mut mark = mark?;
+            poll_fn(|context| mark.poll(context.waker())).await
+        })
     }
 }
 

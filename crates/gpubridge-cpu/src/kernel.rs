@@ -30,8 +30,12 @@ const LEAST_WORK: u64 = 1 << 15;
 /// The most between two looks at the stop flag.
 const MOST_WORK: u64 = 1 << 25;
 
+/// The most scratch memory that a thread keeps for itself. More comes from the device's pool.
+const KEPT_SCRATCH: usize = 128 << 10;
+
 struct CpuKernel {
     program: Program,
+    cores: u64,
     isa: Isa,
     runnable: bool,
 }
@@ -73,16 +77,18 @@ unsafe impl Compiler for Cpu {
             code: None,
             log: log.into(),
         };
+        let context = downcast::<CpuContext>(context)?;
         let isa = match &options.architecture {
             Some(name) => name.parse().map_err(refuse)?,
-            None => downcast::<CpuContext>(context)?.isa,
+            None => context.isa,
         };
         let mut target = Target::new(isa);
         target.registers = options.max_registers;
         target.vector_access = generation.vector_access;
         target.line_info = options.line_info;
         let program = Program::compile(kernel, target).map_err(refuse)?;
-        Ok(Arc::new(CpuKernel { program, isa, runnable: isa.is_available() }))
+        let cores = context.threads.count as u64;
+        Ok(Arc::new(CpuKernel { program, cores, isa, runnable: isa.is_available() }))
     }
 }
 
@@ -98,6 +104,15 @@ impl Executable for CpuKernel {
     fn cost(&self) -> Option<u64> {
         let threads = self.program.kernel().block().map_or(1, |block| block.iter().product());
         self.program.cost().map(|cost| cost.div_ceil(threads.into()))
+    }
+
+    fn scratch_bytes(&self, threads: [u64; 3]) -> u64 {
+        match self.program.scratch_bytes() {
+            ..=KEPT_SCRATCH => 0,
+            bytes => {
+                bytes as u64 * self.cores.min(self.program.kernel().grid(threads).iter().product())
+            }
+        }
     }
 }
 
@@ -119,7 +134,7 @@ unsafe impl Executor for Cpu {
             return Ok(unsafe { kernel.launch(launch) }.map(|()| None)?);
         }
         let CpuStream { threads } = downcast(stream as &dyn Any)?;
-        let CpuKernel { program, isa, runnable } = downcast(executable)?;
+        let CpuKernel { program, isa, runnable, .. } = downcast(executable)?;
         if !runnable {
             return Err(
                 Error::Unsupported { device: "cpu".into(), feature: isa.name().into() }.into()
@@ -132,10 +147,17 @@ unsafe impl Executor for Cpu {
                 RawArg::Buffer { span, len } => program::Arg { word: address(span)? as u64, len },
             });
         }
-        let Launch { threads: count, stop, .. } = *launch;
+        let Launch { threads: count, stop, scratch, .. } = *launch;
+        let (mut lent, each) = (Vec::new(), program.scratch_bytes());
+        if let Some(span) = scratch.filter(|_| each > 0) {
+            let start = address(span)? as usize;
+            // SAFETY: the span is this launch's and aligned, and these are disjoint parts of it.
+            let part = |i| unsafe { Scratch::lent(start + i * each, each) };
+            lent.extend((0..span.bytes as usize / each).map(part));
+        }
         let launch = program::Launch { threads: count, args: &args, stop, print: &print };
         // SAFETY: the caller's promise.
-        let result = unsafe { run(threads, program, &launch) };
+        let result = unsafe { run(threads, program, &launch, lent) };
         if stop.load(Relaxed) {
             return Err(Error::Cancelled.into());
         }
@@ -151,11 +173,19 @@ unsafe fn run(
     threads: &Threads,
     program: &Program,
     launch: &program::Launch<'_>,
+    lent: Vec<Scratch>,
 ) -> Result<(), Fault> {
     thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
+    let lent = (!lent.is_empty()).then(|| Mutex::new(lent));
     let run = |units: Range<u64>| {
         // SAFETY: the caller's promise; both callers below set the mode.
         let run = |scratch: &mut Scratch| unsafe { program.run(launch, units.clone(), scratch) };
+        if let Some(lent) = &lent {
+            let mut scratch = lent.lock().pop().unwrap_or_default();
+            let result = run(&mut scratch);
+            lent.lock().push(scratch);
+            return result;
+        }
         let kept = SCRATCH.try_with(|scratch| run(&mut scratch.borrow_mut()));
         kept.unwrap_or_else(|_| run(&mut Scratch::default()))
     };

@@ -4,10 +4,7 @@ use std::{io, ops::Range};
 
 use gpubridge_ir::{Fault, Kernel};
 
-use crate::program::{Launch, Target};
-
-#[derive(Debug, Default)]
-pub(crate) struct Scratch;
+use crate::program::{Launch, Scratch, Target};
 
 #[derive(Debug)]
 pub(crate) enum Code {}
@@ -22,6 +19,10 @@ impl Code {
     }
 
     pub(crate) fn size(&self) -> usize {
+        match *self {}
+    }
+
+    pub(crate) fn scratch_bytes(&self, _: &Kernel) -> usize {
         match *self {}
     }
 

@@ -32,7 +32,7 @@ pub(crate) struct Cpu;
 
 pub(crate) struct CpuContext {
     pub(crate) isa: Isa,
-    threads: Arc<Threads>,
+    pub(crate) threads: Arc<Threads>,
 }
 
 /// The value of an environment variable, unless it is unset or empty.

@@ -107,6 +107,10 @@ unsafe impl RawStream for CpuStream {
         Ok(Arc::new(CpuEvent(Instant::now())))
     }
 
+    fn synchronize(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     fn wait_event(&mut self, event: &dyn RawEvent) -> Result<()> {
         event.wait()
     }

@@ -90,7 +90,7 @@ struct Shared {
 }
 
 pub(crate) struct Threads {
-    count: usize,
+    pub(crate) count: usize,
     shared: Arc<Shared>,
     /// Started by the first work that is worth sharing.
     workers: OnceLock<Vec<Thread>>,

@@ -56,8 +56,16 @@ impl Command {
         let Err(error) = call("clWaitForEvents", || wait_for_events(&[self.event.raw()])) else {
             return Ok(());
         };
-        let code = self.state().ok().filter(|&state| state < CL_COMPLETE);
-        match blame_memory(code.map_or(error, |code| driver::error(self.call, code)), self.bytes) {
+        // The wait itself may be what failed, with the command still running.
+        let code = loop {
+            match self.state().map_err(|_| error.clone().fatal())? {
+                CL_COMPLETE => return Ok(()),
+                code @ ..CL_COMPLETE => break code,
+                _ => self.flush().map_err(Error::fatal)?,
+            }
+            std::thread::sleep(Duration::from_micros(100));
+        };
+        match blame_memory(driver::error(self.call, code), self.bytes) {
             error @ Error::OutOfMemory { .. } => Err(error),
             error => Err(error.fatal()),
         }

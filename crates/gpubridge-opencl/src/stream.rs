@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::{mem, ptr};
 
 use gpubridge_abstractions::ir::Scalar;
-use gpubridge_abstractions::{NativeHandle, RawEvent, RawStream, Result, Span, downcast};
+use gpubridge_abstractions::{Error, NativeHandle, RawEvent, RawStream, Result, Span, downcast};
 use opencl3::command_queue as cl;
 use opencl3::event::release_event;
 use opencl3::types::{CL_NON_BLOCKING, cl_command_queue, cl_event};
@@ -229,6 +229,13 @@ unsafe impl RawStream for OpenClStream {
         self.flush()?;
         self.pending.pop();
         Ok(Arc::new(OpenClEvent { earlier: mem::take(&mut self.pending), last }))
+    }
+
+    fn synchronize(&mut self) -> Result<()> {
+        let finished = call("clFinish", || cl::finish(self.queue.raw())).map_err(Error::fatal);
+        // The last command of an in-order queue tells as much, if there is one to ask.
+        let finished = if self.pending.is_empty() { finished } else { Ok(()) };
+        self.pending.drain(..).map(|command| command.wait()).fold(finished, Result::and)
     }
 
     fn wait_event(&mut self, event: &dyn RawEvent) -> Result<()> {

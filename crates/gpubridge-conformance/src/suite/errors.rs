@@ -1,9 +1,16 @@
 //! Errors follow the data.
 
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::task::{Context, Wake, Waker};
 use std::thread;
 
 use gpubridge_core::ir::{Builder, Comparison};
-use gpubridge_core::{CancelToken, CompileOptions, Config, Error, Result, Type, block_on};
+use gpubridge_core::lang::{kernel, thread as lane};
+use gpubridge_core::{
+    Buffer, Call, CancelToken, CompileOptions, Config, Error, Grid, Result, Stream, Type, block_on,
+};
 
 use super::Tests;
 use crate::Fixture;
@@ -45,27 +52,92 @@ fn a_failure_reaches_what_is_computed_from_it(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
+/// A character for each element: `x` if reading it fails.
+fn soundness(s: &Stream, y: &Buffer<u32>) -> String {
+    let mark = |i| s.download(y.slice(i..=i).unwrap()).wait().map_or('x', |_| '.');
+    (0..y.len()).map(mark).collect()
+}
+
 fn a_failure_lasts_until_it_is_overwritten(t: &Fixture) -> Result<()> {
     let s = &t.stream()?;
     let (x, mut y) = (s.full(6, 1)?, s.zeros(8)?);
     s.launch(6, shift(1, &x, y.slice_mut(1..7)?))?;
-    let sound = |y: &gpubridge_core::Buffer<u32>| {
-        String::from_iter(
-            (0..8).map(|i| s.download(y.slice(i..=i).unwrap()).wait().map_or('x', |_| '.')),
-        )
-    };
+    let sound = |y: &_| soundness(s, y);
     assert_eq!(sound(&y), ".xxxxxx.");
     s.fill(y.slice_mut(3..4)?, 0)?;
     s.write(y.slice_mut(..2)?, &[0, 0])?;
     assert_eq!(sound(&y), "..x.xxx.");
     // Too few threads to have replaced it all.
     s.launch(2, shift(0, &x, y.slice_mut(4..7)?))?.wait()?;
-    assert_eq!(sound(&y), "..x.xxx.");
+    assert_eq!(sound(&y), "..x...x.");
     s.launch(3, shift(0, &x, y.slice_mut(4..7)?))?;
     assert_eq!(sound(&y), "..x.....");
     let updated = y.expr() + 1;
     s.eval_into(&mut y, updated)?;
     assert_eq!(sound(&y), "xxxxxxxx");
+    Ok(())
+}
+
+fn a_kernel_lifts_a_failure_only_where_it_must_write(t: &Fixture) -> Result<()> {
+    #[kernel]
+    fn below(n: u32, y: &mut [u32]) {
+        if lane::global_x() >= n as usize {
+            return;
+        }
+        y[lane::global_x()] = 1;
+    }
+    #[kernel]
+    fn where_set(x: &[u32], y: &mut [u32]) {
+        if x[lane::global_x()] != 0 {
+            y[lane::global_x()] = 1;
+        }
+    }
+    #[kernel]
+    fn either_way(x: &[u32], y: &mut [u32]) {
+        let (i, mut steps) = (lane::global_x(), 0);
+        while steps < x[i] {
+            steps += 1;
+        }
+        if steps > 0 { y[i] = x[0] } else { y[i] = 2 }
+    }
+    #[kernel(block = [2, 2])]
+    fn interior(width: usize, y: &mut [u32]) {
+        let (column, row) = (lane::global_x(), lane::global_y());
+        if column < width && row > 0 && row < y.len() / width - 1 {
+            y[row * width + column] = 1;
+        }
+    }
+    #[kernel]
+    fn records(fields: usize, y: &mut [u32]) {
+        for field in 0..fields {
+            y[3 * lane::global_x() + field] = 1;
+        }
+    }
+    #[kernel]
+    fn backwards(y: &mut [u32]) {
+        let mut i = lane::global_x();
+        while i < y.len() - 1 {
+            y[y.len() - 1 - i] = 1;
+            i += lane::count_x();
+        }
+    }
+    type Case = for<'a> fn(&'a Buffer<u32>, &'a mut Buffer<u32>) -> Call<'a>;
+    let cases: [(Grid, Case, &str); 7] = [
+        (1000.into(), |_, y| below(5, y), ".....xxxxxxx"),
+        (12.into(), |x, y| where_set(x, y), "xxxxxxxxxxxx"),
+        (12.into(), |x, y| either_way(x, y), "............"),
+        ([3, 4].into(), |_, y| interior(3, y), "xxx......xxx"),
+        (4.into(), |_, y| records(3, y), "............"),
+        (4.into(), |_, y| records(2, y), "xxxxxxxxxxxx"),
+        (5.into(), |_, y| backwards(y), "x..........."),
+    ];
+    let s = &t.stream()?;
+    let (x, mut y) = (s.zeros(12)?, s.zeros(12)?);
+    for (grid, call, expected) in cases {
+        s.launch(12, shift(1, &x, &mut y))?;
+        s.launch(grid, call(&x, &mut y))?.wait()?;
+        assert_eq!(soundness(s, &y), expected);
+    }
     Ok(())
 }
 
@@ -135,6 +207,34 @@ fn cancelling_ends_waits_and_fails_outputs(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
+fn a_token_wakes_the_waits_that_are_left_and_keeps_no_other(t: &Fixture) -> Result<()> {
+    struct Woken(AtomicBool);
+    impl Wake for Woken {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, SeqCst);
+        }
+    }
+    let ([s, other], token) = (two_streams(t)?, CancelToken::new());
+    let (_never, signal) = (hold(&s), hold(&other));
+    let [mut stuck, mut brief] = [s, other].map(|s| s.with_cancel(&token).callback(|| ()).unwrap());
+    let [task, gone] = [(); 2].map(|()| Arc::new(Woken(false.into())));
+    let poll = |future: &mut _, task: &Arc<Woken>| {
+        Future::poll(Pin::new(future), &mut Context::from_waker(&Waker::from(task.clone())))
+            .is_ready()
+    };
+    assert!(!poll(&mut stuck, &task) && !poll(&mut brief.clone(), &gone));
+    signal.signal();
+    while !(gone.0.load(SeqCst) && Arc::strong_count(&gone) == 1) {
+        thread::yield_now();
+    }
+    // One of a task's waits ends, which must not silence its other.
+    assert!(poll(&mut brief, &task) && !task.0.load(SeqCst));
+    drop(brief);
+    token.cancel();
+    assert!(task.0.load(SeqCst));
+    Ok(())
+}
+
 fn cancelling_frees_a_producer_at_the_cap(t: &Fixture) -> Result<()> {
     let (s, token) =
         (t.fresh(Config::default().max_pending(1))?.default_stream(), CancelToken::new());
@@ -151,6 +251,8 @@ pub(super) const TESTS: Tests = tests![
     a_fault_names_its_cause,
     a_failure_reaches_what_is_computed_from_it,
     a_failure_lasts_until_it_is_overwritten,
+    a_kernel_lifts_a_failure_only_where_it_must_write,
+    a_token_wakes_the_waits_that_are_left_and_keeps_no_other,
     only_the_thread_at_fault_sees_an_error,
     synchronize_reports_what_nobody_saw,
     a_refused_compile_is_an_error,

@@ -55,13 +55,19 @@ fn bad_arguments_are_refused(t: &Fixture) -> Result<()> {
 }
 
 fn chunks_of_one_buffer_are_launched_apart(t: &Fixture) -> Result<()> {
+    launch_on_chunks(t, 2000)
+}
+
+/// Launches on so many slices of two elements, and on a shorter one.
+pub(super) fn launch_on_chunks(t: &Fixture, count: u32) -> Result<()> {
     let streams = two_streams(t)?;
-    let x = streams[0].upload(&Vec::from_iter(0..4001))?;
-    let mut y = streams[0].alloc(4001)?;
+    let numbers = Vec::from_iter(0..=2 * count);
+    let x = streams[0].upload(&numbers)?;
+    let mut y = streams[0].alloc(x.len())?;
     for (i, chunk) in y.chunks_mut(2)?.enumerate() {
         streams[i % 2].launch(chunk.len(), shift(2 * i as u64, &x, chunk))?;
     }
-    assert_eq!(read(&streams[0], &y)?, Vec::from_iter(0..4001));
+    assert!(read(&streams[0], &y)? == numbers);
     Ok(())
 }
 

@@ -130,13 +130,13 @@ fn fresh_buffers_never_show_old_data(t: &Fixture) -> Result<()> {
     soil();
     assert_eq!(read(s, &s.upload_with::<u32, Error>(1000, |_| Ok(()))?)?, [0; 1000]);
 
-    // A failed output, which a launch with enough threads then writes only the start of.
+    // A failed output, of which a launch with enough threads then writes only the start.
     let (one, mut bad) = (s.full(1, 1u32)?, s.zeros(1000)?);
     s.launch(1, shift(1, &one, &mut bad))?.wait().unwrap_err();
     soil();
     let mut failed = s.eval(bad.expr())?;
     s.launch([1, 1000], shift(0, &one, &mut failed)).ok().and_then(|launch| launch.wait().ok());
-    assert!(!s.download(&failed).wait().is_ok_and(|values| values.contains(&7)));
+    assert!(is_out_of_bounds(read(s, failed.slice(1..)?)));
     Ok(())
 }
 
@@ -161,11 +161,15 @@ fn pending_work_gives_back_what_was_dropped(t: &Fixture) -> Result<()> {
 }
 
 fn small_buffers_cost_little(t: &Fixture) -> Result<()> {
+    hold_small_buffers(t, 20_000)
+}
+
+pub(super) fn hold_small_buffers(t: &Fixture, count: u32) -> Result<()> {
     let device = t.fresh(Config::default())?;
     let s = &device.default_stream();
-    let buffers: Vec<_> = (0..20_000u32).map(|i| s.upload(&[i]).unwrap()).collect();
+    let buffers: Vec<_> = (0..count).map(|i| s.upload(&[i]).unwrap()).collect();
     assert_eq!(read(s, &buffers[12_345])?, [12_345]);
-    assert!(device.provider().metrics().bytes_reserved <= 70 * 20_000);
+    assert!(device.provider().metrics().bytes_reserved <= 70 * u64::from(count));
     drop(buffers);
     device.trim();
     assert_eq!(device.provider().metrics().bytes_reserved, 0);

@@ -11,6 +11,7 @@ mod disk;
 mod errors;
 mod events;
 mod expressions;
+mod float_mode;
 mod groups;
 mod language;
 mod launches;
@@ -22,6 +23,7 @@ mod random;
 mod semantics;
 mod sizes;
 mod streams;
+mod text;
 
 use gpubridge_core::Result;
 
@@ -73,6 +75,8 @@ const MODULES: &[(&str, Kind, Tests)] = &[
     ("peers", Kind::Runtime, peers::TESTS),
     ("profiling", Kind::Runtime, profiling::TESTS),
     ("streams", Kind::Runtime, streams::TESTS),
+    ("float_mode", Kind::Runtime, float_mode::TESTS),
+    ("text", Kind::Kernel, text::TESTS),
     ("named", Kind::Runtime, named::framework::TESTS),
     ("named::reductions", Kind::Kernel, named::reductions::TESTS),
     ("named::selection", Kind::Kernel, named::selection::TESTS),

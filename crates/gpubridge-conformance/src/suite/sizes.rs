@@ -2,6 +2,7 @@
 
 use gpubridge_core::{Config, Element, Error, Expr, Grid, Result, Type};
 use gpubridge_ir::{Axis, BinaryOp, Builder, Comparison, Index, Kernel};
+use gpubridge_ops::prelude::*;
 
 use super::Tests;
 use crate::Fixture;
@@ -165,6 +166,20 @@ fn more_elements_than_a_u32_counts(t: &Fixture) -> Result<()> {
     the_last_of(t, (1 << 32) + 1)
 }
 
+fn a_million_small_buffers(t: &Fixture) -> Result<()> {
+    super::memory::hold_small_buffers(t, 1_000_000)
+}
+
+fn a_hundred_thousand_slices(t: &Fixture) -> Result<()> {
+    super::launches::launch_on_chunks(t, 100_000)
+}
+
+fn more_ones_than_an_f32_counts(t: &Fixture) -> Result<()> {
+    let stream = t.stream()?;
+    assert_eq!(read(&stream, &stream.sum(&stream.full(1 << 25, 1f32)?)?)?, [33_554_432.0]);
+    Ok(())
+}
+
 pub(super) const TESTS: Tests = tests![
     nothing_at_all,
     slices_leave_their_neighbours_alone,
@@ -175,5 +190,10 @@ pub(super) const TESTS: Tests = tests![
     no_block_sees_another_s_shared_memory,
 ];
 
-pub(super) const HUGE: Tests =
-    tests![more_elements_than_an_i32_counts, more_elements_than_a_u32_counts];
+pub(super) const HUGE: Tests = tests![
+    more_elements_than_an_i32_counts,
+    more_elements_than_a_u32_counts,
+    a_million_small_buffers,
+    a_hundred_thousand_slices,
+    more_ones_than_an_f32_counts
+];

@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::task::{Context, Waker};
 use std::thread;
 
@@ -218,6 +218,28 @@ fn a_callback_cannot_wait_for_itself(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
+fn callbacks_cannot_wait_for_each_other(t: &Fixture) -> Result<()> {
+    for (count, blocking) in [(2, true), (2, false), (3, true)] {
+        let streams = (0..count).map(|_| t.stream()).collect::<Result<Vec<_>>>()?;
+        let (all_running, (sender, receiver)) = (Arc::new(Barrier::new(count)), mpsc::channel());
+        for (i, s) in streams.iter().enumerate() {
+            let next = streams[(i + 1) % count].clone();
+            let (all_running, sender) = (all_running.clone(), sender.clone());
+            s.callback(move || {
+                all_running.wait();
+                let waited =
+                    if blocking { next.synchronize() } else { block_on(next.synchronize_async()) };
+                sender.send(waited).unwrap();
+            })?;
+        }
+        let waits = Vec::from_iter((0..count).map(|_| receiver.recv_timeout(AGES).unwrap()));
+        let refused = waits.iter().filter_map(|waited| waited.as_ref().err());
+        assert!(refused.clone().count() > 0, "{waits:?}");
+        assert!({ refused }.all(|error| matches!(error, Error::Deadlock(_))), "{waits:?}");
+    }
+    Ok(())
+}
+
 fn a_callback_can_share_a_lock_with_a_producer(t: &Fixture) -> Result<()> {
     // The second stream reaches its cap while the lock is held.
     let cramped = t.fresh(Config::default().max_pending(2))?.default_stream();
@@ -308,6 +330,7 @@ pub(super) const TESTS: Tests = tests![
     async_tasks_each_get_their_own_result,
     callbacks_run_in_their_turn_on_another_thread,
     a_callback_cannot_wait_for_itself,
+    callbacks_cannot_wait_for_each_other,
     shutdown_drains_and_reports,
     shutdown_gives_up_at_its_deadline,
     a_callback_can_share_a_lock_with_a_producer,

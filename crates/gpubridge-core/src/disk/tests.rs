@@ -121,6 +121,51 @@ fn racing_and_killed_writers_leave_it_sound() {
     assert_eq!(fs::read_dir(cache.dir()).unwrap().count(), cache.stats().unwrap().entries + 1);
 }
 
+/// The test runs itself, since a limit on files and a change of user hold for a whole process.
+#[cfg(unix)]
+#[test]
+fn a_full_disk_or_a_read_only_folder_loses_nothing() {
+    use std::os::unix::fs::PermissionsExt;
+
+    const ROLE: &str = "GPUBRIDGE_TEST_CRAMPED";
+    if variable(ROLE).is_none() {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        let output = command.arg("a_full_disk").env(ROLE, "1").output().unwrap();
+        let text = String::from_utf8_lossy(&output.stdout);
+        return assert!(text.contains("1 passed"), "{text}");
+    }
+    // SAFETY: none of these calls touches memory, but for the limit that it is given.
+    let leave_room = |bytes| unsafe {
+        let mut limit = std::mem::zeroed();
+        libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit);
+        limit.rlim_cur = limit.rlim_max.min(bytes);
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+        assert_eq!(libc::setrlimit(libc::RLIMIT_FSIZE, &limit), 0);
+    };
+    // SAFETY: likewise. Root may write to any folder, and for anyone else the call fails.
+    unsafe { libc::seteuid(65534) };
+
+    let dir = TempDir::new().unwrap();
+    let (cache, binary) = (cache(dir.path(), 1 << 20), [7; 5000]);
+    cache.store(&key(0), &binary);
+    let stores_nothing = || {
+        (0..300).for_each(|n| cache.store(&key(n), &[8; 5000]));
+        assert_eq!((get(&cache, 0).unwrap(), get(&cache, 1)), (binary.to_vec(), None));
+        assert_eq!(fs::read_dir(&dir).unwrap().count(), 2);
+    };
+    // The room runs out within an entry, within the ledger, and before either.
+    for bytes in [4096, 20, 0] {
+        leave_room(bytes);
+        stores_nothing();
+    }
+    leave_room(libc::RLIM_INFINITY);
+    fs::set_permissions(&dir, fs::Permissions::from_mode(0o500)).unwrap();
+    stores_nothing();
+    fs::set_permissions(&dir, fs::Permissions::from_mode(0o700)).unwrap();
+    cache.store(&key(1), &binary);
+    assert_eq!(cache.stats().unwrap().entries, 2);
+}
+
 #[test]
 fn sizes_have_units() {
     let sizes = ["0", " 12 ", "3k", "500M", "2G", "", "M", "-1", "1.5G", "99999999999G"];

@@ -25,6 +25,12 @@ use crate::expr::Steps;
 use crate::ir::{Fingerprint, Inst, Kernel, Pure};
 use crate::{CancelToken, CompileOptions, Error, GenerationContext, Language, Result, Source};
 
+/// The most instructions that a quick compiler is given on the caller's thread: a few milliseconds' work.
+const QUICK_SIZE: usize = 2048;
+
+/// About how many instructions a math function becomes.
+const MATH_SIZE: usize = 64;
+
 /// How to generate and compile.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Settings {
@@ -64,6 +70,17 @@ struct Key {
 pub(crate) enum Recipe {
     Ir(Kernel),
     Native(Source),
+}
+
+impl Recipe {
+    fn is_small(&self) -> bool {
+        let Self::Ir(kernel) = self else { return true };
+        let mut size = 0;
+        kernel.body().walk(&mut |inst| {
+            size += if matches!(inst, Inst::Let(_, Pure::Math(..))) { MATH_SIZE } else { 1 };
+        });
+        size <= QUICK_SIZE
+    }
 }
 
 struct Entry {
@@ -170,7 +187,7 @@ impl Cache {
         }
 
         let tools = self.toolchain();
-        if !tools.compiler.is_slow() {
+        if !tools.compiler.is_slow() && recipe.is_small() {
             self.compile(&key, &compiled, &recipe, tools);
             return compiled.code().map(drop).map(|()| compiled);
         }

@@ -1,6 +1,7 @@
 //! A kernel that is compiled, or on its way to being.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,10 +13,11 @@ use gpubridge_abstractions::{Executable, Executor};
 
 use super::Callee;
 use super::persist::Unsaved;
+use crate::cancel::Listener;
 use crate::ir::{Fault, Inst, Kernel, Param, ParamKind, Space};
 use crate::memory::Mode;
 use crate::queue::Bound;
-use crate::{Call, Device, Error, NativeHandle, Result};
+use crate::{Call, CancelToken, Device, Error, NativeHandle, Result};
 
 /// What a launch must match. It is known before the kernel is compiled.
 pub(crate) struct Signature {
@@ -38,8 +40,8 @@ impl Signature {
         Self { block: kernel.block(), params: kernel.params().to_vec(), reads }
     }
 
-    /// Checks the arguments of a launch of so many `threads`, and notes how each buffer is used.
-    pub(crate) fn bind(&self, kernel: &str, args: &mut [Bound], threads: u64) -> Result<()> {
+    /// Checks the arguments of a launch, and notes how each buffer is used.
+    pub(crate) fn bind(&self, kernel: &str, args: &mut [Bound]) -> Result<()> {
         if args.len() != self.params.len() {
             let (expected, found) = (self.params.len(), args.len());
             let message = format!("kernel `{kernel}` takes {expected} arguments, but got {found}");
@@ -54,13 +56,7 @@ impl Signature {
                 (ParamKind::Output, Bound::Buffer(view, mode))
                     if view.ty == param.ty && mode.writes() =>
                 {
-                    // Which elements a kernel stores to is not known. With a thread for each, it is
-                    // taken to replace them all.
-                    *mode = match (reads, threads >= view.len as u64) {
-                        (true, _) => Mode::Update,
-                        (false, true) => Mode::Overwrite,
-                        (false, false) => Mode::Write,
-                    };
+                    *mode = if reads { Mode::Update } else { Mode::Write };
                 }
                 (kind, _) => {
                     let Param { name, ty, .. } = param;
@@ -130,6 +126,12 @@ impl Compiled {
     /// How compiling ended; or `waker` is woken when it does.
     pub(crate) fn poll(&self, waker: &Waker) -> Poll<Result<()>> {
         self.code.poll(waker).map(|_| self.code().map(drop))
+    }
+
+    /// How compiling ends, unless the token is cancelled first.
+    pub(crate) async fn ready(&self, cancel: Option<&CancelToken>) -> Result<()> {
+        let mut listener = Listener::new(cancel);
+        poll_fn(|task| listener.guard(self.poll(task.waker()), task.waker())).await
     }
 
     /// The code, once it [is ready](Self::is_ready).

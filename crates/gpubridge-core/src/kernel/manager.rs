@@ -1,6 +1,5 @@
 //! The kernel manager: compiling, timed runs, the cache and the toolchain, behind one trait.
 
-use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,7 +7,6 @@ use async_trait::async_trait;
 use gpubridge_abstractions::task::unblock;
 use gpubridge_abstractions::{Compiler, Executor, Generator};
 
-use crate::cancel::cancellable;
 use crate::operation::{CompiledOperation, Operation};
 use crate::profile::Trial;
 use crate::queue::Bound;
@@ -141,7 +139,7 @@ impl KernelManager for Device {
         cancel: Option<&CancelToken>,
     ) -> Result<CompiledKernel> {
         let compiled = source.request(&self.stream_with(context, options, cancel)?)?;
-        poll_fn(|task| cancellable(compiled.poll(task.waker()), cancel, task.waker())).await?;
+        compiled.ready(cancel).await?;
         Ok(CompiledKernel::new(self, compiled))
     }
 

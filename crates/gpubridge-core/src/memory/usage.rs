@@ -1,6 +1,6 @@
 //! Which queued work touches which bytes of a buffer, and which bytes hold a failure.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
@@ -53,8 +53,8 @@ struct Lane {
 #[derive(Default)]
 pub(super) struct Usage {
     lanes: SmallVec<[Lane; 1]>,
-    /// Disjoint ranges, each with the failure that reading it gives.
-    poison: Vec<(Range<u64>, Failure)>,
+    /// Disjoint ranges by their ends, each with its start and the failure that reading it gives.
+    poison: BTreeMap<u64, (u64, Failure)>,
 }
 
 impl Usage {
@@ -105,18 +105,30 @@ impl Usage {
         !self.poison.is_empty()
     }
 
+    /// The first bad range that overlaps `range`, and its failure.
+    fn first_bad(&self, range: &Range<u64>) -> Option<(Range<u64>, Failure)> {
+        let (&end, (start, failure)) = self.poison.range(range.start + 1..).next()?;
+        overlap(&(*start..end), range).then(|| (*start..end, failure.clone()))
+    }
+
     pub(super) fn failure(&self, range: &Range<u64>) -> Option<Failure> {
-        self.poison.iter().find(|(bad, _)| overlap(bad, range)).map(|(_, failure)| failure.clone())
+        self.first_bad(range).map(|(_, failure)| failure)
     }
 
     /// Makes `range` give `failure` when it is read, or its data again.
     pub(super) fn mark(&mut self, range: Range<u64>, failure: Option<&Failure>) {
-        let hit: Vec<_> = self.poison.extract_if(.., |(bad, _)| overlap(bad, &range)).collect();
-        let rest = hit.into_iter().flat_map(|(bad, old)| {
-            [(bad.start..range.start, old.clone()), (range.end..bad.end, old)]
-        });
-        let new = failure.map(|failure| (range.clone(), failure.clone()));
-        self.poison.extend(rest.chain(new).filter(|(bad, _)| !bad.is_empty()));
+        while let Some((bad, old)) = self.first_bad(&range) {
+            self.poison.remove(&bad.end);
+            self.spoil(bad.start..range.start, &old);
+            self.spoil(range.end..bad.end, &old);
+        }
+        failure.inspect(|failure| self.spoil(range, failure));
+    }
+
+    fn spoil(&mut self, range: Range<u64>, failure: &Failure) {
+        if !range.is_empty() {
+            self.poison.insert(range.end, (range.start, failure.clone()));
+        }
     }
 }
 

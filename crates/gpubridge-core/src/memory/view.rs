@@ -66,7 +66,7 @@ impl View {
     }
 
     /// The elements have the size of those of `ty`, or there are none.
-    pub(super) fn part(&self, start: usize, len: usize, ty: Type) -> Self {
+    pub(crate) fn part(&self, start: usize, len: usize, ty: Type) -> Self {
         Self { storage: self.storage.clone(), start: self.start + start, len, ty }
     }
 

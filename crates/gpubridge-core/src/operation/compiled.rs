@@ -1,6 +1,5 @@
 //! Running operations, and compiling them ahead of need.
 
-use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,7 +9,6 @@ use parking_lot::Mutex;
 
 use super::arguments::Target;
 use super::{Arguments, Array, Attribute, Operation, Recording, Results};
-use crate::cancel::cancellable;
 use crate::ir::Type;
 use crate::memory::{Mode, View};
 use crate::queue::{Bound, Work};
@@ -84,8 +82,7 @@ impl CompiledOperation {
         let mut kernels = Vec::<CompiledKernel>::new();
         for (work, _) in recording.steps {
             let Work::Launch(launch) = work else { continue };
-            poll_fn(|task| cancellable(launch.kernel.poll(task.waker()), cancel, task.waker()))
-                .await?;
+            launch.kernel.ready(cancel).await?;
             let kernel = CompiledKernel::new(stream.device(), launch.kernel);
             if kernels.iter().all(|known| known.id() != kernel.id()) {
                 kernels.push(kernel);

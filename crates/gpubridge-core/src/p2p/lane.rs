@@ -1,7 +1,7 @@
 //! Moving the bytes, on a driver's stream at each end that carries nothing else.
 //!
-//! Every call here blocks until the devices have let go of all that it gave them. Where that cannot
-//! be known, the memory is kept from ever being used again.
+//! Every call here blocks until the devices have let go of all that it gave them. A peer copy that
+//! runs out of time is the exception: it keeps its memory until it ends.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -37,14 +37,12 @@ struct End {
     stream: Box<dyn RawStream>,
     /// An event after each operation that may not have finished, oldest first.
     pending: VecDeque<Arc<dyn RawEvent>>,
-    /// Whether there is an operation that no event follows.
-    adrift: bool,
 }
 
 impl End {
     fn new(device: &Device) -> Result<Self> {
         let stream = device.backend().watch(device.context().create_stream())?;
-        Ok(Self { stream, pending: VecDeque::new(), adrift: false })
+        Ok(Self { stream, pending: VecDeque::new() })
     }
 
     fn start(
@@ -53,8 +51,7 @@ impl End {
         operation: impl FnOnce(&mut dyn RawStream) -> Result<()>,
     ) -> Result<()> {
         backend.watch(operation(&mut *self.stream))?;
-        let event = self.stream.record(false).inspect_err(|_| self.adrift = true);
-        self.pending.push_back(event.map_err(|error| backend.lose(error))?);
+        self.pending.push_back(backend.fence(&mut *self.stream));
         Ok(())
     }
 
@@ -101,8 +98,8 @@ impl Lane {
         let mut staging = pinned.map_or_else(|| heap(bytes), Ok)?;
         // SAFETY: the staging memory is ours, has room for the slots in use, and outlives them.
         let result = unsafe { self.pipeline(pair, to, from, staging.address(), chunk, cancel) };
-        let (result, kept) = self.conclude(pair, result, (staging, to.clone(), from.clone()));
-        if let Some((Staging::Heap(words), ..)) = kept
+        let result = self.conclude(pair, result);
+        if let Staging::Heap(words) = staging
             && words.capacity() as u64 * 8 <= STAGING_LIMIT
         {
             let mut spare = SPARE.lock();
@@ -148,25 +145,15 @@ impl Lane {
         Ok(())
     }
 
-    /// Waits for both ends, and gives back what they were using if that is now free.
-    fn conclude<T>(
-        &mut self,
-        pair: &Pair<'_>,
-        result: Result<()>,
-        used: T,
-    ) -> (Result<()>, Option<T>) {
+    /// Waits for both ends, and gives the first error.
+    fn conclude(&mut self, pair: &Pair<'_>, result: Result<()>) -> Result<()> {
         let result = result.and(self.source.finish(pair.from.backend(), 0));
-        let result = result.and(self.target.finish(pair.to.backend(), 0));
-        if self.source.adrift || self.target.adrift {
-            std::mem::forget(used);
-            return (result, None);
-        }
-        (result, Some(used))
+        result.and(self.target.finish(pair.to.backend(), 0))
     }
 
     fn direct(&mut self, pair: &Pair<'_>, to: &View, from: &View) -> Result<()> {
         let (source, target) = (pair.from.backend(), pair.to.backend());
-        // SAFETY: an address is that of a whole view, which `conclude` keeps alive.
+        // SAFETY: an address is that of a whole view, which outlives `conclude`.
         let started = unsafe {
             match (to.span().host_address(), from.span().host_address()) {
                 (_, Some(host)) => {
@@ -181,7 +168,7 @@ impl Lane {
                 }
             }
         };
-        self.conclude(pair, started, (to.clone(), from.clone())).0
+        self.conclude(pair, started)
     }
 
     /// Copies by peer access, within the time limit.
@@ -198,7 +185,7 @@ impl Lane {
         let limit = source.config.p2p_timeout.saturating_mul(allowances);
         let Some(late) = self.source.pending.pop_back_if(|event| !arrives(pair, &**event, limit))
         else {
-            return self.conclude(pair, started, used).0;
+            return self.conclude(pair, started);
         };
         // No driver can call a copy back, so it may yet land on whatever is written there later.
         to.condemn(Error::Timeout(limit));
@@ -219,19 +206,17 @@ impl Lane {
         pattern: &[u64],
     ) -> Result<Vec<u64>> {
         let (source, target) = (pair.from.backend(), pair.to.backend());
-        let (sent, mut other) =
-            (pattern.to_vec(), Vec::from_iter(pattern.iter().map(|word| !word)));
-        let (first, second) = (sent.as_ptr().cast(), other.as_mut_ptr().cast::<u8>());
-        // SAFETY: the vectors have the views' size, and `conclude` keeps them alive.
+        let mut other = Vec::from_iter(pattern.iter().map(|word| !word));
+        let (first, second) = (pattern.as_ptr().cast(), other.as_mut_ptr().cast::<u8>());
+        // SAFETY: both have the views' size, and outlive `conclude`.
         let result = (|| unsafe {
             self.source.start(source, |stream| stream.write(from.span(), first))?;
             self.target.start(target, |stream| stream.write(to.span(), second))?;
-            self.conclude(pair, Ok(()), ()).0?;
+            self.conclude(pair, Ok(()))?;
             self.peer(pair, to, from)?;
             self.target.start(target, |stream| stream.read(second, to.span()))
         })();
-        let (result, kept) = self.conclude(pair, result, (other, sent, to.clone(), from.clone()));
-        result.map(|()| kept.map(|(arrived, ..)| arrived).unwrap_or_default())
+        self.conclude(pair, result).map(|()| other)
     }
 
     /// Has each device write to the first `bytes` of its view.
@@ -245,10 +230,10 @@ impl Lane {
         let ends = [(&mut self.source, from), (&mut self.target, to)];
         let result = ends.into_iter().try_for_each(|(end, view)| {
             let (span, one) = (part(view.span(), 0, bytes), Scalar::from_bits(Type::U8, 1));
-            // SAFETY: `conclude` keeps the view alive.
+            // SAFETY: the view outlives `conclude`.
             end.start(view.device().backend(), |stream| unsafe { stream.fill(span, one) })
         });
-        self.conclude(pair, result, (to.clone(), from.clone())).0
+        self.conclude(pair, result)
     }
 }
 

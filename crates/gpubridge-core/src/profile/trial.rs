@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::{ProfileOptions, Samples};
 use crate::cancel::park_on;
 use crate::expr::{Tape, Term};
-use crate::ir::{Counts, Scalar};
+use crate::ir::Counts;
 use crate::memory::{Mode, View};
 use crate::operation::Recording;
 use crate::queue::{Bound, Bounds, Launching, Work};
@@ -101,13 +101,10 @@ impl Trial {
     }
 
     pub(super) fn counts(&self) -> Result<Counts> {
-        let value = |arg: &Bound| match arg {
-            Bound::Scalar(value) => *value,
-            Bound::Buffer(view, _) => Scalar::from(view.len as u64),
-        };
         let mut all = Vec::new();
         for (launch, args) in self.launches() {
-            let (code, args) = (launch.kernel.code()?, Vec::from_iter(args.iter().map(value)));
+            let (code, args) =
+                (launch.kernel.code()?, Vec::from_iter(args.iter().map(Bound::number)));
             let kernel = code.with_math.as_deref().or(code.kernel.as_deref());
             all.push(kernel.map(|kernel| kernel.count(launch.threads, &args)).unwrap_or_default());
         }

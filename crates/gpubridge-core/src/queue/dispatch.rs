@@ -9,6 +9,7 @@ use gpubridge_abstractions::{RawEvent, RawStream};
 use parking_lot::MutexGuard;
 
 use super::{Op, Point, Queue, State, Work, point};
+use crate::cancel::Listener;
 use crate::kernel::Compiled;
 use crate::{CancelToken, Error, Result};
 
@@ -28,20 +29,23 @@ pub(super) enum Role {
 /// What keeps the next operation from being submitted.
 pub(super) enum Obstacle {
     Behind(Point),
-    Host(Arc<Promise<Result<()>>>, Option<CancelToken>),
-    Compile(Arc<Compiled>, Option<CancelToken>),
+    Host(Arc<Promise<Result<()>>>, Listener),
+    Compile(Arc<Compiled>, Listener),
     /// It is not for this role to run.
     Role,
 }
 
 impl Obstacle {
-    /// Whether it is gone. If not, `waker` is woken when it may be.
-    pub(super) fn is_gone(&self, waker: &Waker) -> bool {
-        let cancelled = |token: &Option<CancelToken>| token.as_ref().is_some_and(|t| t.poll(waker));
+    /// Whether it is gone. If not, `waker` is woken when it may be, provided that this lives.
+    pub(super) fn is_gone(&mut self, waker: &Waker) -> bool {
         match self {
             Self::Behind(point) => point.poll(waker).is_ready(),
-            Self::Host(signal, token) => signal.poll(waker).is_ready() || cancelled(token),
-            Self::Compile(kernel, token) => kernel.poll(waker).is_ready() || cancelled(token),
+            Self::Host(signal, cancel) => {
+                signal.poll(waker).is_ready() || cancel.is_cancelled(waker)
+            }
+            Self::Compile(kernel, cancel) => {
+                kernel.poll(waker).is_ready() || cancel.is_cancelled(waker)
+            }
             Self::Role => false,
         }
     }
@@ -82,7 +86,7 @@ impl Queue {
     #[inline]
     fn refusal(&self, op: &Op) -> Result<()> {
         self.backend.check_alive()?;
-        if self.abandoned.load(Acquire) {
+        if self.abandoned.is_cancelled() {
             return Err(Error::ShutDown("stream"));
         }
         op.cancel.as_ref().map_or(Ok(()), CancelToken::check)
@@ -94,12 +98,13 @@ impl Queue {
             return self.backend.check_alive().is_ok().then(|| Obstacle::Behind(point.clone()));
         }
         if self.refusal(op).is_ok() {
+            let cancel = || Listener::new(op.cancel.as_ref());
             match &op.work {
                 Work::Await(signal) if signal.get().is_none() => {
-                    return Some(Obstacle::Host(signal.clone(), op.cancel.clone()));
+                    return Some(Obstacle::Host(signal.clone(), cancel()));
                 }
                 Work::Launch(launch) if !launch.kernel.is_ready() => {
-                    return Some(Obstacle::Compile(launch.kernel.clone(), op.cancel.clone()));
+                    return Some(Obstacle::Compile(launch.kernel.clone(), cancel()));
                 }
                 Work::Callback(_) if role == Role::Worker => return self.unretired_before(op),
                 Work::Transfer(_) if role == Role::Enqueuer => return Some(Obstacle::Role),
@@ -165,15 +170,11 @@ impl Queue {
         let fenced = state.fences.back().map_or(self.retired(), |(last, _)| *last);
         MutexGuard::unlocked(state, || {
             if watched || seq.saturating_sub(fenced) > FENCE_INTERVAL {
-                _ = self.fence(seq - 1);
+                self.fence(seq - 1);
             }
-            let mut events = Vec::new();
-            for point in op.after.iter().filter(|point| self.can_follow(point)) {
-                match point.queue.fence(point.seq) {
-                    Ok(fence) => events.extend(fence.map(|(_, event)| event)),
-                    Err(error) => op.error = Some(error),
-                }
-            }
+            let earlier = op.after.iter().filter(|point| self.can_follow(point));
+            let fences = earlier.filter_map(|point| point.queue.fence(point.seq));
+            let events: Vec<_> = fences.map(|(_, event)| event).collect();
             let mut raw = self.raw.lock();
             self.submit(&mut op, &mut **raw, &events);
             self.state.lock().flight.push_back(op);
@@ -196,9 +197,10 @@ impl Queue {
     }
 
     fn submit(&self, op: &mut Op, raw: &mut dyn RawStream, events: &[Arc<dyn RawEvent>]) {
-        if let Err(error) = events.iter().try_for_each(|event| raw.wait_event(&**event)) {
-            // Later work counts on this order too.
-            op.error = Some(self.backend.lose(error));
+        // Later work counts on this order too, so the host keeps it if the driver will not.
+        for event in events.iter().filter(|event| raw.wait_event(&***event).is_err()) {
+            _ = self.backend.watch(event.wait());
+            op.error = self.backend.check_alive().err().or(op.error.take());
         }
         // What an asynchronous stream reads is only known to be sound once earlier work has retired.
         let doomed = !self.is_async && op.inherited().is_some();

@@ -17,8 +17,8 @@ mod retire;
 mod worker;
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::thread::Thread;
@@ -34,7 +34,7 @@ pub(crate) use self::op::{
 };
 pub(crate) use self::point::Point;
 use crate::backend::Backend;
-use crate::{CancelToken, Error, NativeHandle, Result};
+use crate::{CancelToken, Completion, Error, NativeHandle, Result};
 
 /// How long an enqueuer at the cap waits on one callback before it goes ahead regardless, since it
 /// may hold a lock that the callback wants. Each operation past the cap adds as much again, so
@@ -52,8 +52,8 @@ pub(crate) struct Queue {
     retired: AtomicU64,
     /// Bytes that were allocated for pending operations.
     weight: AtomicU64,
-    /// Set when a shutdown runs out of time. It stops the work that has no token of its own.
-    abandoned: AtomicBool,
+    /// Cancelled when a shutdown runs out of time.
+    abandoned: CancelToken,
     state: Mutex<State>,
     raw: Mutex<Box<dyn RawStream>>,
     /// Held while one operation of an asynchronous stream is retired.
@@ -77,6 +77,8 @@ struct State {
     last_callback: u64,
     /// The callback that is running.
     calling: Option<u64>,
+    /// What that callback waits for, or has polled.
+    awaited: Vec<Point>,
     /// How many operations were pending when the queue last became full.
     full_at: Option<u64>,
     /// Whether some thread is submitting.
@@ -106,7 +108,7 @@ impl Queue {
             submitted: AtomicU64::new(0),
             retired: AtomicU64::new(0),
             weight: AtomicU64::new(0),
-            abandoned: AtomicBool::new(false),
+            abandoned: CancelToken::new(),
             state: Mutex::default(),
             raw: Mutex::new(raw),
             retiring: Mutex::new(()),
@@ -152,7 +154,7 @@ impl Queue {
     #[inline]
     pub(crate) fn admit(self: &Arc<Self>, cancel: Option<&CancelToken>) -> Result<()> {
         // A callback holds up its own stream, and whichever others depend on that.
-        while let Some(point) = self.backlog().filter(|_| !point::in_callback()) {
+        while let Some(point) = self.backlog().filter(|_| point::calling().is_none()) {
             if self.wait_at_cap(&point, cancel)? {
                 break;
             }
@@ -187,7 +189,7 @@ impl Queue {
         args: Bounds,
         after: Option<Point>,
         cancel: Option<&CancelToken>,
-    ) -> Result<(Point, Arc<Outcome>)> {
+    ) -> Result<Completion> {
         let mut op = Op::new(self, work, args, cancel);
         let outcome = op.outcome.clone();
         op.after.extend(after.filter(|point| !Arc::ptr_eq(&point.queue, self)));
@@ -216,7 +218,7 @@ impl Queue {
         self.enqueued.store(seq, Release);
         state.waiting.push_back(op);
         self.dispatch(&mut state, Role::Enqueuer, if self.is_async { u64::MAX } else { seq });
-        Ok((Point { queue: self.clone(), seq }, outcome))
+        Ok(Completion::new(Point { queue: self.clone(), seq }, outcome, cancel))
     }
 
     /// The oldest failure that nobody has seen, which now counts as seen.
@@ -235,7 +237,7 @@ impl Queue {
 
     /// Fails the work that has not been submitted, and stops what can be stopped.
     pub(crate) fn abandon(&self) {
-        self.abandoned.store(true, Release);
+        self.abandoned.cancel();
         self.wake_worker();
     }
 }

@@ -77,6 +77,14 @@ impl Bound {
         }
     }
 
+    /// A scalar's value, or a buffer's length.
+    pub(crate) fn number(&self) -> Scalar {
+        match self {
+            Self::Scalar(value) => *value,
+            Self::Buffer(view, _) => (view.len as u64).into(),
+        }
+    }
+
     fn raw(&self) -> RawArg<'_> {
         match self {
             Self::Scalar(value) => RawArg::Scalar(*value),
@@ -169,6 +177,7 @@ pub(super) struct Op {
     pub(super) error: Option<Error>,
     pub(super) traced: Option<Box<Traced>>,
     receipt: Option<Box<dyn Receipt>>,
+    scratch: Option<Lease>,
     started: Option<Arc<dyn RawEvent>>,
     queue: Arc<Queue>,
 }
@@ -198,6 +207,7 @@ impl Op {
             outcome: Arc::default(),
             error: None,
             receipt: None,
+            scratch: None,
             started: None,
             queue: queue.clone(),
         })
@@ -271,15 +281,20 @@ impl Op {
                     if launch.threads.contains(&0) {
                         return Ok(());
                     }
-                    let timed = launch.timed;
+                    let Queue { backend, abandoned, is_async, .. } = &*self.queue;
+                    let (timed, bytes) =
+                        (launch.timed, code.executable.scratch_bytes(launch.threads));
+                    self.scratch = (bytes > 0).then(|| backend.memory.lease(bytes)).transpose()?;
+                    let own = self.cancel.as_ref().filter(|_| !is_async);
+                    let either = own.map(|own| CancelToken::either([own, abandoned]));
                     self.started = timed.then(|| raw.record(true)).transpose()?;
                     let args: Vec<_> = self.args.iter().map(Bound::raw).collect();
-                    let stop =
-                        self.cancel.as_ref().map_or(&self.queue.abandoned, CancelToken::flag);
-                    let limits = &self.queue.backend.info.limits;
-                    let mut raw_launch = Launch::new(launch.threads, &args, limits, stop);
+                    let stop = either.as_ref().map_or(abandoned, |(either, _)| either).flag();
+                    let mut raw_launch =
+                        Launch::new(launch.threads, &args, &backend.info.limits, stop);
                     (raw_launch.block, raw_launch.shared_bytes) =
                         (launch.block, launch.shared_bytes);
+                    raw_launch.scratch = self.scratch.as_ref().map(|lease| lease.span(0, bytes));
                     let launched = code.executor.launch(raw, &*code.executable, &raw_launch);
                     self.receipt = launched.map_err(|error| self.explain(error))?;
                     if timed { self.stamp(raw) } else { Ok(()) }
@@ -293,8 +308,8 @@ impl Op {
         raw.record(true).map(|event| _ = self.outcome.stamp.set(event))
     }
 
-    /// Zeroes the new buffers that it will now never fill. Its failure hides them too, but a later
-    /// kernel can lift that without writing every element.
+    /// Zeroes the new buffers that it will now never fill. Its failure hides them from the host,
+    /// but later kernels on an asynchronous stream still run, and must not be led by old data.
     pub(super) fn scrub(&self, raw: &mut dyn RawStream) {
         for (view, _) in self.buffers().filter(|&(view, mode)| mode == Mode::Init && view.len > 0) {
             // SAFETY: as in `submit`.
@@ -331,6 +346,34 @@ impl Op {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Gives its outputs its `failure`, or lifts theirs from the elements that it has replaced.
+    #[inline]
+    pub(super) fn mark_outputs(&self, failure: Option<&Failure>) {
+        for (position, arg) in self.args.iter().enumerate() {
+            match arg {
+                Bound::Buffer(view, mode) if mode.writes() && failure.is_some() => {
+                    view.mark(failure)
+                }
+                Bound::Buffer(view, Mode::Overwrite) => view.mark(None),
+                Bound::Buffer(view, Mode::Write) if view.failure().is_some() => {
+                    self.lift(position, view)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Lifts failures from what a launch is sure to have written of the argument at `position`.
+    #[cold]
+    fn lift(&self, position: usize, view: &View) {
+        let Work::Launch(Launching { kernel, threads, .. }) = &self.work else { return };
+        let Some(kernel) = kernel.code().ok().and_then(|code| code.kernel.as_ref()) else { return };
+        let args: Vec<_> = self.args.iter().map(Bound::number).collect();
+        for run in kernel.surely_written(position, *threads, &args) {
+            view.part(run.start as usize, (run.end - run.start) as usize, view.ty).mark(None);
+        }
     }
 
     fn explain(&self, error: LaunchError) -> Error {

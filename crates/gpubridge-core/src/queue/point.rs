@@ -1,6 +1,6 @@
 //! A place in a queue, and the ways to wait for it.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::task::{Poll, Waker};
@@ -16,19 +16,26 @@ use crate::{CancelToken, Error, Result};
 const SPINS: u32 = 64;
 
 thread_local! {
-    /// The id of the queue whose callback this thread is running, or 0.
-    static CALLING: Cell<u64> = const { Cell::new(0) };
+    /// The queue whose callback this thread is running.
+    static CALLING: RefCell<Option<Arc<Queue>>> = const { RefCell::new(None) };
 }
 
-pub(super) fn in_callback() -> bool {
-    CALLING.get() != 0
+/// The queue whose callback this thread is running, if it is in one.
+pub(super) fn calling() -> Option<Arc<Queue>> {
+    CALLING.try_with(|calling| calling.borrow().clone()).ok()?
 }
 
-pub(super) fn as_callback<R>(queue: &Queue, call: impl FnOnce() -> R) -> R {
-    CALLING.set(queue.id);
+pub(super) fn as_callback<R>(queue: &Arc<Queue>, call: impl FnOnce() -> R) -> R {
+    CALLING.set(Some(queue.clone()));
     let result = call();
-    CALLING.set(0);
+    stop_awaiting();
+    CALLING.set(None);
     result
+}
+
+/// Notes that this thread's callback waits for nothing.
+fn stop_awaiting() {
+    drop(calling().map(|queue| std::mem::take(&mut queue.state.lock().awaited)));
 }
 
 /// The moment at which operation `seq` of a queue, and all before it, have retired.
@@ -60,11 +67,17 @@ impl Point {
         }
     }
 
-    /// Fails if this thread could wait for it for ever.
-    fn check_reachable(&self) -> Result<()> {
+    /// Fails if this thread could wait for it for ever. A callback whose wait is `open_ended` says
+    /// so first: of several that close a circle, the last to look then sees it.
+    fn check_reachable(&self, open_ended: bool) -> Result<()> {
         self.queue.backend.process.check()?;
-        if in_callback() && self.needs(CALLING.get(), &mut Vec::new()) {
-            return Err(Error::Deadlock("a callback waits for later work of its own stream"));
+        let Some(own) = calling() else { return Ok(()) };
+        if open_ended {
+            self.clone().merge_into(&mut own.state.lock().awaited);
+        }
+        if self.needs(own.id, &mut Vec::new()) {
+            stop_awaiting();
+            return Err(Error::Deadlock("a callback waits for work that waits for the callback"));
         }
         Ok(())
     }
@@ -78,7 +91,8 @@ impl Point {
         self.queue.id == id || {
             let state = self.queue.state.lock();
             let ops = state.waiting.iter().take_while(|op| op.seq <= self.seq);
-            let earlier: Vec<_> = ops.flat_map(|op| op.after.iter().cloned()).collect();
+            let earlier: Vec<_> =
+                ops.flat_map(|op| &op.after).chain(&state.awaited).cloned().collect();
             drop(state);
             earlier.iter().any(|point| point.needs(id, visited))
         }
@@ -89,7 +103,11 @@ impl Point {
         if self.is_done() {
             return Poll::Ready(Ok(()));
         }
-        self.check_reachable()?;
+        self.check_reachable(true)?;
+        self.enlist(waker)
+    }
+
+    fn enlist(&self, waker: &Waker) -> Poll<Result<()>> {
         let mut state = self.queue.state.lock();
         if self.is_done() {
             return Poll::Ready(Ok(()));
@@ -114,14 +132,17 @@ impl Point {
         }
         let (stream, watch) = (self.queue.id, &self.queue.backend.watch);
         let _span = tracing::trace_span!("wait", stream, operation = self.seq).entered();
-        let Some(start) = watch.now() else { return self.block(timeout, cancel) };
+        let start = watch.now();
         let waited = self.block(timeout, cancel);
-        watch.host("wait", format!("wait for stream {stream}"), start, waited.is_err());
+        stop_awaiting();
+        if let Some(start) = start {
+            watch.host("wait", format!("wait for stream {stream}"), start, waited.is_err());
+        }
         waited
     }
 
     fn block(&self, timeout: Option<Duration>, cancel: Option<&CancelToken>) -> Result<()> {
-        self.check_reachable()?;
+        self.check_reachable(timeout.is_none())?;
         // A thread that may have to leave early cannot take on work of unknown length.
         if timeout.is_none() && cancel.is_none() {
             for _ in 0..SPINS {
@@ -131,7 +152,7 @@ impl Point {
                 (0..8).for_each(|_| std::hint::spin_loop());
             }
         }
-        park_on(timeout, cancel, |waker| self.poll(waker))
+        park_on(timeout, cancel, |waker| self.enlist(waker))
     }
 
     /// Does on this thread what can be done towards reaching it, and says whether that was enough.

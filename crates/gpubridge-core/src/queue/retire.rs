@@ -9,7 +9,6 @@ use parking_lot::MutexGuard;
 use smallvec::SmallVec;
 
 use super::{Failure, Op, Queue, State};
-use crate::memory::Mode;
 use crate::{Error, Result};
 
 /// Unseen failures that a stream remembers. The first ones explain the most.
@@ -28,7 +27,7 @@ type Fence = (u64, Arc<dyn RawEvent>);
 impl Queue {
     /// The first fence after the submitted operation `seq`, recorded now if there is none; or
     /// nothing, if the operation has retired.
-    pub(super) fn fence(&self, seq: u64) -> Result<Option<Fence>> {
+    pub(super) fn fence(&self, seq: u64) -> Option<Fence> {
         let known = || {
             let state = self.state.lock();
             if self.retired() >= seq {
@@ -37,30 +36,23 @@ impl Queue {
             state.fences.iter().find(|(last, _)| *last >= seq).cloned().map(Some)
         };
         if let Some(fence) = known() {
-            return Ok(fence);
+            return fence;
         }
         let mut raw = self.raw.lock();
         if let Some(fence) = known() {
-            return Ok(fence);
+            return fence;
         }
-        // Without events there is no telling when anything is done.
-        let event = raw.record(false).map_err(|error| self.backend.lose(error))?;
-        let fence = (self.submitted.load(Acquire), event);
+        let fence = (self.submitted.load(Acquire), self.backend.fence(&mut **raw));
         self.state.lock().fences.push_back(fence.clone());
-        Ok(Some(fence))
+        Some(fence)
     }
 
     /// Blocks until the device has finished the submitted operation `through`, and retires it.
     pub(super) fn settle(&self, through: u64) {
         while self.retired() < through {
-            let submitted = self.submitted.load(Acquire);
-            match self.fence(self.retired() + 1) {
-                Ok(None) => {}
-                Ok(Some((last, event))) => {
-                    let status = self.backend.watch(event.wait());
-                    while self.retire_next(last.min(through), &status, false) {}
-                }
-                Err(error) => while self.retire_next(submitted, &Err(error.clone()), true) {},
+            if let Some((last, event)) = self.fence(self.retired() + 1) {
+                let status = self.backend.watch(event.wait());
+                while self.retire_next(last.min(through), &status) {}
             }
         }
     }
@@ -69,15 +61,14 @@ impl Queue {
     pub(super) fn settle_finished(&self, seq: u64) {
         if self.is_async
             && self.submitted.load(Acquire) >= seq
-            && self.fence(seq).map_or(true, |fence| fence.is_some_and(|(_, e)| e.is_complete()))
+            && self.fence(seq).is_some_and(|(_, event)| event.is_complete())
         {
             self.settle(seq);
         }
     }
 
     /// Takes a step towards retiring operation `last`, and says whether there was one to take.
-    /// `unsure` means that the device may yet be writing to the host.
-    fn retire_next(&self, last: u64, status: &Result<()>, unsure: bool) -> bool {
+    fn retire_next(&self, last: u64, status: &Result<()>) -> bool {
         let retiring = self.retiring.lock();
         let mut state = self.state.lock();
         let Some(op) = state.flight.pop_front_if(|op| op.seq <= last) else { return false };
@@ -89,12 +80,7 @@ impl Queue {
             point.queue.settle(point.seq);
             return true;
         }
-        let retired = MutexGuard::unlocked(&mut state, || {
-            if let (true, super::Work::Read(landing, _)) = (unsure, &op.work) {
-                std::mem::forget(landing.clone());
-            }
-            self.conclude(op, status.clone())
-        });
+        let retired = MutexGuard::unlocked(&mut state, || self.conclude(op, status.clone()));
         self.publish_then(&mut state, retired, || drop(retiring));
         true
     }
@@ -111,11 +97,7 @@ impl Queue {
             // An error of its own may only come from having read the other's garbage.
             (_, inherited) => inherited,
         };
-        for (view, mode) in op.buffers() {
-            if mode == Mode::Overwrite || failure.is_some() && mode.writes() {
-                view.mark(failure.as_ref());
-            }
-        }
+        op.mark_outputs(failure.as_ref());
         if let Some(failure) = &failure {
             _ = op.outcome.failure.set(failure.clone());
         }

@@ -44,10 +44,10 @@ fn work(queue: &Weak<Queue>) {
     while let Some(queue) = queue.upgrade() {
         let mut state = queue.state.lock();
         let shut_out = state.dispatching;
-        let obstacle = queue.dispatch(&mut state, Role::Worker, u64::MAX);
+        let mut obstacle = queue.dispatch(&mut state, Role::Worker, u64::MAX);
         drop(state);
         queue.settle(queue.submitted.load(Acquire));
-        if obstacle.is_some_and(|obstacle| obstacle.is_gone(&waker)) {
+        if obstacle.as_mut().is_some_and(|obstacle| obstacle.is_gone(&waker)) {
             continue;
         }
         // After a whole round without news, whoever brings some must wake this thread.

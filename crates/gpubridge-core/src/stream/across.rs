@@ -48,8 +48,6 @@ impl Stream {
         }
         other.backend().check().map_err(|error| other.backend().as_peer(error))?;
         let args = vec![Bound::Buffer(to, mode), Bound::Buffer(from, Mode::Read)];
-        let (work, cancel) = (Work::Transfer(method), self.cancel.clone());
-        let (point, outcome) = self.queue.enqueue(work, args, None, cancel.as_ref())?;
-        Ok(Completion { point, outcome, cancel })
+        self.queue.enqueue(Work::Transfer(method), args, None, self.cancel.as_ref())
     }
 }

@@ -67,7 +67,7 @@ impl Stream {
                 format!("kernel `{name}` is a user's own code, which needs `launch_unchecked`");
             return Err(Error::invalid(message));
         };
-        signature.bind(name, &mut args, launch.threads.iter().product())?;
+        signature.bind(name, &mut args)?;
         check_aliasing(name, &args)?;
         Ok((launch, args))
     }

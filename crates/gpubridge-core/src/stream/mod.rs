@@ -149,8 +149,8 @@ impl Stream {
     }
 
     /// Calls `callback` after earlier work has ended and before later work begins, on a thread of
-    /// the stream's own. It may enqueue work; waiting for later work of this stream gives
-    /// [`Error::Deadlock`]. If it panics, that is its completion's error.
+    /// the stream's own. It may enqueue work; waiting for later work of this stream, or for a callback
+    /// that waits for this one, gives [`Error::Deadlock`]. If it panics, that is its completion's error.
     pub fn callback(&self, callback: impl FnOnce() + Send + 'static) -> Result<Completion> {
         self.admit()?;
         self.enqueue(Work::Callback(Box::new(callback)), Bounds::new())
@@ -196,13 +196,12 @@ impl Stream {
     pub(crate) fn enqueue(&self, work: Work, args: Bounds) -> Result<Completion> {
         let mut buffers = args.iter().filter_map(|arg| arg.buffer());
         buffers.try_for_each(|(view, _)| view.check_device(&self.device))?;
-        let (point, outcome) = self.queue.enqueue(work, args, None, self.cancel.as_ref())?;
-        Ok(Completion { point, outcome, cancel: self.cancel.clone() })
+        self.queue.enqueue(work, args, None, self.cancel.as_ref())
     }
 
     /// A completion that has no errors of its own.
     fn completion(&self, point: Point) -> Completion {
-        Completion { point, outcome: Arc::default(), cancel: self.cancel.clone() }
+        Completion::new(point, Arc::default(), self.cancel.as_ref())
     }
 }
 

@@ -215,6 +215,10 @@ unsafe impl RawStream for LateStream {
         Ok(Arc::new(event))
     }
 
+    fn synchronize(&mut self) -> Result<()> {
+        self.record(false)?.wait()
+    }
+
     fn wait_event(&mut self, event: &dyn RawEvent) -> Result<()> {
         self.controls.event_waits.fetch_add(1, SeqCst);
         let reached = downcast::<LateEvent>(event)?.0.clone();

@@ -92,6 +92,10 @@ unsafe impl RawStream for CheckedStream {
         self.0.record(timed)
     }
 
+    fn synchronize(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     fn wait_event(&mut self, event: &dyn RawEvent) -> Result<()> {
         self.0.wait_event(event)
     }

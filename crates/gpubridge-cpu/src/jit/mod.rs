@@ -32,7 +32,6 @@ use std::{fmt::Write, io};
 use gpubridge_ir::{Inst, Kernel, MemoryInfo, Site, Space};
 use memmap2::{Mmap, MmapMut};
 
-pub(crate) use self::run::Scratch;
 use crate::program::Target;
 
 /// Offsets into the tables must fit an instruction's 32 bits.

@@ -6,21 +6,24 @@ use gpubridge_ir::{Fault, Kernel, ParamKind, Scalar};
 
 use super::abi::{Context, Exit, Frame};
 use super::{Code, target};
-use crate::program::{Arg, Launch};
+use crate::program::{Arg, Launch, Scratch};
 
 /// A launch that touches more than this writes past the caches, which could not keep it.
 /// This crate's tests use a limit that their small launches pass.
 const STREAMING_BYTES: u64 = if cfg!(test) { 2 << 10 } else { 32 << 20 };
 
-#[derive(Clone, Copy, Debug)]
-#[repr(align(64))]
-struct Line(#[expect(dead_code, reason = "generated code reads it")] [u8; 64]);
-
-/// One thread's memory for the context, the arguments, shared memory and the frames.
-#[derive(Debug, Default)]
-pub(crate) struct Scratch(Vec<Line>);
+/// Where shared memory starts in a thread's scratch: after the context and the arguments.
+fn shared_offset(kernel: &Kernel) -> usize {
+    (size_of::<Context>() + kernel.params().len() * size_of::<Arg>()).next_multiple_of(64)
+}
 
 impl Code {
+    /// The bytes for the context, the arguments, shared memory and the frames.
+    pub(crate) fn scratch_bytes(&self, kernel: &Kernel) -> usize {
+        (shared_offset(kernel) + self.shared_size + self.frames * self.frame_size)
+            .next_multiple_of(64)
+    }
+
     /// # Safety
     /// As for [`Program::run`](crate::program::Program::run), with the `kernel` that this was
     /// compiled from, for an instruction set that the processor has.
@@ -34,11 +37,8 @@ impl Code {
         if units.is_empty() {
             return Ok(());
         }
-        let shared = (size_of::<Context>() + size_of_val(launch.args)).next_multiple_of(64);
+        let (memory, shared) = (scratch.get(self.scratch_bytes(kernel)), shared_offset(kernel));
         let frames = shared + self.shared_size;
-        let lines = (frames + self.frames * self.frame_size) / size_of::<Line>();
-        scratch.0.resize(lines.max(scratch.0.len()), Line([0; 64]));
-        let memory = scratch.0.as_mut_ptr().cast::<u8>();
         let frame = |gang: usize| {
             memory.wrapping_add(frames + gang % self.frames * self.frame_size).cast::<Frame>()
         };

@@ -2,6 +2,7 @@
 
 mod host;
 mod isa;
+mod scratch;
 
 use std::{ops::Range, sync::Arc, sync::atomic::AtomicBool};
 
@@ -9,8 +10,8 @@ use gpubridge_ir::{Fault, Inst, Kernel, interpret::Interpreter};
 
 pub(crate) use self::host::RawHost;
 pub use self::isa::Isa;
+pub(crate) use self::scratch::Scratch;
 use crate::jit::Code;
-pub(crate) use crate::jit::Scratch;
 
 /// What to compile for.
 #[derive(Clone, Copy, Debug)]
@@ -96,6 +97,11 @@ impl Program {
     /// A bound on the IR instructions that one unit runs, unless there are loops.
     pub(crate) fn cost(&self) -> Option<u64> {
         self.cost
+    }
+
+    /// The bytes of [`Scratch`] that a thread needs: a multiple of 64.
+    pub(crate) fn scratch_bytes(&self) -> usize {
+        self.code.as_ref().map_or(0, |code| code.scratch_bytes(&self.kernel))
     }
 
     /// Runs some `units` (see [`Kernel::grid`]) of a launch, up to the first fault. Ranges of threads

@@ -1,10 +1,16 @@
 //! What only the CPU does, or needs.
 
-use std::thread;
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
+use std::task::{Context, Waker};
+use std::thread::{self, ThreadId};
 
+use gpubridge_core::abstractions::Generator;
 use gpubridge_core::ir::{BinaryOp, Builder, Comparison, Kernel};
+use gpubridge_core::lang::{block, kernel};
 use gpubridge_core::{
-    CancelToken, CompileOptions, Config, Error, Language, Result, Runtime, Source, Type, block_on,
+    CancelToken, CompileOptions, Config, Error, GenerationContext, KernelManager, Language, Result,
+    Runtime, Source, Type, block_on,
 };
 use gpubridge_cpu::{CpuProvider, Isa};
 use rayon::prelude::*;
@@ -41,11 +47,78 @@ fn an_endless_loop_can_be_cancelled(t: &Fixture) -> Result<()> {
 }
 
 fn an_endless_loop_ends_at_a_shutdown_s_deadline(t: &Fixture) -> Result<()> {
+    for s in [t.stream()?, t.stream()?.with_cancel(&CancelToken::new())] {
+        let (kernel, mut y) = (s.compile(&endless())?, s.full(1, 1u32)?);
+        let launch = s.launch(1, kernel.call().arg(&mut y))?;
+        assert_eq!(block_on(s.shutdown(MOMENT)), Err(Error::Timeout(MOMENT)));
+        assert!(matches!(launch.wait_timeout(AGES), Err(Error::Cancelled | Error::ShutDown(_))));
+    }
+    Ok(())
+}
+
+fn large_shared_arrays_count_towards_the_pool_s_limit(t: &Fixture) -> Result<()> {
+    #[kernel(block = 1)]
+    fn roomy(y: &mut [u32]) {
+        let (room, i) = (block::shared::<[u32; 1 << 18]>(), block::id_x());
+        room[i << 10] = i as u32;
+        block::barrier();
+        y[i] = room[y[i] as usize] + 1;
+    }
+    let run = |limit: u64| {
+        let device = t.fresh(Config::default().pool_limit(limit).concurrency(3))?;
+        let s = &device.default_stream();
+        let mut y = s.upload(&Vec::from_iter((0..64).map(|i| i << 10)))?;
+        s.launch(64, roomy(&mut y))?;
+        assert_eq!(read(s, &y)?, Vec::from_iter(1..=64));
+        let metrics = device.provider().metrics();
+        Ok((metrics.peak_bytes >> 20, metrics.bytes_in_use))
+    };
+    // The interpreter keeps its memory in its own way, for the length of a launch.
+    let is_jit = t.device().info().architecture.as_deref() != Some("interpreter");
+    assert_eq!(run(4 << 20), Ok((if is_jit { 3 } else { 0 }, 256)));
+    assert_eq!(matches!(run(1 << 20), Err(Error::OutOfMemory { .. })), is_jit);
+    Ok(())
+}
+
+fn only_a_small_kernel_is_compiled_in_the_call(t: &Fixture) -> Result<()> {
+    struct Witness(Arc<dyn Generator>, Sender<ThreadId>);
+    // SAFETY: it gives what the device's own generator does.
+    unsafe impl Generator for Witness {
+        fn generate(
+            &self,
+            k: &Arc<Kernel>,
+            c: &GenerationContext,
+            o: &CompileOptions,
+        ) -> Result<Source> {
+            self.1.send(thread::current().id()).unwrap();
+            self.0.generate(k, c, o)
+        }
+    }
+    let (device, (sender, compilers)) = (t.fresh(Config::default())?, channel());
+    device.register_generator(
+        device.info().kind,
+        Arc::new(Witness(device.provider().generator(), sender)),
+    );
+    let s = &device.default_stream();
+    for (terms, in_the_call) in [(3, true), (3000, false)] {
+        let x = s.full(1, 1u32)?.expr();
+        let sum = s.eval((1..terms).fold(x.clone(), |sum, _| sum + &x))?;
+        assert_eq!(read(s, &sum)?, [terms]);
+        assert_eq!(compilers.recv().unwrap() == thread::current().id(), in_the_call);
+    }
+    Ok(())
+}
+
+fn a_leaked_future_frees_nothing_early(t: &Fixture) -> Result<()> {
     let s = &t.stream()?;
-    let (kernel, mut y) = (s.compile(&endless())?, s.full(1, 1u32)?);
-    let launch = s.launch(1, kernel.call().arg(&mut y))?;
-    assert_eq!(block_on(s.shutdown(MOMENT)), Err(Error::Timeout(MOMENT)));
-    assert!(matches!(launch.wait(), Err(Error::Cancelled | Error::ShutDown(_))));
+    let (x, mut y, signal) = (s.full(500, 7)?, s.alloc(500)?, hold(s));
+    let mut launch = Box::pin(s.launch(500, shift(0, &x, &mut y))?);
+    assert!(launch.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    std::mem::forget(launch);
+    drop(x);
+    let _other = t.stream()?.upload(&[9u32; 500])?;
+    signal.signal();
+    assert_eq!(read(s, &y)?, [7; 500]);
     Ok(())
 }
 
@@ -76,42 +149,6 @@ fn foreign_code_is_refused(t: &Fixture) -> Result<()> {
         let result = s.eval(s.full(1, 1)?.expr() + 1).and_then(|y| s.download(&y).wait());
         assert_eq!(result.ok(), isa.is_available().then_some(vec![2]));
     }
-    Ok(())
-}
-
-fn the_callers_flush_to_zero_changes_nothing(t: &Fixture) -> Result<()> {
-    /// Sets flush-to-zero on this thread.
-    fn flush() {
-        // SAFETY: the thread ends soon, and computes with floats only to see that this is in force.
-        unsafe {
-            #[cfg(target_arch = "x86_64")]
-            std::arch::asm!("ldmxcsr [{}]", in(reg) &0x9fc0u32);
-            #[cfg(target_arch = "aarch64")]
-            std::arch::asm!("msr fpcr, {}", in(reg) 1u64 << 24);
-        }
-    }
-    let halved = || (std::hint::black_box(f32::MIN_POSITIVE) * 0.5).to_bits();
-
-    let mut b = Builder::new("folded");
-    let (y, least) = (b.output("y", Type::F32), b.constant(f32::MIN_POSITIVE));
-    let half = b.binary_with(BinaryOp::Mul, least, 0.5f32);
-    b.store_element(y, half);
-    let folded = b.finish()?;
-    let work = || {
-        flush();
-        assert_eq!(halved(), 0);
-        // Threads that start from here on inherit the mode.
-        let s = &t.stream().unwrap();
-        for len in [1, 200_000] {
-            let mut x = s.full(len, f32::MIN_POSITIVE).unwrap();
-            let computed = s.eval((x.expr() * 0.5).to_bits()).unwrap();
-            s.launch(1, s.compile(&folded).unwrap().call().arg(&mut x)).unwrap();
-            assert!(read(s, &computed).unwrap() == vec![0x0040_0000; len]);
-            assert_eq!(read(s, x.slice(..1).unwrap()).unwrap()[0].to_bits(), 0x0040_0000);
-        }
-        assert_eq!(halved(), 0);
-    };
-    thread::scope(|scope| _ = scope.spawn(work));
     Ok(())
 }
 
@@ -170,10 +207,12 @@ fn settings_are_checked(_: &Fixture) -> Result<()> {
 pub(crate) const TESTS: Tests = tests![
     an_endless_loop_can_be_cancelled,
     an_endless_loop_ends_at_a_shutdown_s_deadline,
+    large_shared_arrays_count_towards_the_pool_s_limit,
+    only_a_small_kernel_is_compiled_in_the_call,
+    a_leaked_future_frees_nothing_early,
     waiting_inside_another_pool_is_fine,
     thousands_of_inputs_work,
     foreign_code_is_refused,
-    the_callers_flush_to_zero_changes_nothing,
     use_after_fork_is_an_error,
     any_number_of_threads_gives_the_same_result_and_fault,
     settings_are_checked

@@ -172,6 +172,12 @@ pub(super) fn recover<T>(result: CudaResult<T>) -> Result<T> {
     result.map_err(|error| FORWARDED.take().unwrap_or_else(|| Error::invalid(format!("{error:?}"))))
 }
 
+/// Makes a call once more if it fails and the context lives. That is for those which nothing can
+/// stand in for: giving up would free memory that work still uses, or leak an object.
+pub(super) fn insist<T>(call: impl Fn() -> Result<T>) -> Result<T> {
+    call().or_else(|error| if let Error::DeviceLost(_) = error { Err(error) } else { call() })
+}
+
 type Describe = unsafe extern "C" fn(i32, *mut *const c_char) -> i32;
 
 struct Driver {

@@ -6,7 +6,7 @@ use cust::sys::CUevent_flags::{CU_EVENT_BLOCKING_SYNC, CU_EVENT_DISABLE_TIMING};
 use cust::sys::{CUevent, CUstream};
 use gpubridge_abstractions::{Error, NativeHandle, RawEvent, Result, downcast};
 
-use super::driver::{self, NOT_READY};
+use super::driver::{self, NOT_READY, insist};
 use super::handle::Handle;
 
 /// How long a wait asks the driver before it sleeps. Left to itself, the driver would spin for as
@@ -48,12 +48,13 @@ unsafe impl RawEvent for CudaEvent {
         match state {
             Some(Ok(())) => Ok(()),
             // SAFETY: the event is alive.
-            _ => self.0.with(|e| unsafe { driver::cuEventSynchronize(e) }).map_err(Error::fatal),
+            _ => insist(|| self.0.with(|e| unsafe { driver::cuEventSynchronize(e) }))
+                .map_err(Error::fatal),
         }
     }
 
     fn is_complete(&self) -> bool {
-        self.query().is_some()
+        matches!(self.query(), Some(Ok(()) | Err(Error::DeviceLost(_))))
     }
 
     fn elapsed_since(&self, earlier: &dyn RawEvent) -> Result<Duration> {

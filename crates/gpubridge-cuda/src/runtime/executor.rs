@@ -12,7 +12,7 @@ use super::compiler::{Convention, Program};
 use super::memory::address;
 use super::schedule::Schedule;
 use super::status::Status;
-use super::stream::CudaStream;
+use super::stream::{CudaStream, synchronize};
 use super::{CudaArg, LaunchConfig, native};
 use crate::codegen::{Layout, Word};
 
@@ -137,7 +137,7 @@ unsafe fn generated(
         let launched = unsafe { stream.launch(function, config, &words) };
         if launched.is_err() && count > 0 {
             // An operation that fails must not be running.
-            stream.synchronize()?;
+            synchronize(&stream.handle)?;
         }
         launched?;
     }

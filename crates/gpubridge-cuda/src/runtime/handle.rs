@@ -7,7 +7,7 @@ use std::sync::Arc;
 use gpubridge_abstractions::Result;
 
 use super::device::Device;
-use super::driver::{self, recover};
+use super::driver::{self, insist, recover};
 
 /// A device's primary context, which other libraries in the process share.
 pub(super) struct Primary {
@@ -83,8 +83,10 @@ impl<T: Copy> Handle<T> {
     }
 
     fn destroy(&mut self) -> Result<()> {
+        let Some(destroy) = self.destroy.take() else { return Ok(()) };
+        let _current = insist(|| self.primary.bind())?;
         // SAFETY: it is the object's own function, which runs once.
-        self.destroy.take().map_or(Ok(()), |destroy| self.with(|raw| unsafe { destroy(raw) }))
+        unsafe { destroy(self.raw) }
     }
 }
 

@@ -16,7 +16,7 @@ use super::compiler::{Convention, Program};
 use super::event::CudaEvent;
 use super::executor::{Request, submit};
 use super::native;
-use super::stream::CudaStream;
+use super::stream::{CudaStream, synchronize};
 
 /// The shape of one call of the driver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -228,7 +228,7 @@ impl CudaCompiledKernel {
         // SAFETY: the caller's guarantees, which hold until the stream has been waited for.
         let status = unsafe { submit(&stream, &self.0, request) }?;
         let end = CudaEvent::record(&stream.handle, true);
-        stream.synchronize().map_err(Error::fatal)?;
+        synchronize(&stream.handle)?;
         status.map_or(Ok(()), |status| Box::new(status).redeem())?;
         Ok(end?.elapsed_since(&start)?)
     }

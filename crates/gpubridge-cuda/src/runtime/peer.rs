@@ -63,7 +63,7 @@ impl Drop for Grant {
         mapping.get_mut().grants -= 1;
         if mapping.get().grants == 0
             && mapping.remove().is_ours
-            && let Ok(_current) = self.0[0].bind()
+            && let Ok(_current) = driver::insist(|| self.0[0].bind())
         {
             // SAFETY: both contexts are retained, and a copy holds a grant until it is done.
             _ = unsafe { driver::cuCtxDisablePeerAccess(self.0[1].raw.as_raw()) };

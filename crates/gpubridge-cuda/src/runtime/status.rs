@@ -70,11 +70,10 @@ impl Records {
     /// # Safety
     /// So many records start there, and nothing is using them.
     unsafe fn clear(&self, start: CUdeviceptr, count: usize) -> Result<()> {
+        let bytes = 8 * record::WORDS * count;
         // SAFETY: the caller's guarantee.
-        self.service.with(|on| unsafe {
-            driver::cuMemsetD8Async(start, 0, 8 * record::WORDS * count, on)?;
-            driver::cuStreamSynchronize(on)
-        })
+        self.service.with(|on| unsafe { driver::cuMemsetD8Async(start, 0, bytes, on) })?;
+        stream::synchronize(&self.service)
     }
 
     /// # Safety
@@ -84,9 +83,9 @@ impl Records {
         if count > 0 {
             // SAFETY: the caller's guarantee. A copy to memory that is not pinned is done on return.
             self.service.with(|on| unsafe {
-                driver::cuMemcpyDtoHAsync_v2(words.as_mut_ptr().cast(), start, 8 * count, on)?;
-                driver::cuStreamSynchronize(on)
+                driver::cuMemcpyDtoHAsync_v2(words.as_mut_ptr().cast(), start, 8 * count, on)
             })?;
+            stream::synchronize(&self.service)?;
         }
         Ok(words)
     }

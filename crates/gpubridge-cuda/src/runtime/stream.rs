@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cust::sys::CUstream;
 use cust::sys::CUstream_flags::CU_STREAM_NON_BLOCKING;
 use gpubridge_abstractions::ir::Scalar;
-use gpubridge_abstractions::{NativeHandle, RawEvent, RawStream, Result, Span, downcast};
+use gpubridge_abstractions::{Error, NativeHandle, RawEvent, RawStream, Result, Span, downcast};
 
 use super::compiler::Function;
 use super::context::Shared;
@@ -31,14 +31,16 @@ pub(super) fn create(primary: &Arc<Primary>) -> Result<Handle<CUstream>> {
     }
 }
 
+/// Blocks until the work of a stream has stopped.
+pub(super) fn synchronize(stream: &Handle<CUstream>) -> Result<()> {
+    // SAFETY: the stream is alive.
+    let wait = || stream.with(|stream| unsafe { driver::cuStreamSynchronize(stream) });
+    driver::insist(wait).map_err(Error::fatal)
+}
+
 impl CudaStream {
     pub(super) fn new(context: &Arc<Shared>) -> Result<Self> {
         Ok(Self { handle: create(&context.primary)?, context: context.clone() })
-    }
-
-    pub(super) fn synchronize(&self) -> Result<()> {
-        // SAFETY: the stream is alive.
-        self.handle.with(|stream| unsafe { driver::cuStreamSynchronize(stream) })
     }
 
     /// Launches a function, each of whose parameters takes the low bytes of one of the `words`.
@@ -117,6 +119,10 @@ unsafe impl RawStream for CudaStream {
             event.is_complete();
         }
         Ok(Arc::new(event))
+    }
+
+    fn synchronize(&mut self) -> Result<()> {
+        synchronize(&self.handle)
     }
 
     fn wait_event(&mut self, event: &dyn RawEvent) -> Result<()> {

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use gpubridge_abstractions::{Placement, Span};
 use gpubridge_conformance::kit::{AGES, hold, is_out_of_bounds, read, refusal, shift};
 use gpubridge_core::ir::Scalar;
-use gpubridge_core::{Buffer, Error, Language, Result, Runtime, Source};
+use gpubridge_core::{Buffer, Config, Error, KernelManager, Language, Result, Runtime, Source};
 use gpubridge_cpu::CpuProvider;
 use gpubridge_cuda::CudaProvider;
 
@@ -22,6 +22,7 @@ pub(crate) const SCENARIOS: &[Scenario] = &[
     scenario!(no_gpu, (SETTINGS, "init=100")),
     scenario!(threads_list_the_same_devices),
     scenario!(the_oldest_driver, (SETTINGS, "driver=11000 devices=sm_80")),
+    scenario!(a_cached_binary_that_the_driver_rejects),
     scenario!(a_full_device, (SETTINGS, "memory=64M")),
     scenario!(a_fatal_error_fails_all_with_its_cause),
     scenario!(a_refused_piece_fails_only_its_launch, (SETTINGS, "max_grid=4")),
@@ -97,6 +98,22 @@ fn the_oldest_driver() -> Result<()> {
     Ok(())
 }
 
+fn a_cached_binary_that_the_driver_rejects() -> Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    let run = || -> Result<_> {
+        let config = Config::default().cache_dir(dir.path().into()).disk_cache_limit(1 << 20);
+        let device = Runtime::with_config(config).with(CudaProvider::new()).device("cuda:0")?;
+        let stream = &device.default_stream();
+        assert_eq!(read(stream, &stream.eval(stream.full(1, 2)?.expr() * 3)?)?, [6]);
+        device.disk_cache().unwrap().stats().map(|stats| (stats.misses, stats.hits))
+    };
+    assert_eq!([run()?, run()?], [(1, 0), (1, 1)]);
+    // The description of the device, and so the key, is still that of the earlier driver.
+    configure("driver=12080");
+    assert_eq!([run()?, run()?], [(2, 1), (2, 2)]);
+    Ok(())
+}
+
 fn a_full_device() -> Result<()> {
     let (stream, other) = (open()?.default_stream(), open()?.default_stream());
     // The pool of one runtime knows nothing of the other's, so it is the driver that refuses.
@@ -160,6 +177,10 @@ fn transfers_are_staged_through_pinned_memory() -> Result<()> {
     let numbers = Vec::from_iter(0..1u32 << 20);
     assert!(read(&stream, &stream.upload(&numbers)?)? == numbers);
     assert!(count("pinned") > 0 && count("pageable_copies") == 0);
+    // The few words that describe a fault are read straight into ordinary memory.
+    let (x, mut y) = (stream.zeros(1)?, stream.zeros(1)?);
+    assert!(is_out_of_bounds(stream.launch(1, shift(1, &x, &mut y))?.wait()));
+    assert_eq!(count("pageable_copies"), 1);
     Ok(())
 }
 

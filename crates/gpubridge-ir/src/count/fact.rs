@@ -82,12 +82,12 @@ impl Fact {
     }
 }
 
-fn number(value: Scalar) -> i128 {
+pub(super) fn number(value: Scalar) -> i128 {
     if value.ty().is_signed() { value.extended().into() } else { value.bits().into() }
 }
 
 /// The result of a comparison, if it is the same for every pair of operands.
-fn decide(op: Comparison, [a, b]: [i128; 2], [c, d]: [i128; 2]) -> Option<bool> {
+pub(super) fn decide(op: Comparison, [a, b]: [i128; 2], [c, d]: [i128; 2]) -> Option<bool> {
     let may_be_equal = a <= d && c <= b;
     let ends = [op.holds(a, d), op.holds(b, c)];
     (ends[0] == ends[1] && (!may_be_equal || op.holds(0, 0) == ends[0])).then_some(ends[0])

@@ -5,6 +5,7 @@
 //! Where data decides the way, whatever is in the construct that it governs becomes unknown.
 
 mod fact;
+mod written;
 
 use smallvec::SmallVec;
 
@@ -41,8 +42,6 @@ impl Kernel {
         }
         let kernel = &self.rewrite(|_, _| None);
         let block = kernel.block().unwrap_or([1; 3]).map(u64::from);
-        let sizes: [u64; 6] =
-            std::array::from_fn(|i| if i < 3 { threads[i] / block[i] } else { block[i - 3] });
         let mut counter = Counter {
             kernel,
             args,
@@ -55,7 +54,7 @@ impl Kernel {
             budget: BUDGET,
         };
         let mut total = Tally::new(args.len());
-        let mut boxes = Vec::from_iter((!sizes.contains(&0)).then(|| sizes.map(|n| [0, n - 1])));
+        let mut boxes = Vec::from_iter(whole_launch(threads, block));
         while let Some(region) = boxes.pop() {
             (counter.region, counter.tally) = (region, Tally::new(args.len()));
             match counter.follow(kernel.body()) {
@@ -79,6 +78,12 @@ impl Kernel {
             instructions: (!total.unknown_instructions).then_some(instructions),
         }
     }
+}
+
+/// The box of all of a launch's threads, if it has any.
+fn whole_launch(threads: [u64; 3], block: [u64; 3]) -> Option<[[u64; 2]; 6]> {
+    let sizes = std::array::from_fn(|i| if i < 3 { threads[i] / block[i] } else { block[i - 3] });
+    (!sizes.contains(&0)).then(|| sizes.map(|n: u64| [0, n - 1]))
 }
 
 /// Halves a box along whichever of `axes` spans the most threads.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::Barrier;
 
 use gpubridge_conformance::kit::{hold, read, refusal, scale_by};
 use gpubridge_conformance::{Fixture, Tests, tests};
@@ -20,6 +21,7 @@ fn runtime(config: Config) -> Runtime {
 pub(super) fn run_scenario_if_asked() {
     let Ok(name) = std::env::var(SCENARIO) else { return };
     let scenario = match name.as_str() {
+        "list" => list,
         "print" => print,
         "race" => race,
         "weak" => weak,
@@ -39,6 +41,20 @@ fn run(scenario: &str, driver: Option<&Path>) -> [String; 2] {
     let texts = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(output.status.success(), "{scenario}: {}", texts[1]);
     texts
+}
+
+fn list(_: &Runtime) -> Result<()> {
+    let start = Barrier::new(16);
+    let list = || (start.wait(), runtime(Config::default()).devices()).1;
+    let lists = std::thread::scope(|s| [(); 16].map(|()| s.spawn(list)).map(|t| t.join().unwrap()));
+    assert!(lists.iter().all(|list| *list == lists[0]));
+    assert!(["cpu", "opencl:0"].iter().all(|id| lists[0].iter().any(|info| info.id == *id)));
+    Ok(())
+}
+
+fn threads_of_a_new_process_list_the_same_devices(_: &Fixture) -> Result<()> {
+    assert_eq!(run("list", None), ["", ""]);
+    Ok(())
 }
 
 #[kernel]
@@ -184,8 +200,11 @@ fn weak_lazy_and_dying_drivers_give_typed_errors(_: &Fixture) -> Result<()> {
     Ok(())
 }
 
-pub(super) const TESTS: Tests =
-    tests![text_is_printed_as_text_until_the_log_is_full, only_oclgrind_s_checks_report_a_race];
+pub(super) const TESTS: Tests = tests![
+    threads_of_a_new_process_list_the_same_devices,
+    text_is_printed_as_text_until_the_log_is_full,
+    only_oclgrind_s_checks_report_a_race
+];
 
 #[cfg(target_os = "linux")]
 pub(super) const MOCKED: Tests = tests![weak_lazy_and_dying_drivers_give_typed_errors];

@@ -165,6 +165,7 @@ fn nans_and_ties_are_as_in_numpy(t: &Fixture) -> Result<()> {
     let stream = &streams(t)?[0];
     for (value, places) in [
         (f32::NAN, &[0][..]),
+        (f32::NAN, &[512]),
         (f32::NAN, &[512, 1024]),
         (f32::NAN, &[1024]),
         (f32::INFINITY, &[33, 40, 1024]),

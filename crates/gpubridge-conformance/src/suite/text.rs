@@ -1,0 +1,54 @@
+//! Where expression text follows NumPy, and so differs from Rust.
+
+use gpubridge_core::{Element, Expr, Result, Stream};
+use gpubridge_ir::text::{Binding, Formula};
+
+use super::Tests;
+use crate::Fixture;
+use crate::kit::*;
+
+/// Evaluates `text` over arrays named `x` and `y`, which must give elements of type `R`.
+fn value<T: Element, R: Element>(s: &Stream, text: &str, arrays: &[&[T]]) -> Result<Vec<R>> {
+    let bindings = ["x", "y"].map(|name| (name, Binding::Array(T::TYPE)));
+    let lowered = Formula::parse(text).and_then(|formula| formula.lower(bindings)).unwrap();
+    let array = |i: usize| s.upload(arrays[i]).unwrap().expr().untyped();
+    let expr: Expr<R> = gpubridge_ops::from_text(&lowered, array)?.typed()?;
+    let mut result = s.alloc(arrays.first().map_or(1, |x| x.len()))?;
+    s.eval_into(&mut result, expr)?;
+    read(s, &result)
+}
+
+fn remainders_take_the_divisor_s_sign(t: &Fixture) -> Result<()> {
+    let s = &t.stream()?;
+    assert_eq!(value(s, "x % y", &[&[-1, -7, 7, -7], &[3, 3, -3, -3]]), Ok(vec![2, 2, -2, -1]));
+    assert_eq!(value::<i32, _>(s, "int32(7) % -3", &[]), Ok(vec![-2]));
+    let edges: &[&[i64]] = &[&[i64::MIN, 5], &[-1, 0]];
+    assert_eq!(value(s, "x // y + x % y", edges), Ok(vec![i64::MIN, 0]));
+    Ok(())
+}
+
+fn a_shift_by_the_width_gives_zero(t: &Fixture) -> Result<()> {
+    let s = &t.stream()?;
+    for len in 1..=33 {
+        assert_eq!(value(s, "x << 32", &[&vec![1; len]]), Ok(vec![0; len]));
+        assert_eq!(value(s, "x << y", &[&vec![1; len], &vec![32; len]]), Ok(vec![0; len]));
+    }
+    Ok(())
+}
+
+fn powers_bind_and_promote_as_in_python(t: &Fixture) -> Result<()> {
+    t.require_exact_floats()?;
+    let s = &t.stream()?;
+    assert_eq!(value::<i32, _>(s, "-2**2", &[]), Ok(vec![-4i64]));
+    assert_eq!(value::<i32, _>(s, "2**3**2", &[]), Ok(vec![512i64]));
+    assert_eq!(value(s, "-x**y**x", &[&[2], &[3]]), Ok(vec![-512]));
+    assert_eq!(value(s, "x * 2.0", &[&[1.5f32]]), Ok(vec![3f32]));
+    assert_eq!(value::<_, f64>(s, "x ** -1.0", &[&[2, 4]])?, [0.5f64, 0.25]);
+    Ok(())
+}
+
+pub(super) const TESTS: Tests = tests![
+    remainders_take_the_divisor_s_sign,
+    a_shift_by_the_width_gives_zero,
+    powers_bind_and_promote_as_in_python,
+];
