@@ -5,6 +5,9 @@ use crate::*;
 /// How deep constructs may nest. Passes recurse over them.
 pub(crate) const MAX_DEPTH: usize = 128;
 
+/// How deep they may nest in what a pass builds, which adds branches of its own.
+pub(crate) const MAX_PASS_DEPTH: usize = MAX_DEPTH + 32;
+
 /// The most bytes of local arrays that a thread may have.
 const MAX_LOCAL_BYTES: u64 = 64 << 10;
 
@@ -35,6 +38,9 @@ pub(crate) fn verify(kernel: &Kernel) -> Result<(), Error> {
         labels: vec![Label::RETURN],
     };
     let name = || kernel.name().to_owned();
+    if !kernel.label(Label::RETURN).is_empty() {
+        return Err(Error::invalid(kernel.name(), "a kernel cannot return results"));
+    }
     limits(kernel)
         .and_then(|()| verifier.region(&kernel.body, &[]))
         .map_err(|problem| Error::Invalid { kernel: name(), problem })?;
@@ -43,6 +49,14 @@ pub(crate) fn verify(kernel: &Kernel) -> Result<(), Error> {
             Err(Error::NeedsBlock { kernel: name(), feature })
         }
         _ => Ok(()),
+    }
+}
+
+impl Kernel {
+    /// Refuses barriers and warp operations that threads could skip, as [`Builder::finish`] does.
+    /// A [`rewrite`](Self::rewrite) can bring them in, so whoever runs the kernels of others asks.
+    pub fn check_collectives(&self) -> Result<(), Error> {
+        uniformity::check(self)
     }
 }
 
@@ -191,13 +205,20 @@ impl Verifier<'_> {
             ty(at.index) == Type::U64 && ty(value) == self.kernel.memory(at.memory).ty
         };
         match *inst {
-            Inst::Let(_, ref op) => self.well_typed_pure(op),
-            Inst::Load { at, result: value } | Inst::Store { at, value } => holds(at, value),
-            Inst::Atomic { op, at, value, .. } => holds(at, value) && op.accepts(ty(value)),
-            Inst::CompareSwap { at, expected, value, .. } => {
-                holds(at, value) && holds(at, expected) && AtomicOp::Xor.accepts(ty(value))
+            Inst::Let(value, ref op) => {
+                self.well_typed_pure(op) && ty(value) == result_type(self.kernel, op)
             }
-            Inst::Shuffle { value, lane, .. } => ty(value).size() >= 4 && ty(lane) == Type::U32,
+            Inst::Load { at, result: value } | Inst::Store { at, value } => holds(at, value),
+            Inst::Atomic { result, op, at, value } => {
+                holds(at, value) && holds(at, result) && op.accepts(ty(value))
+            }
+            Inst::CompareSwap { result, at, expected, value } => {
+                [result, expected, value].into_iter().all(|value| holds(at, value))
+                    && AtomicOp::Xor.accepts(ty(value))
+            }
+            Inst::Shuffle { result, value, lane, .. } => {
+                ty(value).size() >= 4 && ty(result) == ty(value) && ty(lane) == Type::U32
+            }
             Inst::Ballot { condition, .. }
             | Inst::Assert { condition, .. }
             | Inst::If { condition, .. } => ty(condition) == Type::Bool,

@@ -65,6 +65,7 @@ pub(crate) fn generate(
     options: &CompileOptions,
 ) -> Result<(Source, Arc<Kernel>)> {
     let _mode = FloatMode::standard();
+    kernel.check_collectives()?;
     // Simplifying would hide some of what a device for debugging looks for, such as dead reads.
     let debugging = context.device.as_ref().is_some_and(|info| info.class == DeviceClass::Debug);
     let mut passes = Passes::default();

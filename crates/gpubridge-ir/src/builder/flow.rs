@@ -4,7 +4,7 @@
 //! jump passes their current values. `forward_params` later removes those that never change.
 
 use super::Builder;
-use crate::{Inst, Label, Region, Site, Type, Value, Values, verify::MAX_DEPTH};
+use crate::{Inst, Label, Region, Site, Type, Value, Values};
 
 /// A mutable variable. It is in scope until the region in which it was made ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -186,7 +186,7 @@ impl Builder {
             (Construct::Block { end }, body) => (Inst::Block { body, end }, end),
             (Construct::Kernel | Construct::Then { .. }, _) => unreachable!("handled above"),
         };
-        if self.open.len() <= MAX_DEPTH {
+        if self.open.len() <= self.max_depth {
             self.push(inst);
         }
         self.enter(end);
@@ -242,7 +242,7 @@ impl Builder {
     }
 
     fn begin(&mut self, construct: Construct) {
-        if self.open.len() > MAX_DEPTH {
+        if self.open.len() > self.max_depth {
             self.misuse.get_or_insert("control flow is nested more than 128 deep");
         }
         let open = Open::new(construct, self.live.len(), self.site, self.kernel.value_count());

@@ -31,6 +31,7 @@ pub struct Builder {
     site: Site,
     sites: FxHashMap<SiteInfo, Site>,
     numbering: Option<Numbering>,
+    max_depth: usize,
     /// The first misuse that the verifier could not see.
     misuse: Option<&'static str>,
 }
@@ -65,6 +66,7 @@ impl Builder {
         b.kernel.memories.clone_from(&kernel.memories);
         b.kernel.sites.clone_from(&kernel.sites);
         b.numbering = simplify.then(Numbering::default);
+        b.max_depth = verify::MAX_PASS_DEPTH;
         b
     }
 
@@ -77,27 +79,28 @@ impl Builder {
             site: Site(0),
             sites: FxHashMap::default(),
             numbering: None,
+            max_depth: verify::MAX_DEPTH,
             misuse: None,
         }
     }
 
     /// Verifies the kernel, and refuses barriers and warp operations that threads could skip.
     pub fn finish(self) -> Result<Kernel, Error> {
-        let misuse = self.misuse.or((self.open.len() > 1).then_some("a construct is not ended"));
-        if let Some(problem) = misuse {
-            return Err(Error::invalid(&self.kernel.name, problem));
-        }
-        let mut kernel = self.finish_unverified();
+        let mut kernel = self.finish_unverified()?;
         verify::verify(&kernel)?;
         passes::forward_params(&mut kernel);
         uniformity::check(&kernel)?;
         Ok(kernel)
     }
 
-    pub(crate) fn finish_unverified(mut self) -> Kernel {
+    pub(crate) fn finish_unverified(mut self) -> Result<Kernel, Error> {
+        let misuse = self.misuse.or((self.open.len() > 1).then_some("a construct is not ended"));
+        if let Some(problem) = misuse {
+            return Err(Error::invalid(&self.kernel.name, problem));
+        }
         self.jump(Label::RETURN);
         self.kernel.body = self.close().1;
-        self.kernel
+        Ok(self.kernel)
     }
 
     /// States the shape of the blocks, which the kernel may then observe.
@@ -194,6 +197,10 @@ impl Builder {
 
     /// [`table`](Self::table), from the bits of elements of type `ty`.
     pub fn table_of(&mut self, name: &str, ty: Type, bits: Arc<[u64]>) -> Memory {
+        // Proofs of bounds count on a value's fitting its type.
+        if bits.iter().any(|&element| element > ty.mask()) {
+            self.misuse.get_or_insert("an element of a table has more bits than its type");
+        }
         let space = Space::Table(bits);
         let known = self.kernel.memories().find(|(_, m)| m.ty == ty && m.space == space);
         known.map(|(memory, _)| memory).unwrap_or_else(|| self.new_memory(name, ty, space))

@@ -42,7 +42,8 @@ impl Outside for &mut Lower<'_> {
 pub(super) fn rewrite(old: &Kernel, simplify: bool, mut lower: &mut Lower<'_>) -> Kernel {
     let mut b = Builder::rebuild(old, simplify);
     Rewriter::new(old, &mut b, simplify, &mut lower).body();
-    super::seal(b.finish_unverified(), simplify)
+    let kernel = b.finish_unverified();
+    super::seal(kernel.unwrap_or_else(|error| panic!("a pass broke the IR: {error}")), simplify)
 }
 
 pub(super) struct Rewriter<'a> {

@@ -49,6 +49,79 @@ fn broken_rules_are_named() {
 }
 
 #[test]
+fn forgeries_are_refused() {
+    // A proof would take it to be below 256, and leave out the check of an array that long.
+    refused("more bits than its type", |b, _| _ = b.table_of("t", Type::U8, [1 << 40].into()));
+    refused("more bits than its type", |b, _| _ = b.table_of("t", Type::Bool, [2].into()));
+    // An argument whose type is decided before its parameter's.
+    refused("u64 = arg 0`", |b, _| {
+        b.pure(Pure::Arg(0));
+        b.scalar("late", Type::U8);
+    });
+    refused("u64 = arg 0`", |b, _| {
+        b.input("buffer", Type::U64);
+        b.pure(Pure::Arg(0));
+    });
+    refused("cannot return results", |b, x| {
+        b.result(Label::RETURN, Type::U64);
+        b.jump_with(Label::RETURN, &[x]);
+    });
+    refused("do not match the parameters", |b, _| {
+        let (head, end) = b.begin_loop();
+        b.result(head, Type::U64);
+        b.jump(end);
+        b.end();
+    });
+    refused("outside the region", |b, x| {
+        let mut other = Builder::new("other");
+        let foreign = (0..9u64).map(|n| other.constant(n)).last().unwrap();
+        b.compare(Comparison::Lt, x, foreign);
+    });
+}
+
+#[test]
+fn a_rewrite_cannot_forge_either() {
+    let mut b = Builder::new("k");
+    b.set_block([32, 1, 1]);
+    let (y, one) = (b.output("y", Type::U32), b.constant(1u32));
+    let moved = b.shuffle(Shuffle::Xor, one, one);
+    b.print("{}", &[moved]);
+    b.store_element(y, one);
+    let kernel = b.finish().unwrap();
+    let panic_of = |lower: fn(&mut Builder, &Pure) -> Option<Value>| {
+        *std::panic::catch_unwind(|| kernel.rewrite(lower))
+            .unwrap_err()
+            .downcast::<String>()
+            .unwrap()
+    };
+    let retyped = panic_of(|b, op| matches!(op, Pure::Const(_)).then(|| b.constant(1u64)));
+    assert!(retyped.contains("shuffle.xor"), "{retyped}");
+    assert!(panic_of(|b, _| (b.begin_block(), None).1).contains("not ended"));
+    let wide = panic_of(|b, _| (b.table_of("t", Type::U8, [256].into()), None).1);
+    assert!(wide.contains("more bits than its type"));
+}
+
+#[test]
+fn passes_have_room_for_their_own_branches() {
+    let mut b = Builder::new("deep");
+    let (x, y) = (b.input("x", Type::F32), b.output("y", Type::F32));
+    let value = b.load_element(x);
+    for limit in 0..128 {
+        let large = b.compare_with(Comparison::Gt, value, limit);
+        b.begin_if(large);
+    }
+    let sine = b.math(MathFn::Sin, &[value]);
+    b.store_element(y, sine);
+    (0..128).for_each(|_| b.end());
+    let kernel = b.finish().unwrap();
+    let run = |kernel: &Kernel| {
+        let mut args = [[200.0, 1e30f32], [0.0; 2]].map(|x| interpret::Arg::buffer(&x));
+        interpret::run(kernel, [2, 1, 1], &mut args).map(|()| args)
+    };
+    assert_eq!(run(&kernel.optimize(&Passes::default())), run(&kernel));
+}
+
+#[test]
 fn a_barrier_after_a_divergent_return_names_both_places() {
     refused(
         "barrier at k.rs:9 needs every thread of the block, but threads can part ways at k.rs:4",
