@@ -15,6 +15,8 @@ use crate::npy;
 /// What separates the values of a list that has no commas.
 const BREAKS: [char; 4] = ['\n', '\r', '\t', ';'];
 
+const COMMAS: &str = "commas separate values, not thousands or decimals";
+
 pub(crate) enum Value {
     Number(Number),
     /// From a file with no axes.
@@ -98,8 +100,11 @@ impl Value {
         let items: Vec<_> = if list.contains(',') {
             let rows = list.split(',').any(|item| item.trim().contains(BREAKS));
             ensure!(!rows, "a list has one kind of separator, and the decimal point is `.`");
+            check_commas(list)?;
             list.split_terminator(',').collect()
         } else if bracketed.is_some() || list.contains(BREAKS) {
+            let is_table = list.contains(['\n', '\r']) && list.contains(['\t', ';']);
+            ensure!(!is_table, "lists have one axis: use a .npy file for rows and columns");
             // Spaces need brackets, since `1 000` may be one number.
             let separates = |c: char| BREAKS.contains(&c) || bracketed.is_some() && c == ' ';
             let cells = list.split_terminator(['\t', ';']).flat_map(|cell| {
@@ -130,12 +135,24 @@ impl Value {
     }
 }
 
+/// Refuses a list in which a comma may be part of a number: within quotes, as a spreadsheet writes
+/// `"1,234.5"`, or before three digits where other commas have a space, as in `1,234, 56`.
+fn check_commas(list: &str) -> Result<()> {
+    let is_group = |item: &str| item.bytes().take_while(u8::is_ascii_digit).count() == 3;
+    let quoted = list.split('"').skip(1).step_by(2).find(|cell| cell.contains(','));
+    let is_grouped = |cell: &&str| cell.split(',').skip(1).any(is_group);
+    let spaced = || list.split(", ").filter(|_| list.contains(", ")).find(is_grouped);
+    quoted.or_else(spaced).map_or(Ok(()), |cell| {
+        bail!("{} could be one number or several; {COMMAS}", quote(cell.as_ref()))
+    })
+}
+
 fn number(text: &str) -> Result<Number> {
     let text = text.trim().trim_matches('"');
     ensure!(!text.is_empty(), "it is empty; write `nan` for a missing value");
     ensure!(
         !matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]),
-        "{} has a leading zero; commas separate values, not thousands or decimals",
+        "{} has a leading zero; {COMMAS}",
         quote(text.as_ref())
     );
     text.parse().map_err(|error: gpubridge::ir::text::Error| match error.hint() {

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 
 use super::{Operation, one_of};
 use crate::expr::Term;
+use crate::ir::text::Number;
 use crate::ir::{Element, Scalar, Type};
 use crate::memory::View;
 use crate::{AnyBuffer, Buffer, Completion, Error, Expr, Result, Slice, SliceMut, Untyped};
@@ -59,15 +60,23 @@ pub enum Attribute {
 }
 
 impl Attribute {
-    /// Reads `3`, `-0.5`, `true`, `3,4` or `3x4`. Anything else is a word.
+    /// Reads a shape, such as `3x4`, `3,4` or `(3,)`, or else a [number](Number), such as `3`,
+    /// `-0.5` or `true`. Anything else is a word.
     pub fn parse(text: &str) -> Self {
-        let number = (text.parse::<i64>().map(Scalar::from).ok())
-            .or_else(|| text.parse::<u64>().map(Scalar::from).ok())
-            .or_else(|| text.parse::<f64>().map(Scalar::from).ok())
-            .or_else(|| text.to_lowercase().parse::<bool>().map(Scalar::from).ok());
-        let shape = || text.split([',', 'x']).map(|size| size.trim().parse().ok()).collect();
-        (number.map(Self::Number))
-            .or_else(|| Option::map(shape(), Self::Shape))
+        const BY: [char; 4] = [',', 'x', 'X', '×'];
+        let text = text.trim();
+        let inside = |open, close| text.strip_prefix(open)?.strip_suffix(close);
+        let sizes = inside('(', ')').or(inside('[', ']'));
+        let shape = sizes.or(text.contains(BY).then_some(text)).and_then(|sizes| {
+            let sizes = sizes.strip_suffix(',').unwrap_or(sizes).split(BY);
+            sizes.map(|size| size.trim().parse().ok()).collect()
+        });
+        let number = || {
+            let number: Number = text.parse().ok()?;
+            number.to_scalar(number.ty()).or_else(|| number.to_scalar(Type::F64))
+        };
+        (shape.map(Self::Shape))
+            .or_else(|| number().map(Self::Number))
             .unwrap_or_else(|| Self::Word(text.to_owned()))
     }
 }

@@ -1,6 +1,6 @@
 //! Arithmetic on elements, and what all operations share: names, refusals, outputs and failures.
 
-use gpubridge_core::operation::Plan;
+use gpubridge_core::operation::{Attribute, Plan};
 use gpubridge_core::{
     Arguments, Config, Error, KernelManager, Operation, Result, Type, block_on, f16,
 };
@@ -33,6 +33,17 @@ fn arithmetic_has_numpys_types(t: &Fixture) -> Result<()> {
     let truths = stream.upload(&[true, false])?;
     assert_eq!(read(&stream, &stream.add(&truths, &truths)?)?, [true, false]);
     assert_refused(stream.subtract(&truths, &truths), "not two arrays of bool");
+    Ok(())
+}
+
+fn attributes_are_read_as_people_type_them(_: &Fixture) -> Result<()> {
+    for text in ["3x4", "3 X 4", "3×4", "3,4\r", "(3, 4)", "[3, 4,]"] {
+        assert_eq!(Attribute::parse(text), Attribute::Shape(vec![3, 4]), "{text}");
+    }
+    let numbers = ["1_000", " −2\r", "True", "1e3", "0x4"].map(Attribute::parse);
+    let empty = Attribute::Shape(vec![0, 4]);
+    assert_eq!(numbers, [1000i64.into(), (-2i64).into(), true.into(), 1e3.into(), empty]);
+    assert_eq!(Attribute::parse("max "), Attribute::Word("max".into()));
     Ok(())
 }
 
@@ -124,6 +135,7 @@ fn users_add_their_own(t: &Fixture) -> Result<()> {
 
 pub(crate) const TESTS: Tests = tests![
     arithmetic_has_numpys_types,
+    attributes_are_read_as_people_type_them,
     refusals_say_what_is_accepted,
     failures_follow_the_data,
     compiling_by_name_leaves_nothing_to_compile,
