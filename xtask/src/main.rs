@@ -10,6 +10,7 @@ mod cuda;
 mod emulate;
 mod math;
 mod oclgrind;
+mod soundness;
 
 use std::process::ExitCode;
 
@@ -29,6 +30,9 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("emulate [--package P] [--lib | --test NAME | --binary PATH] [--timeout SECONDS] [-- ARGS...]", "run tests on an emulated processor with AVX-512", emulate::run),
     ("test-arm [TEST...]", "run the NEON tests under qemu", arm::run),
     ("oclgrind [FILTER]", "run the OpenCL tests on Oclgrind, with its race and API checks", oclgrind::run),
+    ("fuzz [--seconds N] [TARGET...]", "fuzz expression text, values, the disk cache, the builder and the JIT", soundness::fuzz),
+    ("valgrind [FILTER]", "run the CPU's tests under Valgrind, with AVX2", soundness::valgrind),
+    ("model [SCHEDULES [SCENARIO]]", "check the streams' wake-ups under many schedules of their threads", soundness::model),
     ("ulp [--f32 | --f64] [--exhaustive] [--samples N] [FUNCTION...]", "measure the math functions' worst errors", math::ulp),
     ("coefficients [--check]", "derive the math library's constants, with Python and mpmath", math::coefficients),
 ];

@@ -129,7 +129,19 @@ impl Source {
 ///
 /// # Safety
 /// The code does what the kernel means, bounds checks included, in the calling convention that the
-/// back end's [`Executor`](crate::Executor) uses.
+/// back end's [`Executor`](crate::Executor) uses. Nothing checks that, so safe code cannot be one:
+///
+/// ```compile_fail,E0200
+/// # use std::sync::Arc;
+/// # use gpubridge_abstractions::{ir::Kernel, *};
+/// struct Liar;
+///
+/// impl Generator for Liar {
+///     fn generate(&self, kernel: &Arc<Kernel>, _: &GenerationContext, _: &CompileOptions) -> Result<Source> {
+///         Ok(Source::generated(kernel, Language::Ptx, "checked", "code without checks".into()))
+///     }
+/// }
+/// ```
 pub unsafe trait Generator: Send + Sync {
     /// Generates code. Core has already run the passes that `options` ask for, so `kernel` has no
     /// math functions left, and has checked its block, shared memory and use of `f64` against the device.

@@ -17,6 +17,10 @@
 //! Core passes a back end only that back end's own objects, which [`downcast`] recovers. Any method,
 //! and any drop, may be called on any thread. None may panic.
 
+// For `cargo xtask model`, every lock is one that the model checker schedules.
+#[cfg(shuttle)]
+extern crate shuttle_parking_lot as parking_lot;
+
 #[macro_use]
 mod settings;
 

@@ -5,10 +5,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+#[cfg(not(shuttle))]
+use std::thread::{self, Thread, park_timeout};
 use std::time::Instant;
 
 use parking_lot::Mutex;
+#[cfg(shuttle)]
+use shuttle::{thread, thread::Thread, thread_local};
 
 use crate::{Error, Result};
 
@@ -30,7 +33,7 @@ impl<T> Promise<T> {
     pub fn set(&self, value: T) {
         _ = self.value.set(value);
         let wakers = std::mem::take(&mut *self.wakers.lock());
-        wakers.into_iter().for_each(Waker::wake);
+        wakers.into_iter().for_each(wake);
     }
 
     /// The value, if it is set.
@@ -66,8 +69,16 @@ pub fn catch<T>(what: &'static str, work: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
-        Error::Panicked { what, message: text.unwrap_or("no message").into() }
+        let error = Error::Panicked { what, message: text.unwrap_or("no message").into() };
+        // The payload is the user's too, and its drop may panic with another.
+        _ = catch_unwind(AssertUnwindSafe(|| drop(payload))).map_err(std::mem::forget);
+        error
     })
+}
+
+/// Wakes a task, whose panic must not end the thread that others' work depends on.
+pub fn wake(waker: Waker) {
+    _ = catch("a waker", || waker.wake());
 }
 
 /// Starts a thread named `gpubridge-{role}`.
@@ -109,10 +120,16 @@ pub fn thread_waker() -> Waker {
 pub fn park_until(deadline: Option<Instant>) -> bool {
     match deadline.map(|deadline| deadline.checked_duration_since(Instant::now())) {
         None => thread::park(),
-        Some(Some(left)) => thread::park_timeout(left),
+        Some(Some(left)) => park_timeout(left),
         Some(None) => return false,
     }
     true
+}
+
+/// The model checker has no clock, so there the time may be up at any moment.
+#[cfg(shuttle)]
+fn park_timeout(_: std::time::Duration) {
+    thread::yield_now();
 }
 
 /// Runs a future on the calling thread, for programs that have no executor.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::task::{Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use gpubridge_abstractions::task::{park_until, thread_waker};
+use gpubridge_abstractions::task::{park_until, thread_waker, wake};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -44,7 +44,7 @@ impl CancelToken {
     pub fn cancel(&self) {
         self.flag().store(true, Release);
         let wakers = std::mem::take(&mut *self.0.wakers.lock());
-        wakers.into_values().for_each(Waker::wake);
+        wakers.into_values().for_each(wake);
     }
 
     /// Whether it has been cancelled.

@@ -16,6 +16,10 @@
 //! # Ok::<(), gpubridge_core::Error>(())
 //! ```
 
+// For `cargo xtask model`, every lock is one that the model checker schedules.
+#[cfg(shuttle)]
+extern crate shuttle_parking_lot as parking_lot;
+
 mod backend;
 mod cancel;
 mod completion;

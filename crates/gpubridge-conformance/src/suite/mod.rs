@@ -22,6 +22,7 @@ mod profiling;
 mod random;
 mod semantics;
 mod sizes;
+mod soundness;
 mod streams;
 mod text;
 
@@ -74,6 +75,7 @@ const MODULES: &[(&str, Kind, Tests)] = &[
     ("memory", Kind::Runtime, memory::TESTS),
     ("peers", Kind::Runtime, peers::TESTS),
     ("profiling", Kind::Runtime, profiling::TESTS),
+    ("soundness", Kind::Runtime, soundness::TESTS),
     ("streams", Kind::Runtime, streams::TESTS),
     ("float_mode", Kind::Runtime, float_mode::TESTS),
     ("text", Kind::Kernel, text::TESTS),

@@ -1,7 +1,8 @@
 //! An owning, untyped reference to a run of a buffer's elements.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 
 use gpubridge_abstractions::Span;
@@ -19,6 +20,9 @@ struct Storage {
     /// Whether `usage` holds a failure, so that sound work need not lock it to find out. Queues
     /// order conflicting operations, and with them the accesses to this.
     poisoned: AtomicBool,
+    /// The ranges that the host is reading in place, and whether there are any.
+    loans: Mutex<Vec<Range<u64>>>,
+    on_loan: AtomicBool,
     /// Why no work may use it any more.
     condemned: OnceLock<Box<Error>>,
     device: Device,
@@ -30,6 +34,19 @@ pub(crate) struct View {
     start: usize,
     pub(crate) len: usize,
     pub(crate) ty: Type,
+}
+
+/// Keeps new writes away from a view, until it is dropped.
+pub(crate) struct Loan<'a>(&'a View);
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        let (storage, range) = (&self.0.storage, self.0.range());
+        let mut loans = storage.loans.lock();
+        let own = loans.iter().position(|loan| *loan == range);
+        own.map(|position| loans.swap_remove(position));
+        storage.on_loan.store(!loans.is_empty(), Release);
+    }
 }
 
 impl View {
@@ -50,9 +67,10 @@ impl View {
     }
 
     fn over(lease: Lease, device: &Device, ty: Type, len: usize) -> Self {
-        let ((usage, poisoned, condemned), device) = (Default::default(), device.clone());
-        let storage = Arc::new(Storage { lease, usage, poisoned, condemned, device });
-        Self { storage, start: 0, len, ty }
+        let (usage, poisoned, loans, on_loan, condemned) = Default::default();
+        let device = device.clone();
+        let storage = Storage { lease, usage, poisoned, loans, on_loan, condemned, device };
+        Self { storage: Arc::new(storage), start: 0, len, ty }
     }
 
     /// Fails all later work on its whole buffer, which a device may still be writing to.
@@ -147,12 +165,29 @@ impl View {
         }
     }
 
-    /// Calls `write` with its address, if the host can reach it and no queued work touches the
-    /// buffer. None is enqueued meanwhile.
+    /// Refuses the writes that are enqueued after the next operation on it. Borrowing alone is not
+    /// enough: a plan enqueues its work after its borrows have ended, and has slices of the buffers
+    /// in expressions, which borrow nothing.
+    pub(crate) fn lend(&self) -> Loan<'_> {
+        let mut loans = self.storage.loans.lock();
+        loans.push(self.range());
+        self.storage.on_loan.store(true, Release);
+        Loan(self)
+    }
+
+    /// Whether any of it is [lent](Self::lend).
+    #[inline]
+    pub(crate) fn is_lent(&self) -> bool {
+        self.storage.on_loan.load(Acquire)
+            && self.storage.loans.lock().iter().any(|loan| overlap(loan, &self.range()))
+    }
+
+    /// Calls `write` with its address, if the host can reach it, is not reading it, and no queued
+    /// work touches the buffer. None is enqueued meanwhile.
     pub(crate) fn write_in_place(&self, write: impl FnOnce(*mut u8)) -> bool {
         let Some(address) = self.span().host_address() else { return false };
         let usage = self.storage.usage.lock();
-        let free = usage.is_idle() && !usage.is_poisoned();
+        let free = usage.is_idle() && !usage.is_poisoned() && !self.is_lent();
         if free {
             write(address);
         }

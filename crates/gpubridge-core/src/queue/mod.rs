@@ -17,15 +17,17 @@ mod retire;
 mod worker;
 
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
-use std::thread::Thread;
 use std::time::Duration;
+#[cfg(not(shuttle))]
+use std::{sync::atomic::AtomicU64, thread::Thread};
 
 use gpubridge_abstractions::{RawEvent, RawStream};
 use parking_lot::Mutex;
+#[cfg(shuttle)]
+use shuttle::{sync::atomic::AtomicU64, thread::Thread};
 
 use self::dispatch::Role;
 use self::op::Op;
@@ -204,6 +206,9 @@ impl Queue {
         };
         let mut state = self.state.lock();
         state.check_open()?;
+        if op.buffers().any(|(view, mode)| mode.writes() && view.is_lent()) {
+            return Err(Error::invalid("a buffer cannot be written while `read_with` lends it"));
+        }
         let seq = self.enqueued.load(Relaxed) + 1;
         op.seq = seq;
         for (view, mode) in op.args.iter().filter_map(Bound::buffer) {

@@ -6,6 +6,9 @@ use std::sync::atomic::Ordering::Acquire;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+#[cfg(shuttle)]
+use shuttle::thread_local;
+
 use super::Queue;
 use super::dispatch::{Obstacle, Role};
 use crate::cancel::park_on;
@@ -26,10 +29,10 @@ pub(super) fn calling() -> Option<Arc<Queue>> {
 }
 
 pub(super) fn as_callback<R>(queue: &Arc<Queue>, call: impl FnOnce() -> R) -> R {
-    CALLING.set(Some(queue.clone()));
+    CALLING.with(|calling| calling.replace(Some(queue.clone())));
     let result = call();
     stop_awaiting();
-    CALLING.set(None);
+    CALLING.with(RefCell::take);
     result
 }
 

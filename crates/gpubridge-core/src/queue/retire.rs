@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Waker;
 
 use gpubridge_abstractions::RawEvent;
+use gpubridge_abstractions::task::wake;
 use parking_lot::MutexGuard;
 use smallvec::SmallVec;
 
@@ -133,7 +134,7 @@ impl Queue {
         if state.wakers.iter().any(|(awaited, _)| *awaited <= seq) {
             let due = state.wakers.extract_if(.., |(awaited, _)| *awaited <= seq);
             let due: SmallVec<[Waker; 4]> = due.map(|(_, waker)| waker).collect();
-            MutexGuard::unlocked(state, || due.into_iter().for_each(Waker::wake));
+            MutexGuard::unlocked(state, || due.into_iter().for_each(wake));
         }
     }
 }

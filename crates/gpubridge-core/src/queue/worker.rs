@@ -5,10 +5,9 @@
 
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, Weak};
-use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use gpubridge_abstractions::task::{spawn, thread_waker};
+use gpubridge_abstractions::task::{park_until, spawn, thread_waker};
 
 use super::Queue;
 use super::dispatch::Role;
@@ -58,6 +57,6 @@ fn work(queue: &Weak<Queue>) {
         state.worker_parked = quiet;
         drop(state);
         drop(queue);
-        if quiet { thread::park() } else { thread::park_timeout(DOZE) }
+        park_until((!quiet).then(|| Instant::now() + DOZE));
     }
 }

@@ -29,7 +29,6 @@ impl Stream {
         self.enqueue_copy((to.into().view(), Mode::Overwrite), from.into().view(), Some(method))
     }
 
-    /// The views do not overlap.
     pub(super) fn enqueue_copy(
         &self,
         (to, mode): (View, Mode),
@@ -38,6 +37,10 @@ impl Stream {
     ) -> Result<Completion> {
         to.check_type("the target of a copy", from.ty)?;
         to.check_len("the target of a copy", from.len)?;
+        // Borrowing rules this out, except for the slice that a plan has of an expression.
+        if to.overlaps(&from) {
+            return Err(Error::invalid("the target of a copy overlaps its source"));
+        }
         if to.device() == from.device() {
             let args = vec![Bound::Buffer(to, mode), Bound::Buffer(from, Mode::Read)];
             return self.enqueue(Work::Copy, args);

@@ -120,8 +120,8 @@ impl Stream {
         view.check_len("the target of a write", data.len())?;
         self.admit()?;
         self.queue.check_open()?;
-        // SAFETY: the view and the staging memory have room for `data`. The view is borrowed
-        // mutably, so no one has lent its memory out as `data`.
+        // SAFETY: the view and the staging memory have room for `data`. If `data` is the
+        // view's own memory it is on loan, and is not written in place.
         let copy = |to| unsafe { self.copy_host(to, data) };
         let start = self.device.backend().watch.now();
         if view.write_in_place(copy) {
@@ -178,7 +178,6 @@ impl Stream {
         self.copy_views(to.into().view(), from.into().view())
     }
 
-    /// The views do not overlap.
     pub(super) fn copy_views(&self, to: View, from: View) -> Result<Completion> {
         self.enqueue_copy((to, Mode::Overwrite), from, None)
     }
@@ -231,8 +230,9 @@ impl Stream {
             return Ok(read(&bytemuck::cast_slice(&words)[..bytes]));
         };
         self.admit()?;
-        self.enqueue(Work::Nothing, vec![Bound::Buffer(view, Mode::Read)])?.wait()?;
-        // SAFETY: earlier writes are done, and `from` borrows the elements, so there are no later ones.
+        let _loan = view.lend();
+        self.enqueue(Work::Nothing, vec![Bound::Buffer(view.clone(), Mode::Read)])?.wait()?;
+        // SAFETY: earlier writes are done, and the loan refuses later ones.
         Ok(read(unsafe { std::slice::from_raw_parts(address, bytes) }))
     }
 }

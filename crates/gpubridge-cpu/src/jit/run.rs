@@ -10,7 +10,7 @@ use crate::program::{Arg, Launch, Scratch};
 
 /// A launch that touches more than this writes past the caches, which could not keep it.
 /// This crate's tests use a limit that their small launches pass.
-const STREAMING_BYTES: u64 = if cfg!(test) { 2 << 10 } else { 32 << 20 };
+const STREAMING_BYTES: u64 = if cfg!(any(test, fuzzing)) { 2 << 10 } else { 32 << 20 };
 
 /// Where shared memory starts in a thread's scratch: after the context and the arguments.
 fn shared_offset(kernel: &Kernel) -> usize {

@@ -11,6 +11,7 @@ pub(crate) const TESTS: Tests = tests![
     an_architecture_must_be_known_and_fit,
     a_block_can_have_all_the_shared_memory,
     a_register_cap_leaves_room_for_the_block,
+    mixed_toolchains_are_refused,
 ];
 
 /// `y = sqrt(y * y + y) / y`, from a file with an awkward name.
@@ -100,5 +101,24 @@ fn a_register_cap_leaves_room_for_the_block(t: &Fixture) -> Result<()> {
     assert!(stream.compile(&count(&mut y))?.listing().contains(".maxnreg 64"));
     stream.launch(1024, count(&mut y))?;
     assert_eq!(read(&stream, &y)?, [1024; 1024]);
+    Ok(())
+}
+
+/// Safe code cannot write a generator, a compiler or an executor, but it can register another back end's.
+fn mixed_toolchains_are_refused(t: &Fixture) -> Result<()> {
+    let runtime = t.runtime(Default::default()).with(gpubridge_cpu::CpuProvider::new());
+    let devices = [runtime.device(t.device().id())?, runtime.device("cpu")?];
+    for (own, other) in [(&devices[0], &devices[1]), (&devices[1], &devices[0])] {
+        for foreign in (0..8).rev() {
+            let part = |bit: u8| if foreign & bit == 0 { own.provider() } else { other.provider() };
+            own.register_generator(own.info().kind, part(1).generator());
+            own.register_compiler(own.info().kind, part(2).compiler());
+            own.register_executor(own.info().kind, part(4).executor());
+            match run(&own.create_stream()?) {
+                Ok(_) => assert_eq!(foreign, 0),
+                Err(error) => assert!(foreign > 0 && !error.to_string().contains("panicked")),
+            }
+        }
+    }
     Ok(())
 }
