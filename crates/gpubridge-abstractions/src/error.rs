@@ -4,7 +4,7 @@ use std::any::{Any, type_name};
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpubridge_ir::{Fault, Kernel, Space};
+use gpubridge_ir::{Fault, Kernel};
 
 /// A result whose error is, by default, gpubridge's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -116,15 +116,21 @@ impl Error {
     pub fn from_fault(kernel: &Kernel, fault: Fault, len: impl FnOnce(usize) -> u64) -> Self {
         let (name, site) = (kernel.name().into(), kernel.site(fault.site()));
         let place = (!site.file.is_empty()).then(|| site.to_string().into());
-        let Fault::OutOfBounds { memory, index, .. } = fault else {
-            return Self::Assertion { kernel: name, message: site.text.clone(), place };
+        let values = if let Fault::Assert { values, .. } = &fault { &values[..] } else { &[] };
+        let (argument, index, len) = match (&fault, values) {
+            (&Fault::OutOfBounds { memory, index, .. }, _) => {
+                (&kernel.memory(memory).name, index, kernel.memory(memory).len(len))
+            }
+            (_, [index, len]) if site.indexes => (&site.text, index.bits(), len.bits()),
+            _ => {
+                return Self::Assertion {
+                    kernel: name,
+                    message: site.format(values).into(),
+                    place,
+                };
+            }
         };
-        let memory = kernel.memory(memory);
-        let len = match memory.space {
-            Space::Buffer(param) => len(param as usize),
-            _ => memory.fixed_len().unwrap_or_default(),
-        };
-        Self::OutOfBounds { kernel: name, argument: memory.name.clone(), index, len, place }
+        Self::OutOfBounds { kernel: name, argument: argument.clone(), index, len, place }
     }
 
     /// This error, as the cause of a lost device.

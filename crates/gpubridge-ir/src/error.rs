@@ -1,6 +1,6 @@
 //! Why a kernel is refused, and how a run of one fails.
 
-use crate::{Memory, Site, SiteInfo};
+use crate::{Memory, Scalar, Site, SiteInfo};
 
 /// Why a [`Builder`](crate::Builder) refused a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -55,7 +55,7 @@ impl Error {
 }
 
 /// What stopped a running kernel. The [`Kernel`](crate::Kernel) has the names and the lines.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Fault {
     /// An index was not below the length.
@@ -73,13 +73,15 @@ pub enum Fault {
     Assert {
         /// Where, and its message.
         site: Site,
+        /// What it shows, as the failing thread had them.
+        values: Vec<Scalar>,
     },
 }
 
 impl Fault {
     /// Where it happened.
     pub fn site(&self) -> Site {
-        let (Self::Assert { site, .. } | Self::OutOfBounds { site, .. }) = self;
-        *site
+        let (Self::OutOfBounds { site, .. } | Self::Assert { site, .. }) = *self;
+        site
     }
 }

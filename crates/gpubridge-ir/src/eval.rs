@@ -22,7 +22,7 @@ macro_rules! on_floats {
 impl Scalar {
     /// An integer or `bool` as a number, whatever its sign.
     #[inline(always)]
-    fn integer(self) -> i128 {
+    pub(crate) fn integer(self) -> i128 {
         if self.ty().is_signed() { self.extended().into() } else { self.bits().into() }
     }
 

@@ -13,6 +13,9 @@ pub const WARP: u32 = 32;
 /// The most threads that a block can have.
 pub const MAX_BLOCK: u32 = 1024;
 
+/// The most values that an assertion can show. A device has room for so many in its record of a fault.
+pub const MAX_SHOWN: usize = 8;
+
 macro_rules! entities {
     ($($(#[$doc:meta])* $name:ident = $prefix:literal;)*) => {$(
         $(#[$doc])*
@@ -132,6 +135,14 @@ pub struct MemoryInfo {
 }
 
 impl MemoryInfo {
+    /// Its number of elements. For a buffer, that is `of_buffer` of its parameter's position.
+    pub fn len(&self, of_buffer: impl FnOnce(usize) -> u64) -> u64 {
+        match self.space {
+            Space::Buffer(param) => of_buffer(param as usize),
+            _ => self.fixed_len().unwrap_or(0),
+        }
+    }
+
     /// Its number of elements, unless it is a buffer, whose length comes with the launch.
     pub fn fixed_len(&self) -> Option<u64> {
         match &self.space {
@@ -150,8 +161,10 @@ pub struct SiteInfo {
     pub file: Arc<str>,
     /// The line in it, from 1.
     pub line: u32,
-    /// The message of an assertion, or the format of a print.
+    /// The format of an assertion's message, or of a print.
     pub text: Arc<str>,
+    /// Whether `text` is instead the name of an array, whose index and length an assertion shows.
+    pub indexes: bool,
 }
 
 impl SiteInfo {
@@ -226,6 +239,15 @@ impl Kernel {
         &self.memories[memory.index()]
     }
 
+    /// Whether nothing writes a memory during a launch. An input overlaps no output.
+    pub fn is_read_only(&self, memory: Memory) -> bool {
+        match self.memory(memory).space {
+            Space::Buffer(param) => self.params[param as usize].kind == ParamKind::Input,
+            Space::Table(_) => true,
+            Space::Shared(_) | Space::Local(_) => false,
+        }
+    }
+
     /// One of its sites.
     pub fn site(&self, site: Site) -> &SiteInfo {
         &self.sites[site.index()]
@@ -266,6 +288,11 @@ impl Kernel {
         let mut found = false;
         self.body.walk(&mut |inst| found = found || test(inst));
         found
+    }
+
+    /// Whether it has a barrier or a warp operation.
+    pub fn is_collective(&self) -> bool {
+        self.body.insts.iter().any(Inst::is_collective)
     }
 
     /// For each value, the pure operation that defines it, if one does.

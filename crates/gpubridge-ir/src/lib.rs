@@ -26,7 +26,9 @@ mod builder;
 mod count;
 mod error;
 mod eval;
+mod inst;
 pub mod interpret;
+mod interval;
 mod kernel;
 pub mod math;
 mod op;
@@ -34,6 +36,7 @@ mod passes;
 mod print;
 #[doc(hidden)]
 pub mod proof;
+mod reports;
 pub mod text;
 mod types;
 #[doc(hidden)]
@@ -45,9 +48,12 @@ pub use builder::{Builder, Var};
 pub use count::Counts;
 pub use error::{Error, Fault};
 pub use half::{bf16, f16};
+pub use inst::*;
 pub use kernel::*;
 pub use op::*;
 pub use passes::Passes;
 pub use print::Fingerprint;
+#[doc(hidden)]
+pub use reports::Reports;
 pub use types::*;
 pub use values::Values;

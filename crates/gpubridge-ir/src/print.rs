@@ -54,7 +54,8 @@ impl Display for Kernel {
             }?;
         }
         for (i, site) in self.sites.iter().enumerate().skip(1) {
-            writeln!(f, "  s{i} = site {:?}:{} {:?}", site.file, site.line, site.text)?;
+            let kind = if site.indexes { "index of " } else { "" };
+            writeln!(f, "  s{i} = site {:?}:{} {kind}{:?}", site.file, site.line, site.text)?;
         }
         self.print_region(f, &self.body, 2)?;
         writeln!(f, "}}")
@@ -109,7 +110,9 @@ impl Display for Line<'_> {
             Inst::Ballot { condition, site, .. } => {
                 write!(f, "ballot {condition:?}{}", at_site(*site))
             }
-            Inst::Assert { condition, site } => write!(f, "assert {condition:?}{}", at_site(*site)),
+            Inst::Assert { condition, args, site } => {
+                write!(f, "assert {condition:?} ({}){}", values(args), at_site(*site))
+            }
             Inst::Print { args, site } => write!(f, "print({}){}", values(args), at_site(*site)),
             Inst::If { condition, .. } => write!(f, "if {condition:?}"),
             Inst::Loop { head, init, .. } => {

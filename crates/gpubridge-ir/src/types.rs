@@ -35,6 +35,7 @@ impl Type {
     };
 
     /// Bytes of one element in memory.
+    #[inline]
     pub const fn size(self) -> usize {
         match self {
             Self::Bool | Self::I8 | Self::U8 => 1,
@@ -45,36 +46,49 @@ impl Type {
     }
 
     /// Bits of a value: 1 for `bool`.
+    #[inline]
     pub const fn bits(self) -> u32 {
         if matches!(self, Self::Bool) { 1 } else { self.size() as u32 * 8 }
     }
 
     /// A word with the low [`bits`](Self::bits) set.
+    #[inline]
     pub const fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
 
+    /// The greatest value of an integer type, or of `bool`.
+    #[inline]
+    pub const fn greatest(self) -> u64 {
+        self.mask() >> self.is_signed() as u32
+    }
+
     /// Whether this is a signed integer.
+    #[inline]
     pub const fn is_signed(self) -> bool {
         matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }
 
     /// Whether this is an unsigned integer.
+    #[inline]
     pub const fn is_unsigned(self) -> bool {
         matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
     }
 
     /// Whether this is an integer. `bool` is not.
+    #[inline]
     pub const fn is_int(self) -> bool {
         self.is_signed() || self.is_unsigned()
     }
 
     /// Whether this is `f32` or `f64`, the floats that have arithmetic.
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
     }
 
     /// Whether this is `f16` or `bf16`.
+    #[inline]
     pub const fn is_half(self) -> bool {
         matches!(self, Self::F16 | Self::BF16)
     }
@@ -118,6 +132,7 @@ pub struct Scalar {
 
 impl Scalar {
     /// The value of `ty` with these low bits.
+    #[inline]
     pub const fn from_bits(ty: Type, bits: u64) -> Self {
         Self { ty, bits: bits & ty.mask() }
     }
@@ -128,16 +143,19 @@ impl Scalar {
     }
 
     /// Its type.
+    #[inline]
     pub const fn ty(self) -> Type {
         self.ty
     }
 
     /// Its bits, extended with zeros.
+    #[inline]
     pub const fn bits(self) -> u64 {
         self.bits
     }
 
     /// Its bits, extended with the sign if it is a signed integer and with zeros otherwise.
+    #[inline]
     pub const fn extended(self) -> i64 {
         let unused = if self.ty.is_signed() { 64 - self.ty.bits() } else { 0 };
         (self.bits << unused) as i64 >> unused
@@ -150,6 +168,7 @@ impl Scalar {
 }
 
 impl<T: Element> From<T> for Scalar {
+    #[inline]
     fn from(value: T) -> Self {
         Self::from_bits(T::TYPE, value.to_raw())
     }

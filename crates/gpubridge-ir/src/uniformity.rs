@@ -172,9 +172,7 @@ fn is_lane_plus_warps(
 
 /// Refuses a kernel in which threads could skip a barrier or a warp operation.
 pub(crate) fn check(kernel: &Kernel) -> Result<(), Error> {
-    if !kernel.any(|inst| {
-        matches!(inst, Inst::Barrier { .. } | Inst::Shuffle { .. } | Inst::Ballot { .. })
-    }) {
+    if !kernel.is_collective() {
         return Ok(());
     }
     // Simplified, so that the same value is seen to be, however it was written.

@@ -164,6 +164,14 @@ impl Verifier<'_> {
         if let Some(at) = inst.access() {
             self.permitted(inst, self.kernel.memory(at.memory))?;
         }
+        if let Inst::Assert { args, site, .. } = inst
+            && args.len() > MAX_SHOWN
+        {
+            let (site, count) = (self.kernel.site(*site), args.len());
+            return Err(format!(
+                "the assertion at {site} shows {count} values; the limit is {MAX_SHOWN}"
+            ));
+        }
         if let Some(end) = inst.end() {
             let outer = self.labels.len();
             self.labels.push(end);

@@ -3,13 +3,13 @@
 //! Each gets a *marker*: a type with the function's generic parameters, whose `run` holds the body.
 //! Given arguments, `run` computes the result on the host. Given none, it returns the definition.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{
-    Attribute, Block, Error, FnArg, GenericParam, Generics, Ident, ItemFn, Pat, Result, ReturnType,
-    Signature, Type, TypeParamBound, Visibility, parse_quote,
+    Attribute, Block, Error, ExprPath, FnArg, GenericParam, Generics, Ident, ItemFn, Pat, Result,
+    ReturnType, Signature, Type, TypeParamBound, Visibility, parse_quote,
 };
 
 use crate::body::{self, refuse};
@@ -167,6 +167,16 @@ impl<'a> Function<'a> {
 /// The name of a method's twin, chosen to make sense in "no method named `..` found".
 pub(crate) fn twin(name: &Ident) -> Ident {
     format_ident!("{}_in_a_kernel", name.unraw(), span = name.span())
+}
+
+/// The path of a free function's twin, from that of the function.
+pub(crate) fn free_twin(mut path: ExprPath) -> ExprPath {
+    if let Some(last) = path.path.segments.last_mut() {
+        let span = last.ident.span().resolved_at(Span::call_site());
+        last.ident.set_span(span);
+        path.path.segments.push(format_ident!("in_a_kernel", span = span).into());
+    }
+    path
 }
 
 pub(crate) fn output(signature: &Signature) -> Type {

@@ -43,6 +43,15 @@ pub fn library(arguments: TokenStream, item: TokenStream) -> TokenStream {
     run(Options::new(parse_quote!(crate), true), arguments, item)
 }
 
+/// Gives the path of a function's twin. Where there is none, rustc says only that the function is
+/// not a module, and names the macro that the path came from. So this one's name is the advice.
+#[doc(hidden)]
+#[proc_macro]
+pub fn a_kernel_can_call_only_functions_marked_kernel(path: TokenStream) -> TokenStream {
+    let twin = syn::parse(path).map(function::free_twin);
+    twin.map_or_else(Error::into_compile_error, |path| quote!(#path)).into()
+}
+
 fn run(options: Options, arguments: TokenStream, item: TokenStream) -> TokenStream {
     expand(options, arguments, item).unwrap_or_else(Error::into_compile_error).into()
 }

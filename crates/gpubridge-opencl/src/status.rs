@@ -6,7 +6,7 @@
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use gpubridge_abstractions::ir::{Fault, Inst, Kernel, Scalar};
+use gpubridge_abstractions::ir::MAX_SHOWN;
 use gpubridge_abstractions::{Error, LaunchError, Receipt, Result};
 
 use crate::codegen::Layout;
@@ -15,23 +15,23 @@ use crate::driver::Handle;
 use crate::event::Command;
 use crate::stream::OpenClStream;
 
-/// What stands for the memory in the record of a failed assertion.
-pub(crate) const NO_MEMORY: u32 = u32::MAX;
-
 /// The size of a launch's log.
 const LOG_WORDS: usize = 1 << 17;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 struct Record {
-    /// One more than the index of the site of the first fault; 0 if there was none.
-    site: u32,
-    memory: u32,
-    index: u64,
+    /// The number of the first check to fail, or 0.
+    check: u32,
     /// How many lines were printed, and how many the log holds.
     lines: u32,
     capacity: u32,
+    /// What C would leave as padding.
+    _unused: u32,
+    values: [u64; MAX_SHOWN],
 }
+
+const _: () = assert!(MAX_SHOWN == 8, "`support.cl` has room for so many");
 
 const RECORD_WORDS: usize = size_of::<Record>() / 8;
 
@@ -40,12 +40,12 @@ pub(crate) struct Status(pub(crate) Handle);
 
 impl Status {
     pub(crate) fn new(context: &Shared, layout: &Layout) -> Result<Self> {
-        if layout.line_words == 0 {
+        if !layout.prints() {
             let idle = context.idle_statuses.lock().pop();
             return idle.map_or_else(|| context.buffer_of(&[0; RECORD_WORDS]).map(Self), Ok);
         }
-        let record =
-            Record { capacity: (LOG_WORDS / layout.line_words) as u32, ..Record::default() };
+        let capacity = (LOG_WORDS / layout.reports.line_words()) as u32;
+        let record = Record { capacity, ..Record::default() };
         let mut words = vec![0; RECORD_WORDS + LOG_WORDS];
         // SAFETY: the words have a record's alignment, and more than its size.
         unsafe { words.as_mut_ptr().cast::<Record>().write(record) };
@@ -91,7 +91,7 @@ pub(crate) struct Outcome {
 
 impl Outcome {
     fn print(&self, status: &Status, record: Record) -> Result<()> {
-        let (kernel, line_words) = (&self.layout.kernel, self.layout.line_words);
+        let (kernel, line_words) = (&self.layout.kernel, self.layout.reports.line_words());
         let mut log = vec![0u64; record.lines.min(record.capacity) as usize * line_words];
         if !log.is_empty() {
             let mut service = OpenClStream::new(self.context.clone(), self.context.service.clone());
@@ -99,45 +99,9 @@ impl Outcome {
             // SAFETY: the wait ends before the log is used or dropped.
             unsafe { service.read_object(&[], log.as_mut_ptr().cast(), from, bytes) }?.wait()?;
         }
-        lines(kernel, &log, line_words).for_each(|line| println!("{line}"));
-        if let lost @ 1.. = record.lines.saturating_sub(record.capacity) {
-            eprintln!(
-                "kernel `{}` printed {lost} more lines than a launch has room for",
-                kernel.name()
-            );
-        }
+        self.layout.reports.print(kernel, &log, record.lines.into());
         Ok(())
     }
-}
-
-/// The text of each line of a log.
-fn lines<'a>(
-    kernel: &'a Kernel,
-    log: &'a [u64],
-    words: usize,
-) -> impl Iterator<Item = String> + 'a {
-    let mut prints = Vec::new();
-    kernel.body().walk(&mut |inst| {
-        if let Inst::Print { args, site } = inst {
-            prints.push((args, kernel.site(*site)));
-        }
-    });
-    log.chunks_exact(words).filter_map(move |line| {
-        let (args, site) = prints.get(line[0] as usize)?;
-        let values = args.iter().zip(&line[1..]);
-        let values: Vec<_> =
-            values.map(|(&arg, &bits)| Scalar::from_bits(kernel.ty(arg), bits)).collect();
-        Some(site.format(&values))
-    })
-}
-
-fn fault(kernel: &Kernel, record: Record) -> Option<Fault> {
-    let site = kernel.site_at(record.site as usize - 1)?;
-    if record.memory == NO_MEMORY {
-        return Some(Fault::Assert { site });
-    }
-    let (memory, _) = kernel.memories().nth(record.memory as usize)?;
-    Some(Fault::OutOfBounds { memory, index: record.index, site })
 }
 
 impl Receipt for Outcome {
@@ -146,16 +110,17 @@ impl Receipt for Outcome {
         // SAFETY: the driver has finished writing it.
         let record = unsafe { self.landing.0.read() };
         match self.status.take() {
-            Some(status) if self.layout.line_words > 0 => self.print(&status, record)?,
-            Some(status) if record.site == 0 => self.context.idle_statuses.lock().push(status),
+            Some(status) if self.layout.prints() => self.print(&status, record)?,
+            Some(status) if record.check == 0 => self.context.idle_statuses.lock().push(status),
             _ => {}
         }
-        if record.site == 0 {
+        if record.check == 0 {
             return Ok(());
         }
         let garbled =
             || Error::invalid("the device reported a fault at no place in the kernel").into();
-        Err(fault(&self.layout.kernel, record).map_or_else(garbled, LaunchError::Fault))
+        let fault = self.layout.reports.fault(record.check.into(), &record.values);
+        Err(fault.map_or_else(garbled, LaunchError::Fault))
     }
 }
 

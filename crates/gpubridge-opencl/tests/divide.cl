@@ -9,20 +9,20 @@ typedef struct {
 } Launch;
 
 typedef struct {
-    uint site, memory;
-    ulong index;
-    uint lines, capacity;
+    uint check, lines, capacity;
+    ulong values[8];
 } Status;
 
-// The first thread to fault claims the record. Sites are numbered from 1 in it.
-static bool fault(global Status *status, uint site, uint memory, ulong index) {
-    if (atomic_cmpxchg(&status->site, 0u, site + 1u) == 0u) {
-        status->memory = memory;
-        status->index = index;
-    }
+// The first thread to fault claims the record.
+static bool claim(global Status *status, uint check) {
+    return atomic_cmpxchg(&status->check, 0u, check) == 0u;
+}
+
+static bool overrun(global Status *status, uint check, ulong index) {
+    if (claim(status, check)) status->values[0] = index;
     return true;
 }
-#define CHECK(holds, site, memory, index) ((holds) || !(failed = fault(status, site, memory, index)))
+#define CHECK(index, len, check) (index < len || !(failed = overrun(status, check, index)))
 
 kernel void checked(
     global const uint *restrict m0,
@@ -41,7 +41,7 @@ kernel void checked(
     const ulong v2 = launch.len2;
     const bool v3 = v1 < v2;
     if (v3) {
-        const uint v4 = CHECK(v1 < launch.len1, 0, 0, v1) ? m0[v1] : 0;
+        const uint v4 = CHECK(v1, launch.len1, 1) ? m0[v1] : 0;
         const uint v5 = v0 == 0 ? 0 : as_int(v0) == -1 ? -v4 : (uint)(as_int(v4) / as_int(v0));
         m1[v1] = v5;
     }

@@ -110,14 +110,14 @@ impl Case {
     pub(crate) fn summary(&self, outcome: &Outcome) -> String {
         match *outcome {
             Ok(ref args) => format!("success with {} arguments", args.len()),
-            Err(Fault::Assert { site }) => {
-                format!("a failed assertion at {}", self.kernel.site(site))
+            Err(Fault::Assert { site, ref values }) => {
+                format!("a failed assertion of {values:?} at {}", self.kernel.site(site))
             }
             Err(Fault::OutOfBounds { memory, index, site }) => {
                 let (name, site) = (&self.kernel.memory(memory).name, self.kernel.site(site));
                 format!("{name}[{index}] out of bounds at {site}")
             }
-            Err(other) => other.to_string(),
+            Err(ref other) => other.to_string(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Random kernels against the interpreter, and each family's first few against golden hashes.
 
 use gpubridge_core::{AnyBuffer, Error, Result, Stream, Type};
-use gpubridge_ir::{Fault, ParamKind, Space, interpret::Arg};
+use gpubridge_ir::{Fault, ParamKind, interpret::Arg};
 
 use super::{Kind, Test};
 use crate::Fixture;
@@ -51,7 +51,7 @@ fn difference(stream: &Stream, case: &Case, golden: Option<u64>) -> Result<Optio
     let expected = case.expected();
     let outcome = match (launch(stream, case), &expected) {
         (Ok(args), _) => Ok(args),
-        (Err(error), &Err(fault)) if describes(&error, case, fault) => Err(fault),
+        (Err(error), Err(fault)) if describes(&error, case, fault) => Err(fault.clone()),
         (
             Err(
                 error @ (Error::OutOfBounds { .. } | Error::Assertion { .. } | Error::Check { .. }),
@@ -73,24 +73,25 @@ fn difference(stream: &Stream, case: &Case, golden: Option<u64>) -> Result<Optio
 }
 
 /// Whether `error` names everything about `fault`.
-fn describes(error: &Error, case: &Case, fault: Fault) -> bool {
+fn describes(error: &Error, case: &Case, fault: &Fault) -> bool {
     let site = case.kernel.site(fault.site());
-    let (kernel, place, agrees) = match (error, fault) {
-        (Error::Assertion { kernel, message, place, .. }, Fault::Assert { .. }) => {
-            (kernel, place, *message == site.text)
-        }
-        (
-            Error::OutOfBounds { kernel, argument, index, len, place, .. },
-            Fault::OutOfBounds { memory, index: wanted, .. },
-        ) => {
+    let overrun = match *fault {
+        Fault::OutOfBounds { memory, index, .. } => {
             let info = case.kernel.memory(memory);
-            let length = match info.space {
-                Space::Buffer(param) => {
-                    Some(case.args[param as usize].to_vec::<u64>().len() as u64)
-                }
-                _ => info.fixed_len(),
-            };
-            (kernel, place, (argument, *index, Some(*len)) == (&info.name, wanted, length))
+            let len = info.len(|param| case.args[param].to_vec::<u64>().len() as u64);
+            Some((&info.name, index, len))
+        }
+        Fault::Assert { ref values, .. } if site.indexes => {
+            Some((&site.text, values[0].bits(), values[1].bits()))
+        }
+        _ => None,
+    };
+    let (kernel, place, agrees) = match (error, fault) {
+        (Error::Assertion { kernel, message, place, .. }, Fault::Assert { values, .. }) => {
+            (kernel, place, overrun.is_none() && **message == site.format(values))
+        }
+        (Error::OutOfBounds { kernel, argument, index, len, place, .. }, _) => {
+            (kernel, place, overrun == Some((argument, *index, *len)))
         }
         _ => return false,
     };

@@ -1,7 +1,7 @@
 //! The generators, and the optimiser against them.
 
 use gpubridge_conformance::random::{Case, Family};
-use gpubridge_ir::proof::{Claims, Facts, Variant, is_check, prove};
+use gpubridge_ir::proof::{Claims, Facts, Variant, prove};
 use gpubridge_ir::{Fault, Passes, Space, Type, interpret, interpret::Arg};
 use proptest::{prelude::*, test_runner::RngSeed};
 
@@ -125,7 +125,8 @@ fn a_proven_check_never_fails() {
         let mut kept = Vec::new();
         kernel.body().walk(&mut |inst| {
             kept.extend(
-                (is_check(inst) && !claims.covers(inst)).then(|| inst.access().map(|at| at.memory)),
+                (inst.is_check() && !claims.covers(inst))
+                    .then(|| inst.access().map(|at| at.memory)),
             );
         });
         for (memory, info) in kernel.memories() {

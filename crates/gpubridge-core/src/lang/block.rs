@@ -194,7 +194,7 @@ pub fn all(condition: bool) -> bool {
 /// the same for all.
 #[library]
 pub fn broadcast<T: Copy + 'static>(value: T, source: usize) -> T {
-    assert!(source < size(), "`broadcast` names a thread outside the block");
+    assert!(source < size(), "`broadcast` names thread {source}, which is outside the block");
     let mailbox = per_warp(value);
     if thread::local_index() == source {
         mailbox[0] = value;

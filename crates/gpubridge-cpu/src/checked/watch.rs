@@ -8,7 +8,7 @@ use super::memory::Tracked;
 use crate::program::RawHost;
 
 /// What ends a launch.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Bug {
     /// What every device finds.
     Fault(Fault),

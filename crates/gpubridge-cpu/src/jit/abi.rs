@@ -47,7 +47,10 @@ pub(super) struct Frame {
 pub(super) enum Exit {
     Done,
     OutOfBounds(Memory, Site),
+    /// An assertion that shows nothing.
     Assert(Site),
+    /// An assertion's site, as a number, and then its values are in the frame as a print's are.
+    Show(u32, Vec<Type>),
     /// The values are in the frame from this offset, 8 bytes apart.
     Print(Site, u32, Vec<Type>),
 }

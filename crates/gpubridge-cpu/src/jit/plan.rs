@@ -43,13 +43,6 @@ pub(super) fn vectors(kernel: &Kernel, features: Features) -> usize {
     }
 }
 
-/// Whether threads must run side by side, because they wait for or read each other.
-pub(super) fn cooperates(kernel: &Kernel) -> bool {
-    kernel.any(|inst| {
-        matches!(inst, Inst::Barrier { .. } | Inst::Shuffle { .. } | Inst::Ballot { .. })
-    })
-}
-
 /// Whether scalar code would be faster, as it is where most of the work goes lane by lane anyway.
 pub(super) fn prefers_scalars(
     kernel: &Kernel,

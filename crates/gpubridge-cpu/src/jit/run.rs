@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gpubridge_ir::{Fault, Kernel, ParamKind, Scalar};
+use gpubridge_ir::{Fault, Kernel, ParamKind, Scalar, Type};
 
 use super::abi::{Context, Exit, Frame};
 use super::{Code, target};
@@ -93,6 +93,10 @@ impl Code {
         unsafe {
             let entry =
                 std::mem::transmute::<*const u8, target::Entry>(self.pages[self.entry..].as_ptr());
+            let read = |offset: u32, types: &[Type]| -> Vec<Scalar> {
+                let words = (*context).frame.byte_add(offset as usize).cast::<u64>();
+                (0..).zip(types).map(|(i, &ty)| Scalar::from_bits(ty, *words.add(i))).collect()
+            };
             loop {
                 match self.exits[target::call(entry, context) as usize] {
                     Exit::Done => return Ok(()),
@@ -103,18 +107,14 @@ impl Code {
                             site,
                         });
                     }
-                    Exit::Assert(site) => return Err(Fault::Assert { site }),
+                    Exit::Assert(site) => return Err(Fault::Assert { site, values: Vec::new() }),
+                    Exit::Show(offset, ref types) => {
+                        let mut values = read(offset, types);
+                        let site = kernel.site_at(values.remove(0).bits() as usize);
+                        return Err(Fault::Assert { site: site.expect("it was passed"), values });
+                    }
                     Exit::Print(site, offset, ref types) => {
-                        let words = std::slice::from_raw_parts(
-                            (*context).frame.byte_add(offset as usize).cast::<u64>(),
-                            types.len(),
-                        );
-                        let args: Vec<Scalar> = types
-                            .iter()
-                            .zip(words)
-                            .map(|(&ty, &bits)| Scalar::from_bits(ty, bits))
-                            .collect();
-                        (launch.print)(&kernel.site(site).format(&args));
+                        (launch.print)(&kernel.site(site).format(&read(offset, types)));
                     }
                 }
             }

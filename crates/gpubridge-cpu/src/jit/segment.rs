@@ -89,9 +89,21 @@ impl<'k> Segment<'k> {
             {
                 segment.assume(Limit::InBounds(at.index, at.memory));
             }
+            (&Inst::Assert { condition, ref args, site }, _)
+                if kernel.site(site).indexes
+                    && segment.roams(args[0])
+                    && segment.trend(condition) == Some(Trend::Constant) =>
+            {
+                segment.assume(Limit::Is(condition, true));
+            }
             _ => {}
         });
         segment
+    }
+
+    /// Whether this is an assertion that holds for the whole segment.
+    pub(super) fn decides(&self, inst: &Inst) -> bool {
+        matches!(*inst, Inst::Assert { condition, .. } if self.assumes(Limit::Is(condition, true)))
     }
 
     pub(super) fn trend(&self, value: Value) -> Option<Trend> {

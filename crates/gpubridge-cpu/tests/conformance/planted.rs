@@ -298,9 +298,9 @@ planted! {
         "K indexed `stack` at 4, but its length is 4 \
          (at «stack[thread::global_x() / 10] = 1;», in thread 40)";
     overruns_a_row on [4, 2] =>
-        "K failed an assertion: an index is out of bounds in `tile` (length 4) \
+        "K indexed `tile[..]` at 4, but its length is 4 \
          (at «tile[2 * thread::local_y()][thread::local_x() + thread::local_y()] = 1;», \
-         in thread (3, 1) of block 0, where 4 < 4 is false)";
+         in thread (3, 1) of block 0)";
     asserts on [76, 3] =>
         "K failed an assertion: too far \
          (at «assert!(thread::global_x() + thread::global_y() < 77, \"too far\");», in thread (75, 2), \

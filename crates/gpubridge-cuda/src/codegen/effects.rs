@@ -2,27 +2,18 @@
 
 use gpubridge_abstractions::ir::proof::Variant;
 use gpubridge_abstractions::ir::{
-    Access, AtomicOp, Inst, Kernel, Memory, ParamKind, Scalar, Site, Space, Type, Value,
+    Access, AtomicOp, Inst, Kernel, Memory, Reports, Scalar, Site, Space, Type, Value,
 };
 
 use super::Target;
 use super::function::Function;
-use super::layout::{Word, record, types};
+use super::layout::{Word, record};
 use super::writer::{Operand, emit, op, typed, untyped, word};
-
-/// Whether nothing writes a memory during a launch. An input overlaps no output.
-pub(super) fn is_read_only(kernel: &Kernel, memory: Memory) -> bool {
-    match kernel.memory(memory).space {
-        Space::Buffer(i) => kernel.params()[i as usize].kind == ParamKind::Input,
-        Space::Table(_) => true,
-        _ => false,
-    }
-}
 
 /// The state space of a memory. What is read-only goes through the cache that does not see writes.
 pub(super) fn space(kernel: &Kernel, memory: Memory) -> &'static str {
     match kernel.memory(memory).space {
-        _ if is_read_only(kernel, memory) => "global.nc",
+        _ if kernel.is_read_only(memory) => "global.nc",
         Space::Shared(_) => "shared",
         Space::Local(_) => "local",
         Space::Buffer(_) | Space::Table(_) => "global",
@@ -135,21 +126,19 @@ impl Function<'_> {
     }
 
     /// Appends the values to the launch's log. The text stays on the host.
-    pub(super) fn print(&mut self, site: Site, args: &[Value]) {
+    pub(super) fn print(&mut self, inst: &Inst, site: Site) {
         self.locate(site);
         let (layout, start) = (self.module.layout, self.word(Word::Record));
-        let print = (site, types(self.kernel, args));
-        let number = layout.prints.partition_point(|known| *known < print);
-        let (words, full) = (layout.line_words(), self.w.mark("printed"));
+        let number = layout.reports.number(self.kernel, inst);
+        let (words, full) = (layout.reports.line_words(), self.w.mark("printed"));
         let counter = format!("[{start}+{}]", 8 * record::LINES);
         let line = op!(self.w, Type::U64, "atom.global.add.u64", counter, 1);
         let is_full = op!(self.w, Type::Bool, "setp.ge.u64", line, record::LOG_WORDS / words);
         emit!(self.w, "@{is_full} bra {full}");
         let line = op!(self.w, Type::U64, "mad.lo.u64", line, 8 * words, start);
         emit!(self.w, "st.global.u64 [{line}+{}], {number}", 8 * record::WORDS);
-        for (place, &arg) in (record::WORDS + 1..).zip(args) {
-            let bits = self.bits(arg);
-            let bits = self.convert(word(self.kernel.ty(arg)), Type::U64, bits);
+        for (place, &arg) in (record::WORDS + 1..).zip(Reports::values(inst)) {
+            let bits = self.w.widen(self.kernel.ty(arg), self.get(arg));
             emit!(self.w, "st.global.u64 [{line}+{}], {bits}", 8 * place);
         }
         self.w.place(full);

@@ -6,11 +6,10 @@
 //! skips the access, and its loops have a *brake*, since zeros for bad loads could keep one going.
 
 use gpubridge_abstractions::ir::uniformity::{Level, Uniformity};
-use gpubridge_abstractions::ir::{Inst, Kernel, Label, Scalar, Type};
+use gpubridge_abstractions::ir::{Inst, Kernel, Label, Reports, Scalar, Type};
 
 use super::function::Function;
-use super::layout::{Word, check, record};
-use super::warp::is_collective;
+use super::layout::{Word, record};
 use super::writer::{Mark, Operand, emit, op};
 
 /// A loop that the whole block runs together looks for faults once in so many trips, since that
@@ -58,20 +57,15 @@ pub(super) fn keeps_proofs(kernel: &Kernel) -> bool {
         matches!(inst, Inst::Loop { .. })
             && ![inst.end(), Some(Label::RETURN)].contains(&Some(way_out(inst)))
     };
-    !(kernel.body().insts.iter().any(is_collective) && kernel.any(strays))
+    !(kernel.is_collective() && kernel.any(strays))
 }
 
 /// A label that a loop can be left for: its own end, if it ever is.
 fn way_out(inst: &Inst) -> Label {
-    let Inst::Loop { head, body, end, .. } = inst else { return Label::RETURN };
-    let (mut inner, mut targets) = (vec![*head], Vec::new());
-    body.walk(&mut |inst| match inst {
-        Inst::Loop { head, end, .. } => inner.extend([head, end]),
-        _ => inner.extend(inst.end()),
-    });
-    body.walk_regions(&mut |region| targets.push(region.target));
-    let exits = targets.into_iter().filter(|target| !inner.contains(target));
-    exits.max_by_key(|target| target == end).unwrap_or(Label::RETURN)
+    match *inst {
+        Inst::Loop { ref body, end, .. } if body.jumps_to(end) > 0 => end,
+        _ => inst.escapes().pop().unwrap_or(Label::RETURN),
+    }
 }
 
 /// Whether a loop uses what an atomic operation finds, as one that waits for a lock does.
@@ -125,13 +119,15 @@ impl Function<'_> {
 
     /// Writes an instruction's check, if it needs one, and what it `does` when that passes.
     pub(super) fn guarded(&mut self, inst: &Inst, does: impl FnOnce(&mut Self)) {
-        let Some(check) = check(inst).filter(|_| self.tests(inst)) else { return does(self) };
-        self.locate(check.0);
-        let index = inst.access().map(|at| self.get(at.index));
-        let passes = match (inst, check.1.zip(index)) {
-            (&Inst::Assert { condition, .. }, _) => self.get(condition),
-            (_, Some((memory, index))) => {
-                let len = self.len(memory);
+        let passes = match (inst, inst.access()) {
+            _ if !self.tests(inst) => return does(self),
+            (&Inst::Assert { condition, site, .. }, _) => {
+                self.locate(site);
+                self.get(condition)
+            }
+            (_, Some(at)) => {
+                self.locate(at.site);
+                let (index, len) = (self.get(at.index), self.len(at.memory));
                 op!(self.w, Type::Bool, "setp.lt.u64", index, len)
             }
             _ => unreachable!("only assertions and accesses have checks"),
@@ -145,15 +141,18 @@ impl Function<'_> {
         });
         resume.into_iter().for_each(|(_, mark)| self.w.place(mark));
 
-        let number = 1 + self.module.layout.checks.partition_point(|&known| known < check);
+        let number = self.module.layout.reports.number(self.kernel, inst);
+        let values = Reports::values(inst).iter();
+        let values = Vec::from_iter(values.map(|&value| (self.kernel.ty(value), self.get(value))));
         let (start, bell) = (self.word(Word::Record), self.word(Word::Bell));
         let field = |word: usize| format!("[{start}+{}]", 8 * word);
         self.w.aside(|w| {
             w.place(fault);
             let old = op!(w, Type::U32, "atom.global.cas.b32", field(record::CHECK), 0, number);
             let first = op!(w, Type::Bool, "setp.eq.u32", old, 0);
-            if let Some(index) = index {
-                emit!(w, "@{first} st.global.u64 {}, {index}", field(record::INDEX));
+            for (place, (ty, value)) in (record::VALUES..).zip(values) {
+                let bits = w.widen(ty, value);
+                emit!(w, "@{first} st.global.u64 {}, {bits}", field(place));
             }
             emit!(w, "@{first} st.global.u32 [{bell}], 1");
             let Some((failed, resume)) = resume else { return emit!(w, "ret") };

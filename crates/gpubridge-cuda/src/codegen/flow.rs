@@ -3,7 +3,6 @@
 use gpubridge_abstractions::ir::{Inst, Kernel, Label, Region, Value};
 
 use super::function::Function;
-use super::warp::is_collective;
 use super::writer::{Mark, Operand, emit};
 
 impl<'a> Function<'a> {
@@ -13,7 +12,7 @@ impl<'a> Function<'a> {
         self.marks[Label::RETURN.index()] = next;
         let insts = &kernel.body().insts;
         let (together, alone) =
-            insts.split_at(insts.iter().rposition(is_collective).map_or(0, |last| last + 1));
+            insts.split_at(insts.iter().rposition(Inst::is_collective).map_or(0, |last| last + 1));
         self.watch_faults(together);
         together.iter().for_each(|inst| self.inst(inst));
         self.part_ways();
@@ -59,7 +58,7 @@ impl<'a> Function<'a> {
                 self.set(result, votes);
             }
             Inst::Assert { .. } => self.guarded(inst, |_| {}),
-            Inst::Print { ref args, site } => self.print(site, args),
+            Inst::Print { site, .. } => self.print(inst, site),
             _ => self.access(inst),
         }
     }

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use gpubridge_abstractions::ir::proof::{Claims, Variant, is_check};
-use gpubridge_abstractions::ir::{
-    Index, Inst, Kernel, Memory, ParamKind, Pure, Site, Space, Type, Value,
-};
+use gpubridge_abstractions::ir::proof::{Claims, Variant};
+use gpubridge_abstractions::ir::{Index, Inst, Kernel, ParamKind, Pure, Reports, Space};
 
 use super::wide::Wide;
 
@@ -20,15 +18,14 @@ pub(crate) const SHORT_LEN: u64 = i32::MAX as u64 - MAX_STEPS;
 
 /// The 64-bit words that a launch writes its first fault to, on the device.
 pub(crate) mod record {
-    /// 0, or one more than a position in [`Layout::checks`](super::Layout::checks).
+    /// 0, or the [number](super::Reports::number) of the check that failed.
     pub(crate) const CHECK: usize = 0;
-    /// The index that was out of bounds.
-    pub(crate) const INDEX: usize = 1;
     /// How many lines were printed.
-    pub(crate) const LINES: usize = 2;
-    /// Where the log starts, for a kernel that prints. Each line in it is a position in
-    /// [`Layout::prints`](super::Layout::prints), and then the bits of the values.
-    pub(crate) const WORDS: usize = 4;
+    pub(crate) const LINES: usize = 1;
+    /// The first of the check's [values](super::Reports::values).
+    pub(crate) const VALUES: usize = 2;
+    /// Where the log of [lines](super::Reports::print) starts, for a kernel that prints.
+    pub(crate) const WORDS: usize = VALUES + gpubridge_abstractions::ir::MAX_SHOWN;
     pub(crate) const LOG_WORDS: usize = 1 << 17;
 }
 
@@ -65,28 +62,19 @@ pub(crate) struct Layout {
     pub(crate) words: Vec<Word>,
     /// Along which axes the kernel can tell threads apart. Blocks are flat along the others.
     pub(crate) axes: [bool; 3],
-    /// Each place that can fault, and the memory that it indexes unless it is an assertion.
-    pub(crate) checks: Vec<(Site, Option<Memory>)>,
-    /// Each place that prints, and the types of its values.
-    pub(crate) prints: Vec<(Site, Vec<Type>)>,
-    proven_can_fault: bool,
+    pub(crate) reports: Reports,
+    /// For each variant, whether it has a check.
+    can_fault: [bool; 2],
 }
 
 impl Layout {
     pub(super) fn new(kernel: Arc<Kernel>, claims: Option<Claims>, wide: Option<Wide>) -> Self {
-        let (mut checks, mut prints) = (Vec::new(), Vec::new());
         let mut axes = [true, kernel.block().is_some(), kernel.block().is_some()];
-        kernel.body().walk(&mut |inst| match inst {
-            Inst::Let(_, Pure::Index(Index::Global | Index::GlobalSize, axis)) => {
-                axes[*axis as usize] = true;
+        kernel.body().walk(&mut |inst| {
+            if let Inst::Let(_, Pure::Index(Index::Global | Index::GlobalSize, axis)) = *inst {
+                axes[axis as usize] = true;
             }
-            Inst::Print { args, site } => prints.push((*site, types(&kernel, args))),
-            _ => checks.extend(check(inst)),
         });
-        checks.sort_unstable();
-        checks.dedup();
-        prints.sort_unstable();
-        prints.dedup();
 
         let mut words = Vec::new();
         for (i, param) in kernel.params().iter().enumerate() {
@@ -97,12 +85,13 @@ impl Layout {
         }
         words.extend((0..3).filter(|&a| axes[a]).flat_map(|a| [Word::Size(a), Word::First(a)]));
         words.extend(wide.as_ref().map(|_| Word::Vectors));
-        if !(checks.is_empty() && prints.is_empty()) {
+        let unproven = |inst: &Inst| inst.is_check() && !claims.iter().any(|c| c.covers(inst));
+        let can_fault = [kernel.any(Inst::is_check), kernel.any(unproven)];
+        let reports = Reports::new(&kernel);
+        if can_fault[0] || reports.line_words() > 0 {
             words.extend([Word::Record, Word::Bell]);
         }
-        let unproven = |inst: &Inst| is_check(inst) && !claims.iter().any(|c| c.covers(inst));
-        let proven_can_fault = kernel.any(unproven);
-        Self { kernel, claims, wide, words, axes, checks, prints, proven_can_fault }
+        Self { kernel, claims, wide, words, axes, reports, can_fault }
     }
 
     /// The functions of the module.
@@ -113,21 +102,20 @@ impl Layout {
     /// Whether `variant` tests this instruction's index or condition.
     pub(super) fn tests(&self, variant: Variant, inst: &Inst) -> bool {
         let claims = self.claims.as_ref().filter(|_| variant > Variant::Checked);
-        is_check(inst) && !claims.is_some_and(|claims| claims.covers(inst))
+        inst.is_check() && !claims.is_some_and(|claims| claims.covers(inst))
     }
 
     pub(super) fn can_fault(&self, variant: Variant) -> bool {
-        if variant == Variant::Checked { !self.checks.is_empty() } else { self.proven_can_fault }
+        self.can_fault[usize::from(variant > Variant::Checked)]
     }
 
     /// Whether a launch of `variant` needs a [`record`].
     pub(crate) fn reports(&self, variant: Variant) -> bool {
-        self.can_fault(variant) || !self.prints.is_empty()
+        self.can_fault(variant) || self.prints()
     }
 
-    /// The words of each line of the log.
-    pub(crate) fn line_words(&self) -> usize {
-        1 + self.prints.iter().map(|(_, types)| types.len()).max().unwrap_or(0)
+    pub(crate) fn prints(&self) -> bool {
+        self.reports.line_words() > 0
     }
 
     /// The bytes of shared memory that a launch has to ask for.
@@ -149,17 +137,5 @@ impl Layout {
             std::mem::replace(end, *end + bytes)
         });
         (offsets.collect(), ends[1])
-    }
-}
-
-pub(super) fn types(kernel: &Kernel, values: &[Value]) -> Vec<Type> {
-    values.iter().map(|&value| kernel.ty(value)).collect()
-}
-
-/// An instruction's entry in [`Layout::checks`], if it can fault.
-pub(super) fn check(inst: &Inst) -> Option<(Site, Option<Memory>)> {
-    match *inst {
-        Inst::Assert { site, .. } => Some((site, None)),
-        _ => inst.access().filter(|at| at.checked).map(|at| (at.site, Some(at.memory))),
     }
 }

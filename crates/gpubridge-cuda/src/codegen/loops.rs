@@ -5,9 +5,7 @@ use gpubridge_abstractions::OptLevel;
 use gpubridge_abstractions::ir::Comparison::{Ge, Lt};
 use gpubridge_abstractions::ir::{BinaryOp, Inst, Label, Pure, Region, Scalar, Type, Value};
 
-use super::effects::is_read_only;
 use super::function::Function;
-use super::warp::is_collective;
 use super::writer::{Operand, emit, op, typed};
 
 /// The most loads that are moved ahead of a loop, each of which then holds a register.
@@ -76,7 +74,7 @@ impl Function<'_> {
             _ => None,
         });
         let fixed =
-            loads.filter(|(_, at)| is_read_only(kernel, at.memory) && !inner.contains(&at.index));
+            loads.filter(|(_, at)| kernel.is_read_only(at.memory) && !inner.contains(&at.index));
         for (result, at) in fixed.take(MAX_HOISTED) {
             let value = self.load_if_present(at);
             self.known.push((result, value));
@@ -87,7 +85,7 @@ impl Function<'_> {
     fn counter(&self, head: Label, body: &Region, inner: &[Value]) -> Option<Counter> {
         let mut size = 0;
         body.walk(&mut |inst| {
-            let is_plain = !(matches!(inst, Inst::Loop { .. }) || is_collective(inst));
+            let is_plain = !(matches!(inst, Inst::Loop { .. }) || inst.is_collective());
             size += if is_plain { 1 } else { MAX_UNROLLED + 1 };
         });
         if size > MAX_UNROLLED || body.target != head || body.jumps_to(head) > 1 {

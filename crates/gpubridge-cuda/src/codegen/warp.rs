@@ -1,17 +1,9 @@
 //! Shuffles and votes.
 
-use gpubridge_abstractions::ir::{Inst, Shuffle, Type, Value, WARP};
+use gpubridge_abstractions::ir::{Shuffle, Type, Value, WARP};
 
 use super::function::Function;
 use super::writer::{Operand, emit, op};
-
-/// Whether an instruction needs other threads, or holds one that does.
-pub(super) fn is_collective(inst: &Inst) -> bool {
-    match inst {
-        Inst::Barrier { .. } | Inst::Shuffle { .. } | Inst::Ballot { .. } => true,
-        _ => inst.regions().flat_map(|region| &region.insts).any(is_collective),
-    }
-}
 
 impl Function<'_> {
     /// How many lanes this thread's warp has: the last of a block can be short.

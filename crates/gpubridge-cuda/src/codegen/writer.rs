@@ -171,6 +171,15 @@ impl Writer {
         }
     }
 
+    /// The 64 bits that hold a value in a report.
+    pub(super) fn widen(&mut self, ty: Type, value: Operand) -> Operand {
+        match self.encode(ty, value) {
+            Operand::Literal(bits) => Operand::Literal(bits.bits().into()),
+            bits if ty.size() == 8 => bits,
+            bits => op!(self, Type::U64, "cvt.u64.u32", bits),
+        }
+    }
+
     /// The value that a [`word`] holds.
     pub(super) fn decode(&mut self, ty: Type, bits: Operand) -> Operand {
         match (ty, bits) {

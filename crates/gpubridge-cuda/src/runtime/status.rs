@@ -7,7 +7,6 @@
 use std::sync::Arc;
 
 use cust::sys::{CUdeviceptr, CUstream};
-use gpubridge_abstractions::ir::{Fault, Scalar};
 use gpubridge_abstractions::{Error, LaunchError, Receipt, Result};
 use parking_lot::Mutex;
 
@@ -100,7 +99,7 @@ pub(super) struct Status {
 
 impl Status {
     pub(super) fn new(context: &Arc<Shared>, layout: &Arc<Layout>) -> Result<Self> {
-        let slot = context.records.lend(!layout.prints.is_empty())?;
+        let slot = context.records.lend(layout.prints())?;
         Ok(Self { slot, layout: layout.clone(), context: context.clone() })
     }
 
@@ -114,23 +113,12 @@ impl Status {
 
     /// Prints the first of so many lines that the log had room for.
     fn print(&self, lines: u64) -> Result<()> {
-        let (kernel, line_words) = (&self.layout.kernel, self.layout.line_words());
+        let (kernel, line_words) = (&self.layout.kernel, self.layout.reports.line_words().max(1));
         let kept = lines.min((record::LOG_WORDS / line_words) as u64);
         let start = self.record() + 8 * record::WORDS as u64;
         // SAFETY: the launch is over, and only one that prints has lines, and so a log.
         let log = unsafe { self.context.records.read(start, kept as usize * line_words) }?;
-        for line in log.chunks_exact(line_words) {
-            let Some((site, types)) = self.layout.prints.get(line[0] as usize) else { continue };
-            let values =
-                types.iter().zip(&line[1..]).map(|(&ty, &bits)| Scalar::from_bits(ty, bits));
-            println!("{}", kernel.site(*site).format(&values.collect::<Vec<_>>()));
-        }
-        if lines > kept {
-            eprintln!(
-                "kernel `{}` printed {lines} lines, of which a launch keeps {kept}",
-                kernel.name()
-            );
-        }
+        self.layout.reports.print(kernel, &log, lines);
         Ok(())
     }
 
@@ -139,7 +127,7 @@ impl Status {
         let bell = self.slot.batch.bells.0.raw.cast::<u32>().wrapping_add(self.slot.index);
         // SAFETY: the bell and the record are this launch's, which is over.
         let words = unsafe {
-            if bell.read_volatile() == 0 && self.layout.prints.is_empty() {
+            if bell.read_volatile() == 0 && !self.layout.prints() {
                 return Ok(());
             }
             bell.write_volatile(0);
@@ -148,12 +136,9 @@ impl Status {
             words
         };
         self.print(words[record::LINES])?;
-        let Some(check) = words[record::CHECK].checked_sub(1) else { return Ok(()) };
-        Err(match self.layout.checks.get(check as usize) {
-            Some(&(site, Some(memory))) => {
-                Fault::OutOfBounds { memory, index: words[record::INDEX], site }.into()
-            }
-            Some(&(site, None)) => Fault::Assert { site }.into(),
+        let check @ 1.. = words[record::CHECK] else { return Ok(()) };
+        Err(match self.layout.reports.fault(check, &words[record::VALUES..]) {
+            Some(fault) => fault.into(),
             None => Error::invalid("the record of a launch's faults was overwritten").into(),
         })
     }
@@ -162,7 +147,7 @@ impl Status {
 impl Receipt for Status {
     fn redeem(self: Box<Self>) -> Result<(), LaunchError> {
         let outcome = self.collect();
-        let prints = !self.layout.prints.is_empty();
+        let prints = self.layout.prints();
         let mut idle = self.context.records.idle[usize::from(prints)].lock();
         if !(matches!(outcome, Err(LaunchError::Other(_))) || prints && idle.len() >= IDLE_LOGS) {
             idle.push(self.slot);

@@ -115,15 +115,15 @@ impl Builder {
 
     /// Says where the instructions that follow were written.
     pub fn at(&mut self, file: &str, line: u32) {
-        self.site = self.intern(SiteInfo { file: file.into(), line, text: Arc::default() });
+        self.site = self.intern(SiteInfo { file: file.into(), line, ..SiteInfo::default() });
     }
 
     pub(crate) fn at_site(&mut self, site: Site) {
         self.site = site;
     }
 
-    fn site_with(&mut self, text: &str) -> Site {
-        self.intern(SiteInfo { text: text.into(), ..self.kernel.site(self.site).clone() })
+    fn site_with(&mut self, text: &str, indexes: bool) -> Site {
+        self.intern(SiteInfo { text: text.into(), indexes, ..self.kernel.site(self.site).clone() })
     }
 
     pub(crate) fn intern(&mut self, info: SiteInfo) -> Site {
@@ -429,13 +429,34 @@ impl Builder {
 
     /// Fails the launch with `message` unless `condition` holds.
     pub fn assert(&mut self, condition: Value, message: &str) {
-        let site = self.site_with(message);
-        self.push(Inst::Assert { condition, site });
+        self.assert_with(condition, &message.replace('{', "{{").replace('}', "}}"), &[]);
+    }
+
+    /// [`assert`](Self::assert), with a message that [`SiteInfo::format`] makes of up to
+    /// [`MAX_SHOWN`] values.
+    pub fn assert_with(&mut self, condition: Value, format: &str, args: &[Value]) {
+        let site = self.site_with(format, false);
+        self.assert_at(condition, args, site);
+    }
+
+    /// Fails the launch as an overrun of `name` does, unless `index` is below `len`. This bounds an
+    /// array that is only a part of a memory.
+    pub fn check_index(&mut self, name: &str, index: Value, len: Value) {
+        let args @ [index, len] = [index, len].map(|value| self.cast(Type::U64, value));
+        let (inside, site) = (self.compare(Comparison::Lt, index, len), self.site_with(name, true));
+        self.assert_at(inside, &args, site);
+    }
+
+    /// Appends an assertion, unless it is known to hold.
+    pub(crate) fn assert_at(&mut self, condition: Value, args: &[Value], site: Site) {
+        if self.known(condition) != Some(true.into()) {
+            self.push(Inst::Assert { condition, args: args.into(), site });
+        }
     }
 
     /// Prints a line, formatted by [`SiteInfo::format`].
     pub fn print(&mut self, format: &str, args: &[Value]) {
-        let site = self.site_with(format);
+        let site = self.site_with(format, false);
         self.push(Inst::Print { args: args.into(), site });
     }
 

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Builder, Construct};
-use crate::{Access, Inst, Memory, ParamKind, Pure, Scalar, Space, Value, verify};
+use crate::{Access, Inst, Memory, Pure, Scalar, Space, Value, verify};
 
 #[derive(Debug, Default)]
 pub(super) struct Numbering {
@@ -89,11 +89,7 @@ impl Builder {
     }
 
     pub(super) fn remember_load(&mut self, at: &Access, result: Value) {
-        let constant = match self.memory(at.memory).space {
-            Space::Buffer(param) => self.kernel.params[param as usize].kind == ParamKind::Input,
-            Space::Table(_) => true,
-            Space::Shared(_) | Space::Local(_) => false,
-        };
+        let constant = self.kernel.is_read_only(at.memory);
         if let Some(numbering) = self.numbering.as_mut().filter(|_| constant) {
             numbering.loads.insert((at.memory, at.index), result);
         }

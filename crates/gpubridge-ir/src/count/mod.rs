@@ -10,6 +10,7 @@ mod written;
 use smallvec::SmallVec;
 
 use self::fact::{Axes, Fact};
+use crate::interval::Interval;
 use crate::{
     Builder, Index, Inst, Kernel, Label, MathFn, Passes, Pure, Region, Scalar, Space, Type,
     UnaryOp, Value,
@@ -188,7 +189,7 @@ impl Counter<'_> {
             };
             match self.enter(inst) {
                 Ok(target) if target == end => {}
-                Err(Stop::Unknown) if !leaves(inst) => {
+                Err(Stop::Unknown) if inst.escapes().is_empty() => {
                     inst.regions().for_each(|region| self.forget(region));
                     self.kernel.label(end).iter().for_each(|v| self.facts[v.index()] = Fact::Data);
                 }
@@ -251,7 +252,7 @@ impl Counter<'_> {
         {
             let len = self.args[param as usize].bits();
             let span = self.facts[at.index.index()].span();
-            let [first, last] = span.map_or([0, len], |span| span.map(|index| index as u64));
+            let [first, last] = span.map_or([0, len], |span| [span.low as u64, span.high as u64]);
             let count = certain.then_some(1);
             let access = Uses { count, first, end: len.min(last.saturating_add(1)) };
             let [reads, writes] = &mut self.tally.uses[param as usize];
@@ -267,10 +268,9 @@ impl Counter<'_> {
     fn evaluate(&self, result: Value, op: &Pure) -> Fact {
         match *op {
             Pure::Arg(param) => Fact::Known(self.args[param as usize]),
-            Pure::Len(memory) => match self.kernel.memory(memory).space {
-                Space::Buffer(param) => Fact::Known(self.args[param as usize]),
-                _ => Fact::Known(self.kernel.memory(memory).fixed_len().unwrap_or(0).into()),
-            },
+            Pure::Len(memory) => {
+                Fact::Known(self.kernel.memory(memory).len(|param| self.args[param].bits()).into())
+            }
             Pure::Index(index, axis) => {
                 let i = axis as usize;
                 let [per_block, per_thread] = match index {
@@ -283,7 +283,7 @@ impl Counter<'_> {
                 let varies = |[low, high]: [u64; 2], scale| Axes::from(scale > 0 && low < high);
                 let axes = varies(blocks, per_block) << i | varies(threads, per_thread) << (i + 3);
                 let at = |end: usize| (blocks[end] * per_block + threads[end] * per_thread).into();
-                Fact::between(Type::U64, axes, [at(0), at(1)])
+                Fact::within(Type::U64, axes, Interval::new(at(0), at(1)))
             }
             _ => Fact::of(op, self.kernel.ty(result), |value| self.facts[value.index()]),
         }
@@ -299,23 +299,6 @@ impl Counter<'_> {
             cost
         })
     }
-}
-
-/// Whether a construct may jump to a label outside it.
-fn leaves(construct: &Inst) -> bool {
-    let (mut inside, mut leaves) = (Vec::new(), false);
-    let mut note = |inst: &Inst| {
-        inside.extend(inst.end());
-        if let Inst::Loop { head, .. } = inst {
-            inside.push(*head);
-        }
-    };
-    note(construct);
-    construct.regions().for_each(|region| region.walk(&mut note));
-    for region in construct.regions() {
-        region.walk_regions(&mut |region| leaves |= !inside.contains(&region.target));
-    }
-    leaves
 }
 
 fn simple_cost(kernel: &Kernel, ty: Type, op: &Pure, on_data: bool) -> Cost {

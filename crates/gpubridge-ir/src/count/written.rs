@@ -7,8 +7,9 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::fact::{Axes, decide, number};
-use super::{BUDGET, Stop, halve, leaves, whole_launch};
+use super::fact::Axes;
+use super::{BUDGET, Stop, halve, whole_launch};
+use crate::interval::Interval;
 use crate::{BinaryOp, Index, Inst, Kernel, Label, Pure, Region, Scalar, Space, Type, Value};
 
 /// An integer's step along each of a box's six coordinates, and last its value in the first thread.
@@ -30,7 +31,7 @@ impl Fact {
 
     fn line(self) -> Option<Line> {
         match self {
-            Self::Known(value) if value.ty().is_int() => Some([0, 0, 0, 0, 0, 0, number(value)]),
+            Self::Known(value) if value.ty().is_int() => Some([0, 0, 0, 0, 0, 0, value.integer()]),
             Self::Linear(line) => Some(line),
             _ => None,
         }
@@ -90,7 +91,7 @@ impl Lattice {
         let copies = axes.map(|(step, [low, high])| (step.unsigned_abs() as u64, high - low + 1));
         let mut copies: Vec<_> = copies.collect();
         copies.sort_unstable_by(|a, b| b.cmp(a));
-        let first = span(index, region)[0] as u64;
+        let first = span(index, region).low as u64;
         Self { copies, run: [first, first.saturating_add(1)] }
     }
 
@@ -116,10 +117,10 @@ impl Lattice {
 }
 
 /// The least and the greatest value in a box.
-fn span(line: &Line, region: [[u64; 2]; 6]) -> [i128; 2] {
-    line.iter().zip(region).fold([line[6]; 2], |[least, most], (step, [low, high])| {
+fn span(line: &Line, region: [[u64; 2]; 6]) -> Interval {
+    line.iter().zip(region).fold(Interval::point(line[6]), |span, (step, [low, high])| {
         let reach = step.saturating_mul((high - low).into());
-        [least.saturating_add(reach.min(0)), most.saturating_add(reach.max(0))]
+        Interval::new(span.low.saturating_add(reach.min(0)), span.high.saturating_add(reach.max(0)))
     })
 }
 
@@ -169,7 +170,7 @@ impl Tracer<'_> {
             let Some(end) = inst.end() else { continue };
             match self.enter(inst) {
                 Ok(jump) if jump.0 == end => self.arrive(jump),
-                Err(Stop::Unknown) if !leaves(inst) => self.arrive((end, Vec::new())),
+                Err(Stop::Unknown) if inst.escapes().is_empty() => self.arrive((end, Vec::new())),
                 other => return other,
             }
         }
@@ -237,15 +238,17 @@ impl Tracer<'_> {
             }
             Pure::Compare(op, a, b) => self.combine(BinaryOp::Sub, a, b).map(|gap| {
                 let axes = (0..6).fold(0, |axes, i| axes | Axes::from(gap[i] != 0) << i);
-                let truth = decide(op, span(&gap, self.region), [0; 2]);
-                truth.map_or(Fact::Divided(axes), |truth| Fact::Known(truth.into()))
+                match Interval::compare(op, span(&gap, self.region), Interval::point(0)) {
+                    Interval { low, high } if low == high => Fact::Known((low == 1).into()),
+                    _ => Fact::Divided(axes),
+                }
             }),
             _ => self.line(op).filter(|_| ty.is_int()).and_then(|line| {
-                let scalar = |n: i128| Scalar::from_bits(ty, n as u64);
-                let [least, most] = span(&line, self.region);
-                let fact =
-                    if least == most { Fact::Known(scalar(least)) } else { Fact::Linear(line) };
-                [least, most].iter().all(|&n| number(scalar(n)) == n).then_some(fact)
+                let (span, all) = (span(&line, self.region), Interval::all(ty));
+                (span.join(all) == all).then(|| match span.low == span.high {
+                    true => Fact::Known(Scalar::from_bits(ty, span.low as u64)),
+                    false => Fact::Linear(line),
+                })
             }),
         };
         fact.unwrap_or_else(|| {

@@ -167,19 +167,17 @@ impl<'k> Interpreter<'k> {
                     warp.iter().for_each(|&lane| self.values.set(result, lane, bits));
                 }
             }
-            Inst::Assert { condition, site } => {
-                if let Some(&lane) =
-                    lanes.iter().find(|&&lane| self.values.bits(condition, lane) == 0)
-                {
-                    let (fault, compared) = (Fault::Assert { site }, self.culprit(condition, lane));
-                    return fail(host, lane, fault, compared);
+            Inst::Assert { condition, ref args, site } => {
+                let fails = |&&lane: &&u32| self.values.bits(condition, lane) == 0;
+                if let Some(&lane) = lanes.iter().find(fails) {
+                    let compared = self.culprit(condition, lane).filter(|_| args.is_empty());
+                    let values = self.values.all(args, lane);
+                    return fail(host, lane, Fault::Assert { site, values }, compared);
                 }
             }
             Inst::Print { ref args, site } => {
                 for &lane in lanes {
-                    let args: Vec<Scalar> =
-                        args.iter().map(|&arg| self.values.get(arg, lane)).collect();
-                    host.print(&self.kernel.site(site).format(&args));
+                    host.print(&self.kernel.site(site).format(&self.values.all(args, lane)));
                 }
             }
             _ => self.access(host, inst, lanes)?,
@@ -219,11 +217,7 @@ impl<'k> Interpreter<'k> {
     }
 
     fn len(&self, host: &impl Host, memory: Memory) -> u64 {
-        let info = self.kernel.memory(memory);
-        match info.space {
-            Space::Buffer(param) => host.arg(param as usize),
-            _ => info.fixed_len().unwrap_or(0),
-        }
+        self.kernel.memory(memory).len(|param| host.arg(param))
     }
 
     fn access<H: Host>(
@@ -291,6 +285,6 @@ fn fail<H: Host>(
     fault: Fault,
     compared: Option<(Comparison, [Scalar; 2])>,
 ) -> Result<(), H::Error> {
-    host.observe(Event::Fault { lane, fault, compared })?;
+    host.observe(Event::Fault { lane, fault: &fault, compared })?;
     Err(fault.into())
 }

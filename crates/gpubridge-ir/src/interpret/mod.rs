@@ -32,8 +32,8 @@ pub enum Event<'a> {
     /// The group's thread at `lane` touches an element that is in bounds, in any kind of memory.
     Access { lane: u32, at: &'a Access, index: u64, touch: Touch },
     /// The group's thread at `lane` is about to end the run with `fault`. If that is an assertion
-    /// of a comparison, `compared` has the comparison and its operands.
-    Fault { lane: u32, fault: Fault, compared: Option<(Comparison, [Scalar; 2])> },
+    /// of a comparison that shows no values, `compared` has the comparison and its operands.
+    Fault { lane: u32, fault: &'a Fault, compared: Option<(Comparison, [Scalar; 2])> },
     /// The block passes a barrier.
     Barrier,
 }

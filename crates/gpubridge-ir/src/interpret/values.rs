@@ -40,6 +40,10 @@ impl<'k> Rows<'k> {
         Scalar::from_bits(self.kernel.ty(value), self.bits(value, lane))
     }
 
+    pub(super) fn all(&self, values: &[Value], lane: u32) -> Vec<Scalar> {
+        values.iter().map(|&value| self.get(value, lane)).collect()
+    }
+
     #[inline(always)]
     pub(super) fn set(&mut self, value: Value, lane: u32, bits: u64) {
         self.bits[value.index() * self.width + lane as usize] = bits;

@@ -74,14 +74,7 @@ macro_rules! hosts {
 
             #[inline(always)]
             fn compare(self, op: Comparison, a: $float, b: $float) -> bool {
-                match op {
-                    Comparison::Eq => a == b,
-                    Comparison::Ne => a != b,
-                    Comparison::Lt => a < b,
-                    Comparison::Le => a <= b,
-                    Comparison::Gt => a > b,
-                    Comparison::Ge => a >= b,
-                }
+                op.holds(a, b)
             }
 
             #[inline(always)]

@@ -43,7 +43,7 @@ impl Prover<'_> {
         let outer = self.facts.len();
         region.insts.retain_mut(|inst| {
             match inst {
-                Inst::Assert { condition, .. } => return !self.holds(*condition),
+                Inst::Assert { condition, .. } => return !self.holds(*condition, DEPTH),
                 Inst::Load { at, .. }
                 | Inst::Store { at, .. }
                 | Inst::Atomic { at, .. }
@@ -74,20 +74,24 @@ impl Prover<'_> {
         self.facts.truncate(outer);
     }
 
-    /// Whether a comparison is sure to be true. One that is asserted is never assumed in turn: on a
+    /// Whether a condition is sure to be true. One that is asserted is never assumed in turn: on a
     /// GPU the thread runs on after it fails.
-    fn holds(&self, condition: Value) -> bool {
-        let Some(&Pure::Compare(op @ (Comparison::Lt | Comparison::Le), a, b)) =
-            self.definitions[condition.index()]
-        else {
-            return false;
+    fn holds(&self, condition: Value, depth: u32) -> bool {
+        let Some(depth) = depth.checked_sub(1) else { return false };
+        let (op, low, high) = match self.definitions[condition.index()] {
+            Some(&Pure::Binary(And, a, b)) => return self.holds(a, depth) && self.holds(b, depth),
+            Some(&Pure::Compare(op @ (Comparison::Lt | Comparison::Le), a, b)) => (op, a, b),
+            Some(&Pure::Compare(op @ (Comparison::Gt | Comparison::Ge), a, b)) => {
+                (op.swapped(), b, a)
+            }
+            _ => return false,
         };
         let strict = op == Comparison::Lt;
-        self.kernel.ty(a).is_unsigned()
-            && (self.above(a).any(|fact| fact.high == b && (fact.strict || !strict))
-                || match self.definitions[b.index()] {
-                    Some(Pure::Const(limit)) => op.holds(self.ceiling(a, DEPTH), limit.bits()),
-                    Some(limit) => self.below(a, limit, strict, DEPTH),
+        self.kernel.ty(low).is_unsigned()
+            && (self.above(low).any(|fact| fact.high == high && (fact.strict || !strict))
+                || match self.definitions[high.index()] {
+                    Some(Pure::Const(limit)) => op.holds(self.ceiling(low, DEPTH), limit.bits()),
+                    Some(limit) => self.below(low, limit, strict, DEPTH),
                     None => false,
                 })
     }
@@ -144,7 +148,7 @@ impl Prover<'_> {
         // The ceiling of a value that cannot be negative.
         let natural = |value| {
             let ty = self.kernel.ty(value);
-            Some(of(value)).filter(|&most| most <= ty.mask() >> u32::from(ty.is_signed()))
+            Some(of(value)).filter(|&most| most <= ty.greatest())
         };
         let constant = |value: Value| match self.definitions[value.index()] {
             Some(Pure::Const(constant)) => Some(constant.bits()),

@@ -28,7 +28,7 @@ pub(crate) fn forward_params(kernel: &mut Kernel) {
     kernel.body.walk(&mut |inst| {
         clock += 1;
         inst.result().into_iter().for_each(|result| defined_at[result.index()] = clock);
-        for label in labels(inst) {
+        for label in inst.labels() {
             begins_at[label.index()] = clock;
             kernel.label(label).iter().for_each(|param| defined_at[param.index()] = clock);
         }
@@ -57,11 +57,6 @@ pub(crate) fn forward_params(kernel: &mut Kernel) {
 
     substitute(&mut kernel.body, &alias);
     retain_params(kernel, |param| alias[param.index()] == param);
-}
-
-fn labels(inst: &Inst) -> impl Iterator<Item = Label> {
-    let head = if let Inst::Loop { head, .. } = inst { Some(*head) } else { None };
-    head.into_iter().chain(inst.end())
 }
 
 fn resolve(alias: &[Value], mut value: Value) -> Value {

@@ -180,7 +180,8 @@ impl<'a> Rewriter<'a> {
                 self.b.set(var, value);
                 None
             }
-            (Inst::Assert { condition, .. }, _) if self.b.known(condition) == Some(true.into()) => {
+            (Inst::Assert { condition, args, site }, _) => {
+                self.b.assert_at(condition, &args, site);
                 None
             }
             (copy, _) => self.b.copy(copy, inst.result().map(|result| self.old.ty(result))),

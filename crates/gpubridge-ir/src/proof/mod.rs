@@ -6,7 +6,6 @@
 //! be provable, and the lean variants leave them out; at a launch, interval arithmetic decides
 //! whether those variants may run. A poor pick costs speed, and never safety.
 
-mod interval;
 mod prover;
 
 use crate::{BinaryOp, Comparison, Index, Inst, Kernel, Label, Pure, Region, UnaryOp, Value};
@@ -29,11 +28,6 @@ impl Variant {
     pub fn entry(self) -> &'static str {
         ["checked", "proven", "interior"][self as usize]
     }
-}
-
-/// Whether an instruction can fault.
-pub fn is_check(inst: &Inst) -> bool {
-    matches!(inst, Inst::Assert { .. }) || inst.access().is_some_and(|at| at.checked)
 }
 
 /// What the lean variants of a kernel take for granted.

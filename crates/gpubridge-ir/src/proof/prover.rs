@@ -7,11 +7,11 @@
 //! an earlier fault can do to a thread.
 
 use crate::{
-    BinaryOp, Index, Inst, Kernel, Label, Memory, Pure, Region, Scalar, Space, Type, UnaryOp, Value,
+    BinaryOp, Index, Inst, Kernel, Label, Memory, Pure, Region, Scalar, Type, UnaryOp, Value,
 };
 
-use super::interval::Interval;
 use super::{Claims, Variant};
+use crate::interval::Interval;
 
 /// How many operations back the prover looks.
 const DEPTH: u32 = 48;
@@ -199,11 +199,7 @@ impl Prover<'_> {
     }
 
     fn len(&self, memory: Memory) -> u64 {
-        let info = self.kernel.memory(memory);
-        match info.space {
-            Space::Buffer(param) => self.facts.args[param as usize],
-            _ => info.fixed_len().unwrap_or(0),
-        }
+        self.kernel.memory(memory).len(|param| self.facts.args[param])
     }
 
     /// What a value can be here. It is empty only where control cannot get.

@@ -58,6 +58,6 @@ fn signed_for(ty: Type) -> Type {
 
 /// The least and the greatest value of an integer type.
 pub(super) fn range(ty: Type) -> (i128, i128) {
-    let greatest = i128::from(ty.mask() >> u32::from(ty.is_signed()));
+    let greatest = i128::from(ty.greatest());
     (if ty.is_signed() { !greatest } else { 0 }, greatest)
 }

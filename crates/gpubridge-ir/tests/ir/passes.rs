@@ -82,6 +82,13 @@ fn only_assertions_that_cannot_fail_are_removed() {
     }
     let inside = b.compare(Comparison::Lt, me, width);
     b.if_else(inside, |b| b.assert(inside, "then"), |b| b.assert(inside, "else"));
+    let [small, smaller] = [16u64, 15].map(|limit| b.constant(limit));
+    let [sure, unsure] = [small, smaller].map(|limit| b.compare(Comparison::Gt, limit, me));
+    let within = b.compare_with(Comparison::Le, me, 15u64);
+    for (other, name) in [(sure, "both"), (unsure, "only one")] {
+        let both = b.binary(gpubridge_ir::BinaryOp::And, within, other);
+        b.assert(both, name);
+    }
     let kernel = b.finish().unwrap().optimize(&Passes::default());
     let mut kept = Vec::new();
     kernel.body().walk(&mut |inst| {
@@ -89,7 +96,7 @@ fn only_assertions_that_cannot_fail_are_removed() {
             kept.push(&*kernel.site(*site).text);
         }
     });
-    assert_eq!(kept, ["15 - me < 15", "14 - me < 16", "else"]);
+    assert_eq!(kept, ["15 - me < 15", "14 - me < 16", "else", "only one"]);
 }
 
 #[test]

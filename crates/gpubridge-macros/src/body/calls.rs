@@ -4,7 +4,7 @@
 //! definition is. The twin of `f` is `f::in_a_kernel`, and that of a method `m` is `m_in_a_kernel`.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote};
+use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, ExprClosure, ExprPath, Ident, Result};
 
@@ -56,7 +56,9 @@ impl Body {
                     *expr = only_struct(&path, expr);
                     return Ok(tree);
                 }
-                (redirect(callee)?, quote!(Call), self.list(&mut call.args)?)
+                let name;
+                (name, *call.func) = redirect(callee.clone())?;
+                (name, quote!(Call), self.list(&mut call.args)?)
             }
             _ => return Self::unsupported(expr),
         };
@@ -82,8 +84,8 @@ impl Body {
     }
 }
 
-/// Turns the path of a function into that of its twin, and gives the function's name.
-fn redirect(callee: &mut ExprPath) -> Result<Ident> {
+/// The name of a function, and its twin.
+fn redirect(mut callee: ExprPath) -> Result<(Ident, Expr)> {
     let names: Vec<_> = callee.path.segments.iter().map(|segment| segment.ident.clone()).collect();
     let Some((name, parents)) = names.split_last() else {
         return Err(syn::Error::new(callee.span(), "expected the name of a function"));
@@ -97,13 +99,13 @@ fn redirect(callee: &mut ExprPath) -> Result<Ident> {
         return refuse(callee, "the standard library's functions", instead);
     }
     let of_type = |parent: &Ident| capitalised(parent) || is_one_of(parent, &NUMBERS);
-    let segments = &mut callee.path.segments;
     if callee.qself.is_some() || parents.last().is_some_and(of_type) {
-        segments[parents.len()].ident = twin(name);
-    } else {
-        segments.push(format_ident!("in_a_kernel", span = name.span()).into());
+        callee.path.segments[parents.len()].ident = twin(name);
+        return Ok((name.clone(), Expr::Path(callee)));
     }
-    Ok(name.clone())
+    let twin =
+        quote_spanned!(name.span()=> __k::a_kernel_can_call_only_functions_marked_kernel!(#callee));
+    Ok((name.clone(), Expr::Verbatim(twin)))
 }
 
 /// Refuses the standard methods that people reach for, with better advice than rustc could give.

@@ -5,9 +5,10 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::ParseStream;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Error, Expr, ExprLit, Lit, LitStr, Macro, Pat, Result, Token, parse_quote_spanned};
+use syn::{Error, Expr, Ident, Macro, Pat, Result, Token, parse_quote_spanned};
 
-use super::{Body, bare, refuse, wrap};
+use super::message::Message;
+use super::{Body, refuse, wrap};
 
 /// The tree of a macro call, and its typed form.
 type Expansion = Result<(TokenStream, TokenStream)>;
@@ -19,13 +20,24 @@ impl Body {
             call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)
                 .map(Vec::from_iter)
         };
-        match name.strip_prefix("debug_").unwrap_or(&name) {
-            "assert" | "assert_eq" | "assert_ne" => self.assertion(call, &name, arguments()?),
-            "panic" | "unreachable" => {
-                let text = message(&arguments()?)?.unwrap_or_else(|| format!("reached `{name}!`"));
-                Ok((quote!(__k::Expr::Panic(#text)), call.to_token_stream()))
+        let span = call.path.span();
+        match &*name {
+            "debug_assert" | "debug_assert_eq" | "debug_assert_ne" => {
+                let (name, tokens) = (Ident::new(&name["debug_".len()..], span), &call.tokens);
+                self.instead(parse_quote_spanned!(span=> if cfg!(debug_assertions) {
+                    #name!(#tokens);
+                }))
             }
-            "println" => self.print(call, arguments()?),
+            "assert" | "assert_eq" | "assert_ne" => self.assertion(call, &name, &arguments()?),
+            "panic" | "unreachable" => {
+                let message = Message::parse(&arguments()?, &format!("reached `{name}!`"))?;
+                let (tree, typed) = self.message(message)?;
+                Ok((quote!(__k::Expr::Panic(#tree)), quote_spanned!(span=> ::core::panic!(#typed))))
+            }
+            "println" => {
+                let (tree, typed) = self.message(Message::parse(&arguments()?, "")?)?;
+                Ok((quote!(__k::Expr::Print(#tree)), quote!(::std::println!(#typed))))
+            }
             "cfg" => Ok((self.constant(call), call.to_token_stream())),
             "matches" => {
                 let mut choice = call.parse_body_with(|input: ParseStream<'_>| {
@@ -48,109 +60,39 @@ impl Body {
         }
     }
 
-    fn assertion(&mut self, call: &Macro, name: &str, arguments: Vec<Expr>) -> Expansion {
-        let span = call.path.span();
-        let (mut condition, rest): (Expr, _) = match (name.rsplit('_').next(), &arguments[..]) {
-            (Some("assert"), [condition, rest @ ..]) => (condition.clone(), rest),
-            (Some("eq"), [a, b, rest @ ..]) => (parse_quote_spanned!(span=> (#a) == (#b)), rest),
-            (Some("ne"), [a, b, rest @ ..]) => (parse_quote_spanned!(span=> (#a) != (#b)), rest),
-            _ => return Err(Error::new_spanned(call, format!("`{name}!` needs more arguments"))),
-        };
-        let text = message(rest)?.unwrap_or_else(|| format!("{name}!({})", call.tokens));
-        let tested = self.boxed(&mut condition)?;
-        let tree = quote!(__k::Expr::Assert(#tested, #text));
-        if name.starts_with("debug_") {
-            let enabled = self.constant(&quote!(::core::cfg!(debug_assertions)));
-            let typed = quote_spanned!(span=> ::core::debug_assert!(#condition, "{}", #text));
-            return Ok((quote!(__k::Expr::If(&#enabled, &#tree, &__k::Expr::UNIT)), typed));
-        }
-        Ok((tree, quote_spanned!(span=> ::core::assert!(#condition, "{}", #text))))
+    /// Expands a macro as `expr`, which means the same.
+    fn instead(&mut self, mut expr: Expr) -> Expansion {
+        Ok((self.expr(&mut expr)?, expr.into_token_stream()))
     }
 
-    fn print(&mut self, call: &Macro, arguments: Vec<Expr>) -> Expansion {
-        let (format, given) = match arguments.split_first() {
-            Some((format, given)) => (string(format)?, given),
-            None => (LitStr::new("", call.span()), &[][..]),
-        };
-        let (texts, placeholders) = split(&format)?;
-        let mut positions = 0..;
-        let mut values = Vec::new();
-        for placeholder in &placeholders {
-            let named = |argument: &Expr| match argument {
-                Expr::Assign(assign)
-                    if assign.left.to_token_stream().to_string() == *placeholder =>
-                {
-                    Some((*assign.right).clone())
-                }
-                _ => None,
-            };
-            let position =
-                if placeholder.is_empty() { positions.next() } else { placeholder.parse().ok() };
-            let value = match position {
-                Some(position) => given.get::<usize>(position).cloned(),
-                None => given
-                    .iter()
-                    .find_map(named)
-                    .or(LitStr::new(placeholder, format.span()).parse().ok()),
-            };
-            let missing =
-                || Error::new(format.span(), format!("nothing to print for `{{{placeholder}}}`"));
-            values.push(value.ok_or_else(missing)?);
+    fn assertion(&mut self, call: &Macro, name: &str, arguments: &[Expr]) -> Expansion {
+        let (span, written) = (call.path.span(), format!("{name}!({})", call.tokens));
+        match (name, arguments) {
+            ("assert", [condition, rest @ ..]) => {
+                let mut condition = condition.clone();
+                let tested = self.boxed(&mut condition)?;
+                let (tree, typed) = self.message(Message::parse(rest, &written)?)?;
+                let typed = quote_spanned!(span=> ::core::assert!(#condition, #typed));
+                Ok((quote!(__k::Expr::Assert(#tested, #tree)), typed))
+            }
+            (_, [left, right, rest @ ..]) => {
+                let Message { texts, values } = Message::parse(rest, &written)?;
+                let format = texts.join("{}") + " (left: {}, right: {})";
+                let op = if name == "assert_eq" { quote!(==) } else { quote!(!=) };
+                self.instead(parse_quote_spanned!(span=> {
+                    let (__left, __right) = (#left, #right);
+                    assert!(__left #op __right, #format, #(#values,)* __left, __right);
+                }))
+            }
+            _ => Err(Error::new_spanned(call, format!("`{name}!` needs more arguments"))),
         }
-        if let Some(unused) = given.get(values.len()) {
-            return Err(Error::new_spanned(unused, "this has no `{}` in the format"));
-        }
+    }
+
+    /// The tree of a message, and the arguments that format it on the host.
+    fn message(&mut self, Message { texts, mut values }: Message) -> Expansion {
         let trees = self.list(&mut values)?;
         values.iter_mut().for_each(|value| wrap(value, quote!(__k::scalar)));
-        let escaped = texts.iter().map(|text| text.replace('{', "{{").replace('}', "}}"));
-        let escaped: Vec<_> = escaped.collect();
-        let (text, host) = (escaped.join("{}"), escaped.join("{:?}"));
-        Ok((quote!(__k::Expr::Print(#text, #trees)), quote!(::std::println!(#host #(, #values)*))))
+        let (format, host) = (texts.join("{}"), texts.join("{:?}"));
+        Ok((quote!(__k::Message(#format, #trees)), quote!(#host #(, #values)*)))
     }
-}
-
-fn string(expr: &Expr) -> Result<LitStr> {
-    match bare(expr) {
-        Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) => Ok(text.clone()),
-        _ => Err(Error::new_spanned(expr, "expected a string literal")),
-    }
-}
-
-/// The message among the last arguments of an assertion or a panic.
-fn message(arguments: &[Expr]) -> Result<Option<String>> {
-    let Some(format) = arguments.first().map(string).transpose()? else { return Ok(None) };
-    match split(&format)? {
-        (texts, placeholders) if placeholders.is_empty() && arguments.len() == 1 => {
-            Ok(Some(texts.concat()))
-        }
-        _ => refuse(format, "values in a failure's message", "show them with `println!` first"),
-    }
-}
-
-/// The texts of a format, and the names or numbers in the placeholders between them.
-fn split(format: &LitStr) -> Result<(Vec<String>, Vec<String>)> {
-    let (mut texts, mut placeholders, mut text) = (Vec::new(), Vec::new(), String::new());
-    let source = format.value();
-    let mut rest = &*source;
-    while let Some(brace) = rest.find(['{', '}']) {
-        text += &rest[..brace];
-        rest = &rest[brace..];
-        if rest.starts_with("{{") || rest.starts_with("}}") {
-            text += &rest[..1];
-            rest = &rest[2..];
-            continue;
-        }
-        let Some((inside, after)) = rest.strip_prefix('{').and_then(|r| r.split_once('}')) else {
-            return Err(Error::new(format.span(), "unmatched brace; write two to print one"));
-        };
-        let name = inside.strip_suffix(":?").unwrap_or(inside);
-        if name.contains(':') {
-            return refuse(format, "widths or precisions in a format", "write a plain `{}`");
-        }
-        texts.push(std::mem::take(&mut text));
-        placeholders.push(name.trim().to_owned());
-        rest = after;
-    }
-    texts.push(text + rest);
-    Ok((texts, placeholders))
 }

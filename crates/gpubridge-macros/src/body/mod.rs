@@ -9,6 +9,7 @@ mod calls;
 mod expressions;
 mod flow;
 mod macros;
+mod message;
 mod patterns;
 
 use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};

@@ -52,7 +52,7 @@ fn formats(y: &mut [f32]) {
 
 #[kernel]
 fn messages(y: &mut [f32]) {
-    assert!(y[0] > 0.0, "{} is not positive", y[0]);
+    assert!(y[0] > 0.0, "{} is not positive");
 }
 
 #[kernel]

@@ -6,7 +6,6 @@ use gpubridge_abstractions::ir::{
 
 use super::expr::{c_type, from_bits, literal, numeric_type};
 use super::flow::{Function, emit};
-use crate::status::NO_MEMORY;
 
 /// For each memory, whether its floats are declared as integers. OpenCL's atomics take integers,
 /// and C forbids touching one object as both.
@@ -69,26 +68,34 @@ impl Function<'_> {
     pub(super) fn effect(&mut self, inst: &Inst) {
         let checks = self.layout.checks(self.variant, inst);
         match *inst {
-            Inst::Assert { condition, site } if checks => {
+            Inst::Assert { condition, ref args, site } if checks => {
                 self.note(site);
-                let (holds, site) = (self.name(condition), site.index());
-                emit!(self, "(void)CHECK({holds}, {site}, {NO_MEMORY:#x}, 0);");
+                emit!(self, "if (!{}) {{", self.name(condition));
+                self.line("failed = true;");
+                emit!(self, "if (claim(status, {})) {{", self.report(inst));
+                self.send("status->values", 0, args);
             }
-            Inst::Print { ref args, site } => self.print(args, site),
+            Inst::Print { ref args, site } => {
+                self.note(site);
+                self.line("{");
+                let words = self.layout.reports.line_words();
+                emit!(self, "global ulong *line = log_line(status, {words});");
+                self.line("if (line) {");
+                emit!(self, "line[0] = {};", self.report(inst));
+                self.send("line", 1, args);
+            }
             _ => inst.access().into_iter().for_each(|at| self.access(inst, at, checks)),
         }
     }
 
-    /// Logs which print this is, and the values' bits. The host has the text, and does the formatting.
-    fn print(&mut self, args: &[Value], site: Site) {
-        self.note(site);
-        self.line("{");
-        emit!(self, "global ulong *line = log_line(status, {});", self.layout.line_words);
-        self.line("if (line) {");
-        emit!(self, "line[0] = {};", self.prints);
-        self.prints += 1;
-        for (i, &arg) in args.iter().enumerate() {
-            emit!(self, "line[{}] = {};", i + 1, self.bits(arg));
+    fn report(&self, inst: &Inst) -> usize {
+        self.layout.reports.number(self.kernel, inst)
+    }
+
+    /// Stores the bits of `args` in `words` from `first` on, and ends the two blocks of a report.
+    fn send(&mut self, words: &str, first: usize, args: &[Value]) {
+        for (i, &arg) in (first..).zip(args) {
+            emit!(self, "{words}[{i}] = {};", self.bits(arg));
         }
         self.line("}");
         self.line("}");
@@ -101,10 +108,8 @@ impl Function<'_> {
         let as_bits = info.ty.is_float() && self.as_bits[memory.index()];
         let stored = |value| if as_bits { self.bits(value) } else { self.name(value) };
         let place = format!("{memory:?}[{index}]");
-        let check = checks.then(|| {
-            let (len, site) = (self.len(memory), at.site.index());
-            format!("CHECK({index} < {len}, {site}, {}, {index})", memory.index())
-        });
+        let check =
+            checks.then(|| format!("CHECK({index}, {}, {})", self.len(memory), self.report(inst)));
         let when = check.as_ref().map(|check| format!("if ({check}) ")).unwrap_or_default();
         let prefix = if info.ty.size() == 8 { "atom" } else { "atomic" };
 

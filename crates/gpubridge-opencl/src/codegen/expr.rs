@@ -206,7 +206,7 @@ impl Function<'_> {
             return format!("({own}){a}");
         }
         // C defines the conversion only for what fits. A NaN fails every test, and gives 0.
-        let most = to.mask() >> u32::from(to.is_signed());
+        let most = to.greatest();
         let edge = (u128::from(most) + 1) as f64;
         let float = |x: f64| literal(Scalar::from(x).cast(from));
         let [highest, lowest] = [most, !most].map(|bits| literal(Scalar::from_bits(to, bits)));

@@ -4,13 +4,11 @@
 //! It leaves each loop at the start of the next trip.
 
 use gpubridge_abstractions::ir::proof::Variant;
-use gpubridge_abstractions::ir::{
-    Inst, Kernel, Label, ParamKind, Pure, Region, Scalar, Space, Value,
-};
+use gpubridge_abstractions::ir::{Inst, Kernel, Label, Pure, Region, Scalar, Space, Value};
 
 use super::Layout;
 use super::expr::c_type;
-use super::lockstep::{Block, is_collective};
+use super::lockstep::Block;
 
 /// Appends a line of C, written as for `format!`.
 macro_rules! emit {
@@ -31,8 +29,6 @@ pub(super) struct Function<'a> {
     /// For each memory, whether it holds floats as integers, for atomics or in a shared table.
     pub(super) as_bits: Vec<bool>,
     pub(super) block: Block,
-    /// How many prints have been written.
-    pub(super) prints: usize,
     definitions: Vec<Option<&'a Pure>>,
     /// For each label, whether a `goto` names it.
     named: Vec<bool>,
@@ -58,7 +54,6 @@ impl<'a> Function<'a> {
             line_info,
             as_bits: super::effects::held_as_bits(kernel),
             block: Block::new(kernel, can_fault),
-            prints: 0,
             definitions: kernel.definitions(),
             named: vec![false; kernel.label_count()],
             innermost: [None; 2],
@@ -97,12 +92,12 @@ impl<'a> Function<'a> {
     fn signature(&mut self, reports: bool) {
         let (kernel, spilled) = (self.kernel, self.layout.spilled);
         // A compiler may move accesses through a `restrict` pointer across a barrier.
-        let restrict = if kernel.body().insts.iter().any(is_collective) { "" } else { "restrict " };
+        let restrict = if kernel.is_collective() { "" } else { "restrict " };
         let mut params = Vec::new();
         for (memory, info) in kernel.memories() {
-            if let Space::Buffer(i) = info.space {
-                let input = kernel.params()[i as usize].kind == ParamKind::Input;
-                let (access, ty) = (if input { "const " } else { "" }, self.element(memory));
+            if let Space::Buffer(_) = info.space {
+                let access = if kernel.is_read_only(memory) { "const " } else { "" };
+                let ty = self.element(memory);
                 params.push(format!("global {access}{ty} *{restrict}{memory:?}"));
             }
         }
@@ -218,7 +213,7 @@ impl<'a> Function<'a> {
                     let ty = self.kernel.ty(param);
                     emit!(self, "{} {param:?} = {};", c_type(ty), self.name(init));
                 }
-                let together = is_collective(inst);
+                let together = inst.is_collective();
                 let votes = self.can_fault && together;
                 self.line(if self.can_fault && !votes {
                     "while (!failed) {"

@@ -12,12 +12,6 @@ use gpubridge_abstractions::ir::{Inst, Kernel, Label, Pure, Region, Shuffle, Val
 use super::expr::from_bits;
 use super::flow::{Function, emit};
 
-/// Whether an instruction is, or holds, a barrier or a warp operation.
-pub(super) fn is_collective(inst: &Inst) -> bool {
-    matches!(inst, Inst::Barrier { .. } | Inst::Shuffle { .. } | Inst::Ballot { .. })
-        || inst.regions().any(|region| region.insts.iter().any(is_collective))
-}
-
 /// The C type through which lanes exchange values, if they do.
 pub(super) fn lane_type(kernel: &Kernel) -> Option<&'static str> {
     let wide =
@@ -42,12 +36,12 @@ pub(super) struct Block {
 
 impl Block {
     pub(super) fn new(kernel: &Kernel, can_fault: bool) -> Self {
-        let lockstep = kernel.body().insts.iter().any(is_collective) && {
+        let lockstep = kernel.is_collective() && {
             let levels = Uniformity::in_block(kernel);
             levels.collectives() > Level::Uniform
                 || can_fault && kernel.any(|inst| fault_can_split(kernel, &levels, inst))
         };
-        let loops = kernel.any(|inst| matches!(inst, Inst::Loop { .. }) && is_collective(inst));
+        let loops = kernel.any(|inst| matches!(inst, Inst::Loop { .. }) && inst.is_collective());
         let mut parks = vec![false; kernel.label_count()];
         parks[Label::RETURN.index()] = lockstep;
         Self {
@@ -72,18 +66,9 @@ impl Block {
 /// Whether this is a loop that a thread leaves by itself after a fault, and doing so can change
 /// something that is otherwise the same for the whole block: a result, or where control goes.
 fn fault_can_split(kernel: &Kernel, levels: &Uniformity, inst: &Inst) -> bool {
-    let Inst::Loop { head, body, end, .. } = inst else { return false };
-    let mut inner = vec![*head, *end];
-    body.walk(&mut |inst| {
-        inner.extend(inst.end());
-        if let Inst::Loop { head, .. } = inst {
-            inner.push(*head);
-        }
-    });
-    let mut escapes = false;
-    body.walk_regions(&mut |region| escapes |= !inner.contains(&region.target));
+    let Inst::Loop { end, .. } = inst else { return false };
     let shared = kernel.label(*end).iter().any(|&result| levels.value(result) < Level::Thread);
-    (escapes || shared) && !is_collective(inst)
+    (shared || !inst.escapes().is_empty()) && !inst.is_collective()
 }
 
 /// What `parked` holds for a thread that waits at `label`. The next number is for the `else` arm
@@ -173,7 +158,7 @@ impl Function<'_> {
     /// Writes a region that every thread flows through. At its end, none is running.
     pub(super) fn lockstep_region(&mut self, region: &Region) {
         let mut rest = &region.insts[..];
-        while let Some(at) = rest.iter().position(is_collective) {
+        while let Some(at) = rest.iter().position(Inst::is_collective) {
             if at > 0 {
                 self.stretch(&rest[..at], None);
             }

@@ -13,8 +13,8 @@ mod needs;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use gpubridge_abstractions::ir::proof::{Claims, Variant, is_check};
-use gpubridge_abstractions::ir::{Inst, Kernel, ParamKind, Pure, Space, Type};
+use gpubridge_abstractions::ir::proof::{Claims, Variant};
+use gpubridge_abstractions::ir::{Inst, Kernel, ParamKind, Pure, Reports, Space, Type};
 use gpubridge_abstractions::{
     CompileOptions, Error, GenerationContext, Generator, Language, Result, Source,
 };
@@ -42,38 +42,36 @@ pub(crate) struct Layout {
     pub(crate) words: usize,
     /// Whether the `Launch` is too large for an argument, and is passed in a buffer.
     pub(crate) spilled: bool,
-    /// The words of each line in the log; 0 if the kernel does not print.
-    pub(crate) line_words: usize,
+    pub(crate) reports: Reports,
 }
 
 impl Layout {
     pub(crate) fn new(kernel: Arc<Kernel>) -> Self {
         let buffers = kernel.params().iter().filter(|p| p.kind != ParamKind::Scalar).count();
         let words = GRID_WORDS + kernel.params().len() + buffers;
-        let mut line_words = 0;
-        kernel.body().walk(&mut |inst| {
-            if let Inst::Print { args, .. } = inst {
-                line_words = line_words.max(1 + args.len());
-            }
-        });
+        let reports = Reports::new(&kernel);
         let claims = Claims::new(&kernel);
         let prunes_checks = kernel.any(|inst| claims.covers(inst));
         let prunes_edges = kernel.block().is_none() || claims.has_guards();
         let spilled = 8 * (buffers + words + 1) > ARGUMENT_BYTES;
         let mut layout =
-            Self { kernel, claims, variants: Vec::new(), buffers, words, spilled, line_words };
+            Self { kernel, claims, variants: Vec::new(), buffers, words, spilled, reports };
         layout.variants = [true, prunes_checks, prunes_edges]
             .into_iter()
             .zip([Variant::Checked, Variant::Proven, Variant::Interior])
             .filter(|&(differs, _)| differs)
-            .map(|(_, variant)| (variant, line_words > 0 || layout.can_fault(variant)))
+            .map(|(_, variant)| (variant, layout.prints() || layout.can_fault(variant)))
             .collect();
         layout
     }
 
     /// Whether `variant` tests this instruction's index or condition.
     fn checks(&self, variant: Variant, inst: &Inst) -> bool {
-        is_check(inst) && (variant == Variant::Checked || !self.claims.covers(inst))
+        inst.is_check() && (variant == Variant::Checked || !self.claims.covers(inst))
+    }
+
+    pub(crate) fn prints(&self) -> bool {
+        self.reports.line_words() > 0
     }
 
     fn can_fault(&self, variant: Variant) -> bool {

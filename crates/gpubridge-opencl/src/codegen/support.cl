@@ -2,21 +2,22 @@
 
 //# Status
 typedef struct {
-    uint site, memory;
-    ulong index;
-    uint lines, capacity;
+    uint check, lines, capacity;
+    ulong values[8];
 } Status;
 
+//# CHECK( claim(
+// The first thread to fault claims the record.
+static bool claim(global Status *status, uint check) {
+    return atomic_cmpxchg(&status->check, 0u, check) == 0u;
+}
+
 //# CHECK(
-// The first thread to fault claims the record. Sites are numbered from 1 in it.
-static bool fault(global Status *status, uint site, uint memory, ulong index) {
-    if (atomic_cmpxchg(&status->site, 0u, site + 1u) == 0u) {
-        status->memory = memory;
-        status->index = index;
-    }
+static bool overrun(global Status *status, uint check, ulong index) {
+    if (claim(status, check)) status->values[0] = index;
     return true;
 }
-#define CHECK(holds, site, memory, index) ((holds) || !(failed = fault(status, site, memory, index)))
+#define CHECK(index, len, check) (index < len || !(failed = overrun(status, check, index)))
 
 //# log_line(
 // Room for a line in the log that follows the status, or null if the log is full.

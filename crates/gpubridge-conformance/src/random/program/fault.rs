@@ -32,7 +32,17 @@ impl Generator {
         let kind = self.d.rng.below(8);
         if kind == 0 {
             let innocent = self.d.b.compare(Comparison::Ne, self.id, victim);
-            return self.d.b.assert(innocent, "a planted assertion");
+            // Values of every shape: uniform, linear, varying, and masks.
+            let (id, own) = (self.id, self.d.cast(ty, self.id));
+            return match self.d.size % 3 {
+                0 => self.d.b.assert(innocent, "a planted {assertion}"),
+                1 => self.d.b.assert_with(innocent, "{} {} {} {}", &[id, own, value, is_victim]),
+                _ => {
+                    let len = self.d.b.constant(count);
+                    let index = self.d.b.select(is_victim, len, id);
+                    self.d.b.check_index("a part", index, len);
+                }
+            };
         }
 
         // No two threads get the same element of it.

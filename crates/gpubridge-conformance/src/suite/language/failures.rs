@@ -45,7 +45,7 @@ fn an_overrun_names_its_place(t: &Fixture) -> Result<()> {
     fails!(
         t,
         1,
-        ["`grid`", "length 4", "@grid[0]"],
+        ["`grid[..]` at 4, but its length is 4", "@grid[0]"],
         #[kernel]
         fn faulty(x: &[u32], y: &mut [u32]) {
             let grid = [[x[1]; 4]; 4];
@@ -64,8 +64,28 @@ fn an_overrun_names_its_place(t: &Fixture) -> Result<()> {
     );
     fails!(
         t,
+        64,
+        ["`rows` at 2, but its length is 2", "@rows[x["],
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            let (i, rows) = (thread::global_x(), [[1, 2, 3], [4, 5, 6]]);
+            y[i] = rows[x[i] as usize % 63 / 31][0];
+        }
+    );
+    fails!(
+        t,
+        64,
+        ["`x[..]` at 63, but its length is 63", "@tail[i]"],
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            let (i, tail) = (thread::global_x(), &x[1..]);
+            y[i] = tail[i];
+        }
+    );
+    fails!(
+        t,
         1,
-        ["an index", "`y`", "@[3] = 1"],
+        ["`y[..]` at 3, but its length is 3", "@[3] = 1"],
         #[kernel]
         fn faulty(x: &[u32], y: &mut [u32]) {
             y[..x[3] as usize][3] = 1;
@@ -74,7 +94,7 @@ fn an_overrun_names_its_place(t: &Fixture) -> Result<()> {
     fails!(
         t,
         1,
-        ["a range", "`x`", "@60.."],
+        ["range 0..5", "`x[..]`, of length 4", "@60.."],
         #[kernel]
         fn faulty(x: &[u32], y: &mut [u32]) {
             y[0] = x[60..][..=4].len() as u32;
@@ -87,7 +107,7 @@ fn assertions_and_panics_say_why(t: &Fixture) -> Result<()> {
     fails!(
         t,
         64,
-        ["assert_ne!(x[i], 40)", "@assert_ne"],
+        ["assert_ne!(x[i], 40) (left: 40, right: 40)", "@assert_ne"],
         #[kernel]
         fn faulty(x: &[u32], y: &mut [u32]) {
             let i = thread::global_x();
@@ -99,11 +119,34 @@ fn assertions_and_panics_say_why(t: &Fixture) -> Result<()> {
     fails!(
         t,
         64,
-        ["no such {kind}", "@panic"],
+        ["x[50] is 50, or -25.5: true", "@or {half}"],
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            let i = thread::global_x();
+            // Only a thread that fails evaluates the message.
+            debug_assert_eq!(x[i] as usize, i, "{}", x[i + 64]);
+            let half = -0.5 - x[i] as f32 / 2.0;
+            assert!(x[i] != 50, "x[{i}] is {}, or {half}: {}", x[i] as i8, half < 0.0);
+            y[i] = 1;
+        }
+    );
+    fails!(
+        t,
+        1,
+        ["shows 9 values; the limit is 8", "@{0}{0}"],
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            assert!(x[0] == y[0], "{0}{0}{0}{0}{0}{0}{0}{0}{0}", x[0]);
+        }
+    );
+    fails!(
+        t,
+        64,
+        ["no such {kind}: 63", "@panic"],
         #[kernel(block = 64)]
         fn faulty(x: &[u32], y: &mut [u32]) {
             let value = match x[thread::global_x()] {
-                63 => panic!("no such {{kind}}"),
+                63 => panic!("no such {{kind}}: {}", thread::local_x()),
                 0..63 => 1,
                 _ => unreachable!(),
             };

@@ -178,12 +178,12 @@ with_operators! {
         }
 
         fn ilog2(self) -> u32 {
-            assert!(self > Self::ZERO, "`ilog2` has an argument that is not positive");
+            assert!(self > Self::ZERO, "`ilog2` has the argument {}, which is not positive", self);
             (Self::BITS - 1).wrapping_sub(self.leading_zeros())
         }
 
         fn isqrt(self) -> Self {
-            assert!(!self.is_negative(), "`isqrt` has a negative argument");
+            assert!(!self.is_negative(), "`isqrt` has the negative argument {}", self);
             let (square, mut root) = (self.cast_unsigned(), Self::Unsigned::ZERO);
             #[unroll]
             for bit in (0..Self::BITS / 2).rev() {

@@ -21,6 +21,7 @@ use super::support::Native;
 use super::{Float, Number};
 
 /// `op` as the IR has it for `ty`: integers have no NaN to propagate.
+#[inline]
 pub(super) fn on(op: BinaryOp, ty: Type) -> BinaryOp {
     match op {
         BinaryOp::Minimum if ty.is_int() => BinaryOp::Min,
@@ -121,7 +122,7 @@ with_operators! {
     math {}
     pub trait NumberMethods: Number {
         fn clamp(self, low: Self, high: Self) -> Self {
-            assert!(low <= high, "`clamp` has a lower bound above its upper bound, or a NaN");
+            assert!(low <= high, "`clamp` has the bounds {low} and {high}, which are not in order");
             let x = if self < low { low } else { self };
             if x > high { high } else { x }
         }
@@ -188,7 +189,8 @@ impl<T: Copy> SliceMethods<T> for [T] {
     }
 
     fn copy_from_slice(&mut self, source: &[T]) {
-        assert!(self.len() == source.len(), "`copy_from_slice` has slices of two lengths");
+        let (to, from) = (self.len(), source.len());
+        assert!(to == from, "`copy_from_slice` has {from} elements for a slice of {to}");
         for i in 0..source.len() {
             self[i] = source[i];
         }

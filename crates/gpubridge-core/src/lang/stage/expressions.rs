@@ -6,7 +6,7 @@ use crate::ir::{BinaryOp, Comparison, MathFn, Type, UnaryOp, Value};
 
 use super::items::Item;
 use super::{Stage, Staged, Stop};
-use crate::lang::support::{Expr, Hole, Pat, Range};
+use crate::lang::support::{Expr, Hole, Message, Pat, Range};
 
 /// The most numbers in `[x; N]`.
 const LARGEST_ARRAY: usize = 1 << 16;
@@ -132,22 +132,37 @@ impl Stage {
 
     fn diagnostic(&mut self, expr: &'static Expr) -> Staged {
         match *expr {
-            Expr::Assert(condition, message) => {
+            Expr::Assert(condition, ref message) => {
                 let condition = self.scalar(condition)?;
-                self.b.assert(condition, message);
+                if message.1.iter().all(|arg| self.is_harmless(arg)) {
+                    return self.assert(condition, message);
+                }
+                // As in Rust, only a thread that fails evaluates the message.
+                let fails = self.b.unary(UnaryOp::Not, condition);
+                self.branch(fails, |stage| stage.assert(condition, message), |_| Ok(Item::UNIT))
             }
-            Expr::Panic(message) => {
+            Expr::Panic(ref message) => {
                 let never = self.b.constant(false);
-                self.b.assert(never, message);
-                return Err(Stop::Diverged);
+                self.assert(never, message)?;
+                Err(Stop::Diverged)
             }
-            Expr::Print(format, args) => {
-                let args = args.iter().map(|arg| self.scalar(arg)).collect::<Staged<Vec<_>>>()?;
+            Expr::Print(Message(format, args)) => {
+                let args = self.scalars(args)?;
                 self.b.print(format, &args);
+                Ok(Item::UNIT)
             }
             _ => unreachable!("`place` and `operation` handle the others"),
         }
+    }
+
+    fn assert(&mut self, condition: Value, &Message(format, args): &Message) -> Staged {
+        let args = self.scalars(args)?;
+        self.b.assert_with(condition, format, &args);
         Ok(Item::UNIT)
+    }
+
+    fn scalars(&mut self, exprs: &'static [Expr]) -> Staged<Vec<Value>> {
+        exprs.iter().map(|expr| self.scalar(expr)).collect()
     }
 
     /// Runs `inside`, and ends the variables that it makes unless its result may refer to them.

@@ -147,7 +147,7 @@ impl Stage {
     }
 
     /// Whether `expr` is cheap and has no effect, so that it needs no branch to skip it.
-    fn is_harmless(&self, expr: &Expr) -> bool {
+    pub(super) fn is_harmless(&self, expr: &Expr) -> bool {
         match *expr {
             Expr::Constant(_) | Expr::Local(_) => true,
             Expr::At(_, a) | Expr::Not(a) | Expr::Cast(a, _) => self.is_harmless(a),

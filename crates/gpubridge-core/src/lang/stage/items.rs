@@ -30,8 +30,25 @@ pub(super) struct Array {
     /// The place of element 0.
     pub(super) first: Box<Item>,
     pub(super) len: Value,
-    /// Whether its bounds are those of its memories, which the IR checks by itself.
-    pub(super) whole: bool,
+    pub(super) extent: Extent,
+}
+
+/// How much of its memories an array covers.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Extent {
+    /// All, an element for each, so the IR checks its bounds by itself.
+    Flat,
+    /// All, but its elements are arrays, or it has none.
+    Nested,
+    /// A row, or a range.
+    Part,
+}
+
+impl Array {
+    /// What messages call it.
+    pub(super) fn title(&self) -> String {
+        format!("{}{}", self.name, if self.extent == Extent::Part { "[..]" } else { "" })
+    }
 }
 
 impl Item {

@@ -116,7 +116,7 @@ impl Stage {
     /// `i + step`, where `i < end`. If that would overflow, it leaves the loop.
     fn stride(&mut self, i: Value, step: Value, end: Value) -> Staged<Value> {
         let ty = self.b.ty(i);
-        let greatest = self.b.constant_like(i, ty.mask() >> u32::from(ty.is_signed()));
+        let greatest = self.b.constant_like(i, ty.greatest());
         let limit = self.b.binary(BinaryOp::Sub, greatest, step);
         let never = self.b.compare(Comparison::Le, end, limit);
         if self.known(never) != Some(1) {

@@ -2,7 +2,7 @@
 
 use crate::ir::{BinaryOp, Builder, Comparison, Memory, Type, Value};
 
-use super::items::{Array, Item};
+use super::items::{Array, Extent, Item};
 use super::{Stage, Staged, Stop};
 
 /// Longer arrays are filled by a loop. They are too large for registers anyway.
@@ -19,7 +19,7 @@ pub(super) enum Home {
 impl Stage {
     pub(super) fn buffer(&mut self, name: &'static str, memory: Memory) -> Item {
         let first = Box::new(Item::Element(memory, self.b.constant(0u64)));
-        Item::Array(Array { name, first, len: self.b.len(memory), whole: true })
+        Item::Array(Array { name, first, len: self.b.len(memory), extent: Extent::Flat })
     }
 
     /// The value in a place.
@@ -140,8 +140,12 @@ impl Stage {
                     _ => &[],
                 });
                 let first = Box::new(self.lay_out(name, home, &Vec::from_iter(elements)));
-                let whole = items.len() == 1 && !row.is_empty() && !first.has_array();
-                Item::Array(Array { name, first, len: self.b.constant(row.len() as u64), whole })
+                let extent = match items {
+                    [_, _, ..] => Extent::Part,
+                    _ if row.is_empty() || first.has_array() => Extent::Nested,
+                    _ => Extent::Flat,
+                };
+                Item::Array(Array { name, first, len: self.b.constant(row.len() as u64), extent })
             }
             _ => Item::UNIT,
         }
@@ -177,9 +181,8 @@ impl Stage {
             }
             (base, _) => self.array(base)?,
         };
-        if !array.whole {
-            let inside = self.b.compare(Comparison::Lt, position, array.len);
-            self.check_bounds(inside, "an index", &array);
+        if array.extent != Extent::Flat {
+            self.b.check_index(&array.title(), position, array.len);
         }
         if self.known(array.len) == Some(0) {
             return Err(Stop::Diverged);
@@ -195,18 +198,12 @@ impl Stage {
         let ordered = self.b.compare(Comparison::Le, start, end);
         let within = self.b.compare(Comparison::Le, end, array.len);
         let inside = self.b.binary(BinaryOp::And, ordered, within);
-        self.check_bounds(inside, "a range", array);
+        let name = array.title();
+        let format = format!("the range {{}}..{{}} is out of bounds in `{name}`, of length {{}}");
+        self.b.assert_with(inside, &format, &[start, end, array.len]);
         let first = Box::new(self.advance(&array.first, start));
         let len = self.b.binary(BinaryOp::Sub, end, start);
-        Item::Array(Array { name: array.name, first, len, whole: false })
-    }
-
-    fn check_bounds(&mut self, inside: Value, what: &str, array: &Array) {
-        if self.known(inside) != Some(1) {
-            let length = self.known(array.len).map(|len| format!(" (length {len})"));
-            let (name, length) = (array.name, length.unwrap_or_default());
-            self.b.assert(inside, &format!("{what} is out of bounds in `{name}`{length}"));
-        }
+        Item::Array(Array { name: array.name, first, len, extent: Extent::Part })
     }
 
     /// A field of a struct or a tuple, or an element of an array that a pattern takes apart.

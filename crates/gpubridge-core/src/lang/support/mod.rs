@@ -11,7 +11,7 @@ pub use std::result::Result::{Err, Ok};
 
 pub use crate::ir::{BinaryOp, Comparison, Element};
 use crate::ir::{MAX_BLOCK, Type};
-pub use gpubridge_macros::facade_kernel;
+pub use gpubridge_macros::{a_kernel_can_call_only_functions_marked_kernel, facade_kernel};
 
 pub use self::plain::*;
 pub use self::slot::*;

@@ -49,10 +49,13 @@ pub enum Expr {
     Labelled(usize, Sub),
     /// Leaves a labelled expression or a loop with a value. `continue` and `return` do too.
     Break(usize, Sub),
-    Assert(Sub, &'static str),
-    Panic(&'static str),
-    Print(&'static str, &'static [Expr]),
+    Assert(Sub, Message),
+    Panic(Message),
+    Print(Message),
 }
+
+/// A format, and a value for each `{}` in it.
+pub struct Message(pub &'static str, pub &'static [Expr]);
 
 impl Expr {
     pub const UNIT: Self = Self::Record(&[], None);

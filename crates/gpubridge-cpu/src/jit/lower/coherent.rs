@@ -96,14 +96,7 @@ impl Lowerer<'_> {
 
 /// Whether `inst` has no loop, and no jump out of it.
 pub(super) fn is_closed(inst: &Inst) -> bool {
-    let mut labels: Vec<Label> = inst.end().into_iter().collect();
-    let mut closed = !matches!(inst, Inst::Loop { .. });
-    inst.regions().for_each(|region| {
-        region.walk_regions(&mut |region| {
-            closed &= labels.contains(&region.target)
-                && !region.insts.iter().any(|inst| matches!(inst, Inst::Loop { .. }));
-            labels.extend(region.insts.iter().filter_map(Inst::end));
-        });
-    });
-    closed
+    let mut loops = matches!(inst, Inst::Loop { .. });
+    inst.regions().for_each(|region| region.walk(&mut |i| loops |= matches!(i, Inst::Loop { .. })));
+    !loops && inst.escapes().is_empty()
 }

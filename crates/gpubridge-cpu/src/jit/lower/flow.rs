@@ -260,7 +260,7 @@ impl Lowerer<'_> {
     }
 
     /// The running lanes in which `condition` has this truth.
-    fn lanes_where(&mut self, condition: Value, truth: bool) -> Val {
+    pub(super) fn lanes_where(&mut self, condition: Value, truth: bool) -> Val {
         match self.definitions[condition.index()] {
             Some(&Pure::Unary(UnaryOp::Not, inner)) => self.lanes_where(inner, !truth),
             _ if truth => self.g.binary(And, self.mask, self.value(condition)),
@@ -285,11 +285,11 @@ impl Lowerer<'_> {
             self.arm(arms[first], masks[first], Some(entry));
             self.arm(arms[1 - first], masks[1 - first], None);
             self.pass_on();
-        } else if let [Inst::Assert { condition: never, site }] = otherwise.insts[..]
+        } else if let [Inst::Assert { condition: never, ref args, site }] = otherwise.insts[..]
             && self.definitions[never.index()] == Some(&Pure::Const(false.into()))
         {
             // An arm that only panics need not be jumped over.
-            self.step(&Inst::Assert { condition, site });
+            self.assert(condition, args, site);
             self.open_end(inst, end, true);
             self.region(then);
         } else {
@@ -421,7 +421,7 @@ pub(super) fn as_guard<'k>(kernel: &Kernel, inst: &'k Inst) -> Option<(Value, &'
     (idle && then.jumps_to(*end) == 0).then_some((*condition, then))
 }
 
-fn shape_of(form: Form) -> Shape {
+pub(super) fn shape_of(form: Form) -> Shape {
     match form {
         Form::Const(_) | Form::Scalar(_) | Form::Splat(_) => Shape::Uniform,
         Form::Linear(_, stride) => Shape::Linear(stride),

@@ -1,6 +1,6 @@
 //! For how many threads each assumption of a segment holds. Too few is safe, and only slower.
 
-use gpubridge_ir::{BinaryOp::*, Comparison::*, Scalar, Type, Value};
+use gpubridge_ir::{BinaryOp::*, Comparison::*, Type, Value};
 
 use super::Lowerer;
 use crate::jit::gang::Val;
@@ -68,7 +68,6 @@ impl Lowerer<'_> {
 
     /// The steps from `x` up to the most that its type holds.
     fn before_wrap(&mut self, x: Val) -> Val {
-        let most = Scalar::from_bits(Type::U64, x.ty.mask() >> u32::from(x.ty.is_signed()));
-        self.g.binary(Sub, Val::constant(most), x.retyped(Type::U64))
+        self.g.binary(Sub, Val::constant(x.ty.greatest()), x.retyped(Type::U64))
     }
 }

@@ -11,6 +11,7 @@ mod flow;
 mod limits;
 mod memory;
 mod pointers;
+mod report;
 mod short;
 mod touch;
 mod units;
@@ -27,10 +28,11 @@ use rustc_hash::FxHashMap;
 use self::flow::Scope;
 pub(super) use self::memory::Layout;
 use self::pointers::Pointer;
+use self::report::Handlers;
 use self::units::{Row, field};
 use super::abi::{Context, Exit};
 use super::gang::{Features, Form, Gang, Val};
-use super::lir::{Address, Function, Op, Regs, Test};
+use super::lir::{Function, Op};
 use super::segment::{Limit, Segment, Trend};
 use super::shape::{Shape, Shapes};
 use super::{numbers, plan};
@@ -58,13 +60,14 @@ pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowe
     let numbers = numbers::find(kernel, &definitions);
     let scalar =
         || target.scalar.unwrap_or_else(|| plan::prefers_scalars(kernel, &definitions, features));
-    gang.is_single = threads == Some(1) || (!plan::cooperates(kernel) && scalar());
+    gang.is_single = threads == Some(1) || (!kernel.is_collective() && scalar());
     let (lanes, is_huge) = (gang.lanes(), kernel.size() > plan::HUGE);
     let has_barriers = kernel.any(|inst| matches!(inst, Inst::Barrier { .. }));
     let frames = threads.filter(|_| has_barriers).map_or(1, |threads| threads.div_ceil(lanes));
     let whole_gangs =
         gang.is_single || threads.is_some_and(|threads| threads.is_multiple_of(lanes));
     let (layout, mut exits) = (Layout::new(kernel, &mut gang), Exit::FIXED.to_vec());
+    let mut handlers = Handlers::default();
     // What is hoisted to the start goes after this.
     gang.lir.push(Op::Line(kernel.body().site), None, &[]);
 
@@ -85,6 +88,7 @@ pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowe
             let mut lowerer = Lowerer {
                 g,
                 exits: &mut exits,
+                handlers: &mut handlers,
                 kernel,
                 definitions: &definitions,
                 read_whole: &read_whole,
@@ -118,6 +122,7 @@ pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowe
         }
         g.bind(done);
     });
+    handlers.emit(&mut gang, &mut exits);
     gang.lir.finish();
     Lowered { function: gang.lir, exits, layout, lanes, frames, frame_size: gang.frame_size }
 }
@@ -152,6 +157,7 @@ fn prefers_wide_masks(kernel: &Kernel, shapes: &Shapes) -> bool {
 struct Lowerer<'a> {
     g: &'a mut Gang,
     exits: &'a mut Vec<Exit>,
+    handlers: &'a mut Handlers,
     kernel: &'a Kernel,
     definitions: &'a [Option<&'a Pure>],
     target: Target,
@@ -266,12 +272,6 @@ impl Lowerer<'_> {
         }
     }
 
-    /// Ends the run with `exit` if the test holds.
-    fn exit_if(&mut self, (test, args): (Test, Regs), exit: Exit) {
-        let code = self.code(exit);
-        self.g.lir.push(Op::ExitIf(test, code), None, &args);
-    }
-
     fn code(&mut self, exit: Exit) -> u32 {
         self.exits.push(exit);
         self.exits.len() as u32 - 1
@@ -314,9 +314,9 @@ impl Lowerer<'_> {
                     self.g.bits(votes).retyped(Type::U32)
                 }
             }
-            Inst::Assert { condition, site } => {
-                let failed = self.test_where(condition, false);
-                return self.exit_if(failed, Exit::Assert(site));
+            Inst::Assert { .. } if self.segment.decides(inst) => return,
+            Inst::Assert { condition, ref args, site } => {
+                return self.assert(condition, args, site);
             }
             Inst::Print { ref args, site } => return self.print(args, site),
             Inst::If { .. } | Inst::Loop { .. } | Inst::Block { .. } => {
@@ -325,25 +325,6 @@ impl Lowerer<'_> {
             _ => unreachable!("beyond this back end's capabilities"),
         };
         self.define(inst.result().expect("the others have returned"), result);
-    }
-
-    fn print(&mut self, args: &[Value], site: Site) {
-        let args: Vec<Val> = args.iter().map(|&arg| self.value(arg)).collect();
-        let offset = self.g.reserve(8 * args.len());
-        let code = self.code(Exit::Print(site, offset, args.iter().map(|arg| arg.ty).collect()));
-        self.g.per_lane(self.mask, &args, None, |g, args| {
-            let start = [g.frame(), g.lir.immediate(0)];
-            for (i, &arg) in args.iter().enumerate() {
-                g.store_one(
-                    Address { ty: Type::U64, scale: 1, offset: offset as i32 + 8 * i as i32 },
-                    start,
-                    arg,
-                );
-            }
-            g.lir.push(Op::Yield(code), None, &[]);
-            None
-        });
-        self.g.frame_used = offset;
     }
 
     fn compute(&mut self, value: Value, op: &Pure) {

@@ -31,6 +31,9 @@ impl Lowerer<'_> {
     /// Whether the instruction needs vectors.
     pub(super) fn is_varying(&self, inst: &Inst) -> bool {
         let varies = |value: Value| matches!(self.shapes.of(value), Shape::Varying | Shape::Bits);
+        if self.segment.decides(inst) {
+            return false;
+        }
         let is_pure = matches!(inst, Inst::Let(..));
         let mut any = inst.result().is_some_and(varies);
         inst.operands(|&operand| any |= !is_pure && self.shapes.of(operand) != Shape::Uniform);

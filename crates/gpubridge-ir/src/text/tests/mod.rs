@@ -35,7 +35,7 @@ fn evaluate(text: &str, inputs: &[Input<'_>]) -> Result<Vec<Scalar>, String> {
     };
     let mut args: Vec<_> = args.iter().map(arg).collect();
     interpret::run(&kernel, [len as u64, 1, 1], &mut args).map_err(|fault| match fault {
-        Fault::Assert { site } => kernel.site(site).text.to_string(),
+        Fault::Assert { site, .. } => kernel.site(site).text.to_string(),
         _ => panic!("{fault}"),
     })?;
     let bits = args.last().unwrap().to_vec::<u64>();

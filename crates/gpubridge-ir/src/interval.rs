@@ -4,52 +4,48 @@ use crate::{BinaryOp, Comparison, Scalar, Type};
 
 /// The numbers from `low` to `high`, both included. It is empty if they are out of order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Interval {
-    pub(super) low: i128,
-    pub(super) high: i128,
+pub(crate) struct Interval {
+    pub(crate) low: i128,
+    pub(crate) high: i128,
 }
 
 impl Interval {
-    pub(super) const EMPTY: Self = Self::new(i128::MAX, i128::MIN);
-    pub(super) const ANY: Self = Self::new(i128::MIN, i128::MAX);
+    pub(crate) const EMPTY: Self = Self::new(i128::MAX, i128::MIN);
+    pub(crate) const ANY: Self = Self::new(i128::MIN, i128::MAX);
 
-    pub(super) const fn new(low: i128, high: i128) -> Self {
+    pub(crate) const fn new(low: i128, high: i128) -> Self {
         Self { low, high }
     }
 
-    pub(super) fn point(value: impl Into<i128>) -> Self {
+    pub(crate) fn point(value: impl Into<i128>) -> Self {
         let value = value.into();
         Self::new(value, value)
     }
 
     /// Every value of an integer type or of `bool`.
-    pub(super) fn all(ty: Type) -> Self {
-        let high = i128::from(ty.mask() >> u32::from(ty.is_signed()));
+    pub(crate) fn all(ty: Type) -> Self {
+        let high = i128::from(ty.greatest());
         Self::new(if ty.is_signed() { -high - 1 } else { 0 }, high)
     }
 
-    pub(super) fn of(value: Scalar) -> Self {
-        if value.ty().is_signed() {
-            Self::point(value.extended())
-        } else {
-            Self::point(value.bits())
-        }
+    pub(crate) fn of(value: Scalar) -> Self {
+        Self::point(value.integer())
     }
 
-    pub(super) fn is_empty(self) -> bool {
+    pub(crate) fn is_empty(self) -> bool {
         self.low > self.high
     }
 
-    pub(super) fn join(self, other: Self) -> Self {
+    pub(crate) fn join(self, other: Self) -> Self {
         Self::new(self.low.min(other.low), self.high.max(other.high))
     }
 
-    pub(super) fn meet(self, other: Self) -> Self {
+    pub(crate) fn meet(self, other: Self) -> Self {
         Self::new(self.low.max(other.low), self.high.min(other.high))
     }
 
     /// What these numbers become when only as many low bits are kept as `ty` has.
-    pub(super) fn wrap(self, ty: Type) -> Self {
+    pub(crate) fn wrap(self, ty: Type) -> Self {
         let all = Self::all(ty);
         let laps = |x: i128| Some(x.checked_sub(all.low)? >> ty.bits());
         match (laps(self.low), laps(self.high)) {
@@ -60,6 +56,11 @@ impl Interval {
         }
     }
 
+    /// Whether all these numbers have one quotient by `period`.
+    fn within_one_lap(self, period: i128) -> bool {
+        period > 0 && self.low / period == self.high / period
+    }
+
     /// The hull of `f` at the corners, for an `f` that is monotonic in each operand.
     fn corners(self, other: Self, f: impl Fn(i128, i128) -> Option<i128>) -> Option<Self> {
         let mut pairs =
@@ -68,7 +69,7 @@ impl Interval {
     }
 
     /// The results of `op` on values of `ty` from two intervals that are not empty.
-    pub(super) fn binary(op: BinaryOp, ty: Type, a: Self, b: Self) -> Self {
+    pub(crate) fn binary(op: BinaryOp, ty: Type, a: Self, b: Self) -> Self {
         let counts = b.low >= 0 && b.high < ty.bits().into();
         let natural = a.low >= 0 && b.low >= 0;
         let exact = match op {
@@ -82,8 +83,14 @@ impl Interval {
             BinaryOp::Div if b.low > 0 => a.corners(b, i128::checked_div),
             BinaryOp::Div if natural => Some(Self::new(0, a.high)),
             BinaryOp::Rem if natural && a.high < b.low => Some(a),
+            BinaryOp::Rem if natural && b.low == b.high && a.within_one_lap(b.low) => {
+                Some(Self::new(a.low % b.low, a.high % b.low))
+            }
             BinaryOp::Rem if natural => Some(Self::new(0, a.high.min(b.high - 1).max(0))),
             BinaryOp::And if ty == Type::Bool => a.corners(b, |x, y| Some(x & y)),
+            BinaryOp::And if natural && b.low == b.high && (b.low + 1).count_ones() == 1 => {
+                Some(Self::binary(BinaryOp::Rem, ty, a, Self::point(b.low + 1)))
+            }
             BinaryOp::And => [a, b]
                 .into_iter()
                 .filter(|x| x.low >= 0)
@@ -101,7 +108,7 @@ impl Interval {
     }
 
     /// Those of these numbers that stand in the relation `op` to some number in `other`.
-    pub(super) fn given(self, op: Comparison, other: Self) -> Self {
+    pub(crate) fn given(self, op: Comparison, other: Self) -> Self {
         match op {
             Comparison::Eq => self.meet(other),
             Comparison::Ne if other.low == other.high => Self::new(
@@ -117,7 +124,7 @@ impl Interval {
     }
 
     /// The results of a comparison, as 0 and 1.
-    pub(super) fn compare(op: Comparison, a: Self, b: Self) -> Self {
+    pub(crate) fn compare(op: Comparison, a: Self, b: Self) -> Self {
         let [never, always] = [op, op.inverted()].map(|op| a.given(op, b).is_empty());
         Self::new(always.into(), (!never).into())
     }
@@ -131,7 +138,7 @@ mod tests {
     fn every_result_lies_in_its_interval() {
         for ty in [Type::U8, Type::I8, Type::U64, Type::I64] {
             let all = Interval::all(ty);
-            let starts = [all.low, -9, -1, 0, 1, 6, 62, all.high / 2, all.high - 3];
+            let starts = [all.low, -9, -1, 0, 1, 6, 7, 62, 63, all.high / 2, all.high - 3];
             let spans =
                 starts.into_iter().flat_map(|low| [0, 3].map(|n| Interval::new(low, low + n)));
             let spans: Vec<_> = spans.filter(|span| span.join(all) == all).collect();

@@ -1,0 +1,106 @@
+//! Prints and assertions, whose values reach the host through the frame.
+//!
+//! An assertion that passes costs a test and a branch that is not taken. One that fails passes its
+//! values to a *handler*, which lies after the rest of the code and stores those of the first
+//! failing lane. Assertions whose values are held alike share one.
+
+use gpubridge_ir::{Site, Type, Value};
+
+use super::Lowerer;
+use super::flow::shape_of;
+use crate::jit::abi::Exit;
+use crate::jit::gang::{Gang, Val};
+use crate::jit::lir::{Address, Label, Op};
+use crate::jit::shape::Shape;
+
+#[derive(Default)]
+pub(super) struct Handlers(Vec<Handler>);
+
+struct Handler {
+    signature: Signature,
+    label: Label,
+    /// The lanes that failed, the site's number, and the values.
+    params: Vec<Val>,
+}
+
+/// All that decides which registers hold a handler's parameters.
+#[derive(PartialEq)]
+struct Signature {
+    vectors: usize,
+    wide_masks: bool,
+    params: Vec<(Type, Shape)>,
+}
+
+impl Handlers {
+    /// Finds or makes the handler that takes `args`.
+    fn get(&mut self, g: &mut Gang, args: &[Val]) -> &Handler {
+        let params = args.iter().map(|arg| (arg.ty, shape_of(arg.form))).collect();
+        let signature = Signature { vectors: g.vectors, wide_masks: g.wide_masks, params };
+        let known = self.0.iter().position(|handler| handler.signature == signature);
+        let position = known.unwrap_or_else(|| {
+            let params = Vec::from_iter(signature.params.iter().map(|&(ty, s)| g.fresh(ty, s)));
+            self.0.push(Handler { signature, label: g.label(&params), params });
+            self.0.len() - 1
+        });
+        &self.0[position]
+    }
+
+    pub(super) fn emit(self, g: &mut Gang, exits: &mut Vec<Exit>) {
+        for Handler { signature, label, params } in self.0 {
+            (g.vectors, g.wide_masks) = (signature.vectors, signature.wide_masks);
+            g.bind(label);
+            let lanes = if params[0].is_uniform() { Val::TRUE } else { params[0] };
+            // The host does not call again after a fault, so only the first lane is sent.
+            send(g, exits, lanes, &params[1..], Exit::Show);
+            g.lir.push(Op::Yield(Exit::DONE), None, &[]);
+        }
+    }
+}
+
+/// For each of these `lanes`, stores its `args` and returns with the `exit` for their offset and types.
+fn send(
+    g: &mut Gang,
+    exits: &mut Vec<Exit>,
+    lanes: Val,
+    args: &[Val],
+    exit: impl FnOnce(u32, Vec<Type>) -> Exit,
+) {
+    let (offset, code) = (g.reserve(8 * args.len()), exits.len() as u32);
+    exits.push(exit(offset, args.iter().map(|arg| arg.ty).collect()));
+    g.per_lane(lanes, args, None, |g, args| {
+        let start = [g.frame(), g.lir.immediate(0)];
+        for (offset, &arg) in (offset as i32..).step_by(8).zip(args) {
+            g.store_one(Address { ty: Type::U64, scale: 1, offset }, start, arg);
+        }
+        g.lir.push(Op::Yield(code), None, &[]);
+        None
+    });
+    g.frame_used = offset;
+}
+
+impl Lowerer<'_> {
+    pub(super) fn print(&mut self, args: &[Value], site: Site) {
+        let args: Vec<Val> = args.iter().map(|&arg| self.value(arg)).collect();
+        let exit = |offset, types| Exit::Print(site, offset, types);
+        send(self.g, self.exits, self.mask, &args, exit);
+    }
+
+    pub(super) fn assert(&mut self, condition: Value, args: &[Value], site: Site) {
+        if args.is_empty() {
+            let (test, operands) = self.test_where(condition, false);
+            let code = self.code(Exit::Assert(site));
+            return self.g.lir.push(Op::ExitIf(test, code), None, &operands);
+        }
+        let (lanes, test) = if self.value(condition).is_uniform() {
+            (self.mask, self.test_where(condition, false))
+        } else {
+            let lanes = self.lanes_where(condition, false);
+            (lanes, self.g.test_lanes(true, lanes))
+        };
+        let mut passed = vec![lanes, Val::constant(site.index() as u64)];
+        passed.extend(args.iter().map(|&arg| self.value(arg)));
+        let handler = self.handlers.get(self.g, &passed);
+        let registers = self.g.arguments(&passed, &handler.params);
+        self.g.branch(test, handler.label, &registers);
+    }
+}

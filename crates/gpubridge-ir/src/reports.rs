@@ -1,0 +1,104 @@
+//! How a device tells the host of a fault or a printed line: as a number, and the bits of some
+//! values. Names and texts stay on the host.
+
+use std::io::{self, Write};
+
+use crate::{Fault, Inst, Kernel, Memory, Scalar, Site, Type, Value};
+
+/// Numbers the places at which a kernel can fault or print, and reads what a device sends of them.
+#[derive(Debug)]
+pub struct Reports {
+    /// In order, and each once, so that copies of an instruction share a number.
+    places: Vec<Place>,
+    line_words: usize,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    site: Site,
+    /// What it indexes, if it is an access.
+    memory: Option<Memory>,
+    types: Vec<Type>,
+}
+
+impl Place {
+    fn of(kernel: &Kernel, inst: &Inst) -> Option<Self> {
+        let (site, memory) = match *inst {
+            Inst::Assert { site, .. } | Inst::Print { site, .. } => (site, None),
+            _ => inst.access().map(|at| (at.site, Some(at.memory)))?,
+        };
+        let types = Reports::values(inst).iter().map(|&value| kernel.ty(value)).collect();
+        Some(Self { site, memory, types })
+    }
+
+    fn read(&self, words: &[u64]) -> Vec<Scalar> {
+        self.types.iter().zip(words).map(|(&ty, &bits)| Scalar::from_bits(ty, bits)).collect()
+    }
+}
+
+impl Reports {
+    /// Finds the places of `kernel`.
+    pub fn new(kernel: &Kernel) -> Self {
+        let (mut places, mut line_words) = (Vec::new(), 0);
+        kernel.body().walk(&mut |inst| {
+            match inst {
+                Inst::Print { args, .. } => line_words = line_words.max(1 + args.len()),
+                _ if !inst.is_check() => return,
+                _ => {}
+            }
+            places.extend(Place::of(kernel, inst));
+        });
+        places.sort_unstable();
+        places.dedup();
+        Self { places, line_words }
+    }
+
+    /// The values that a check or a print sends, in a 64-bit word each.
+    pub fn values(inst: &Inst) -> &[Value] {
+        match inst {
+            Inst::Assert { args, .. } | Inst::Print { args, .. } => args,
+            _ => inst.access().map_or(&[], |at| std::slice::from_ref(&at.index)),
+        }
+    }
+
+    /// The number, from 1, of a check or a print of `kernel`, which may be a rewritten copy.
+    pub fn number(&self, kernel: &Kernel, inst: &Inst) -> usize {
+        let place = Place::of(kernel, inst);
+        1 + self.places.partition_point(|known| Some(known) < place.as_ref())
+    }
+
+    /// The words of the longest line: its number, and its values. It is 0 if nothing prints.
+    pub fn line_words(&self) -> usize {
+        self.line_words
+    }
+
+    fn place(&self, number: u64) -> Option<&Place> {
+        self.places.get(usize::try_from(number.checked_sub(1)?).ok()?)
+    }
+
+    /// The fault of the check with this number, if there is one.
+    pub fn fault(&self, number: u64, words: &[u64]) -> Option<Fault> {
+        let place @ &Place { site, memory, .. } = self.place(number)?;
+        Some(match memory {
+            Some(memory) => Fault::OutOfBounds { memory, index: *words.first()?, site },
+            None => Fault::Assert { site, values: place.read(words) },
+        })
+    }
+
+    /// Prints a log of [`line_words`](Self::line_words) a line, and says on standard error if it
+    /// holds fewer lines than were `printed`. A line that cannot be written fails nothing.
+    pub fn print(&self, kernel: &Kernel, log: &[u64], printed: u64) {
+        let lines = log.chunks_exact(self.line_words.max(1));
+        let lost = printed.saturating_sub(lines.len() as u64);
+        for (place, line) in lines.filter_map(|line| Some((self.place(line[0])?, &line[1..]))) {
+            _ = writeln!(io::stdout(), "{}", kernel.site(place.site).format(&place.read(line)));
+        }
+        if lost > 0 {
+            let name = kernel.name();
+            _ = writeln!(
+                io::stderr(),
+                "kernel `{name}` printed {lost} more lines than a launch has room for"
+            );
+        }
+    }
+}
