@@ -79,7 +79,7 @@ unsafe impl Compiler for Cpu {
         };
         let context = downcast::<CpuContext>(context)?;
         let isa = match &options.architecture {
-            Some(name) => name.parse().map_err(refuse)?,
+            Some(name) => name.parse().map_err(|error: Error| refuse(error.to_string()))?,
             None => context.isa,
         };
         let mut target = Target::new(isa);

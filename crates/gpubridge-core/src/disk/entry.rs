@@ -46,3 +46,17 @@ pub(super) fn is_file_name(name: &str) -> bool {
     let is_digit = |c| matches!(c, b'0'..=b'9' | b'a'..=b'f');
     name.strip_suffix(EXTENSION).is_some_and(|hex| hex.len() == 64 && hex.bytes().all(is_digit))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Other releases share the folder, so a change to these bytes needs a new `FORMAT`.
+    #[test]
+    fn format_1_is_as_documented() {
+        let file = Key([7; 32]).seal(b"code");
+        assert_eq!((&file[..12], &file[44..]), (&b"GPUBRDGE\x01\0\0\0"[..], &b"code"[..]));
+        let checksum: String = file[12..44].iter().map(|byte| format!("{byte:02x}")).collect();
+        assert_eq!(checksum, "c2f765f1b22678e14ce4ba9ccfdbbf51a734117dee95dd43f24ffa6e8abd3d37");
+    }
+}

@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use gpubridge_abstractions::Error;
+
 /// A code path of the CPU back end. All give the same bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -62,12 +64,12 @@ impl fmt::Display for Isa {
 }
 
 impl FromStr for Isa {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Error> {
         let known = Self::ALL.iter().find(|isa| isa.name().eq_ignore_ascii_case(text.trim()));
-        known
-            .copied()
-            .ok_or_else(|| format!("{text:?} is not one of avx512, avx2, neon and interpreter"))
+        known.copied().ok_or_else(|| {
+            Error::invalid(format!("{text:?} is not one of avx512, avx2, neon and interpreter"))
+        })
     }
 }
