@@ -8,6 +8,9 @@ use indicatif::BinaryBytes;
 use serde_json::{Value, json};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  gpubridge devices
+  gpubridge devices --json")]
 pub(crate) struct Args {
     /// Prints a JSON array, with an object for each device
     #[arg(long)]

@@ -12,7 +12,9 @@ use gpubridge_cuda::PtxGenerator;
 use crate::bindings::{self, Value};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  gpubridge emit 'a*x + y' a=2.5 x=f32 y=f32 --target asm")]
+#[command(after_help = "Examples:
+  gpubridge emit 'a*x + y' a=2.5 x=f32 y=f32 --target asm
+  gpubridge emit 'x // 3' x=int64 --target ptx")]
 pub(crate) struct Args {
     /// The expression, as NumPy 2 reads it
     #[arg(value_name = "EXPR", allow_hyphen_values = true)]

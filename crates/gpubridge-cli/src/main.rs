@@ -5,6 +5,7 @@
 mod array;
 mod bindings;
 mod cache;
+mod completions;
 mod devices;
 mod doctor;
 mod emit;
@@ -26,9 +27,17 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
 
+const EXAMPLES: &str = "Examples:
+  gpubridge run 'sqrt(x*x + y*y)' x=3,5,8 y=4,12,15
+  gpubridge run 'where(x > 0, x, 0)' x=x.npy -o out.npy
+  gpubridge op sort 3,1,2
+  gpubridge devices
+
+`gpubridge help COMMAND` has each command's options, and more examples.";
+
 /// Runs NumPy expressions as fused kernels, with the same bits on every device.
 #[derive(Parser)]
-#[command(name = "gpubridge", version)]
+#[command(name = "gpubridge", version, after_help = EXAMPLES)]
 enum Command {
     /// Evaluates an expression
     Run(run::Args),
@@ -41,12 +50,16 @@ enum Command {
     /// Lists the devices
     Devices(devices::Args),
     /// Checks each back end and device, and says what to install
+    #[command(after_help = "Examples:\n  gpubridge doctor")]
     Doctor,
     /// Tests and measures the links between the devices
     Topology(topology::Args),
     /// Shows or clears the disk cache of compiled kernels
     #[command(subcommand)]
+    #[command(after_help = "Examples:\n  gpubridge cache stats --json\n  gpubridge cache clear")]
     Cache(cache::Action),
+    /// Prints a script that makes a shell complete these commands
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -60,6 +73,7 @@ fn main() -> ExitCode {
         Command::Emit(args) => emit::run(args, out),
         Command::Devices(args) => devices::run(args, out),
         Command::Cache(action) => cache::run(action, out),
+        Command::Completions(args) => completions::run(args, out),
         Command::Doctor => doctor::run(out),
         Command::Topology(args) => topology::run(args, out),
     };

@@ -58,7 +58,7 @@ fn catalogue() -> String {
             _ = writeln!(text, "      {:20}{meaning}", format!("{name}="));
         }
     }
-    text + "\nExamples:\n  gpubridge op sum a.npy by_row=true -o sums.npy\n  gpubridge op dot -- -1,2 3,4"
+    text + "\nExamples:\n  gpubridge op sum x.npy by_row=true -o sums.npy\n  gpubridge op dot -- -1,2 3,4"
 }
 
 pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {

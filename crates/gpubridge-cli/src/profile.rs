@@ -17,7 +17,9 @@ use crate::job::Job;
 use crate::output::Output;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  gpubridge profile 'a*x + y' a=2.5 x=x.npy y=y.npy")]
+#[command(after_help = "Examples:
+  gpubridge profile 'a*x + y' a=2.5 x=x.npy y=y.npy
+  gpubridge profile 'exp(x)' x=x.npy --iterations 10 --json --trace trace.json")]
 pub(crate) struct Args {
     /// The expression, as NumPy 2 reads it
     #[arg(value_name = "EXPR", allow_hyphen_values = true)]

@@ -14,7 +14,10 @@ use crate::progress::with_progress;
 use crate::{array, npy, print};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  gpubridge run 'sqrt(x*x + y*y)' x=3,5,8 y=4,12,15")]
+#[command(after_help = "Examples:
+  gpubridge run 'sqrt(x*x + y*y)' x=3,5,8 y=4,12,15
+  gpubridge run '(x - mean(x)) / max(abs(x))' x=x.npy -o out.npy
+  gpubridge run 'a*x + y' a=2.5 x=x.npy y=y.npy --device cpu")]
 pub(crate) struct Args {
     /// The expression, as NumPy 2 reads it
     #[arg(value_name = "EXPR", allow_hyphen_values = true)]

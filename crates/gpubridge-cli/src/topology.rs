@@ -13,6 +13,9 @@ use crate::devices::print_table;
 const SIZES: [u64; 2] = [4 << 10, STAGING_LIMIT];
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  gpubridge topology
+  gpubridge topology --dot > links.dot")]
 pub(crate) struct Args {
     /// Prints a JSON object, with the devices and a link for each ordered pair
     #[arg(long)]

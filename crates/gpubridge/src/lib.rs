@@ -12,12 +12,21 @@
 //!
 //! This crate is [`gpubridge_core`] together with a back end for each of its features. A library
 //! can depend on that alone, and leave the choice of back ends to programs.
+//!
+//! | Feature | Devices | Building needs |
+//! |---|---|---|
+//! | `cpu`, by default | `cpu`, `cpu:checked` | only cargo |
+//! | `opencl`, by default | `opencl:N` | only cargo |
+//! | `cuda` | `cuda:N` | NVIDIA's toolkit, or the two-line patch in the README of `gpubridge-cuda` |
 
 #![forbid(unsafe_code)]
 
 use std::sync::LazyLock;
 
 pub use gpubridge_core::*;
+// The glob has these too, but rustdoc leaves out the one and repeats all of the other.
+#[doc(no_inline)]
+pub use gpubridge_core::{abstractions, ir};
 #[cfg(feature = "cpu")]
 pub use gpubridge_cpu as cpu;
 #[cfg(feature = "cuda")]
