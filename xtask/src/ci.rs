@@ -31,7 +31,9 @@ const STEPS: &[(&str, Step)] = &[
         cargo(sh, "test --locked --workspace --features gpubridge-mpi/mpi --test ranks")
     }),
     ("neon", |sh| crate::arm::run(sh, &[]).map(|()| Outcome::Passed)),
-    ("doc", doc),
+    ("doc", |sh| document(sh).map(|()| Outcome::Passed)),
+    ("api", |sh| crate::api::run(sh, &[]).map(|()| Outcome::Passed)),
+    ("package", |sh| crate::package::pack(sh).map(|_| Outcome::Passed)),
     ("deny", |sh| deny(sh, "check bans licenses sources")),
     ("advisories", advisories),
 ];
@@ -75,9 +77,9 @@ fn examples(sh: &Shell, device: &str) -> Result<Outcome> {
     cargo(sh, "test --locked --workspace --examples")
 }
 
-fn doc(sh: &Shell) -> Result<Outcome> {
+pub(crate) fn document(sh: &Shell) -> Result<()> {
     let _flags = sh.push_env("RUSTDOCFLAGS", "-D warnings");
-    cargo(sh, "doc --locked --workspace --all-features --no-deps")
+    cargo(sh, "doc --locked --workspace --all-features --no-deps").map(drop)
 }
 
 fn deny(sh: &Shell, line: &str) -> Result<Outcome> {
