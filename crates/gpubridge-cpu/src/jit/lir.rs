@@ -250,11 +250,17 @@ pub(super) struct Function {
     late: Vec<(u32, Inst)>,
     /// The position after which instructions are being inserted, if they are not being appended.
     cursor: Option<u32>,
+    /// The most bytes that [`fold_offsets`](Self::fold_offsets) moves at once.
+    reach: u32,
     homed: FxHashMap<(Class, Place), Reg>,
     pooled: FxHashMap<Vec<u8>, u32>,
 }
 
 impl Function {
+    pub(super) fn new(reach: u32) -> Self {
+        Self { reach, ..Self::default() }
+    }
+
     pub(super) fn class(&self, reg: Reg) -> Class {
         self.regs[reg.index()].class
     }
@@ -313,6 +319,7 @@ impl Function {
                 self.since(*reg)
                 && let Some(steps) = self.known(args[1]).and_then(|n| i32::try_from(n).ok())
                 && let Some(bytes) = steps.checked_mul(scale.into())
+                && bytes.unsigned_abs() <= self.reach
                 && let Some(offset) = at.offset.checked_add(bytes)
             {
                 (*reg, at.offset) = (args[0], offset);

@@ -74,6 +74,8 @@ pub(in crate::jit) struct Assembler {
     /// The base, index and scale whose sum the address register holds, and up to which offset that is known.
     pub(super) summed: ([u8; 3], usize),
     bytes: Vec<u8>,
+    /// The last offset that a branch may go to.
+    joined: usize,
     is_far: bool,
     labels: Vec<usize>,
     /// The branches whose distances are yet to be filled in.
@@ -88,6 +90,7 @@ impl Assembler {
             lines,
             summed: ([0; 3], 0),
             bytes: pool.to_vec(),
+            joined: 0,
             is_far: insts > NEAR_INSTS,
             labels,
             jumps,
@@ -153,10 +156,26 @@ impl Assembler {
         offset: i64,
     ) {
         if offset.trailing_zeros() >= log && (0..1 << 12).contains(&(offset >> log)) {
-            return self.op(opcode | 1 << 24 | ((offset >> log) as u32) << 10, [register, base, 0]);
+            let steps = (offset >> log) as u32;
+            if log < 4 || self.pair(opcode, register, base, steps).is_none() {
+                self.op(opcode | 1 << 24 | steps << 10, [register, base, 0]);
+            }
+            return;
+        }
+        if (-256..256).contains(&offset) {
+            return self.op(opcode | (offset as u32 & 0x1ff) << 12, [register, base, 0]); // ldur, stur
         }
         self.load_immediate(SCRATCH[2], offset);
         self.transfer_indexed(width, register, base, SCRATCH[2], false);
+    }
+
+    /// Makes an `ldp` or `stp` of the last instruction, if that moved the whole vector before this one.
+    fn pair(&mut self, opcode: u32, register: u8, base: u8, steps: u32) -> Option<()> {
+        let before = steps.checked_sub(1).filter(|&n| n < 64 && self.joined < self.offset())?;
+        let (word, base) = (self.bytes.last_chunk_mut()?, u32::from(base) << 5);
+        let first = u32::from_le_bytes(*word) ^ (opcode | 1 << 24 | before << 10 | base);
+        let pair = 0xad00_0000 | opcode & 1 << 22 | before << 15 | u32::from(register) << 10 | base;
+        (first < 32 && first != register.into()).then(|| *word = (pair | first).to_le_bytes())
     }
 
     /// Loads or stores at `base + index`, in bytes or else `scaled` by the width.
@@ -174,7 +193,7 @@ impl Assembler {
     pub(super) fn place(&mut self, Label(label): Label) {
         self.labels.resize(self.labels.len().max(label as usize + 1), 0);
         self.labels[label as usize] = self.offset();
-        self.summed.1 = 0;
+        (self.summed.1, self.joined) = (0, self.offset());
     }
 
     pub(super) fn branch(&mut self, condition: Option<Flags>, label: Label) {
@@ -206,6 +225,7 @@ impl Assembler {
 
     /// Aims the branch or `adr` at this offset, whose distance is still zero.
     pub(super) fn patch(&mut self, at: usize, target: usize) {
+        self.joined = self.joined.max(target);
         let word = self.bytes[at..].first_chunk_mut().expect("an instruction is there");
         let (opcode, distance) = (u32::from_le_bytes(*word), (target as i64 - at as i64) / 4);
         let (bits, shift) = if opcode == BRANCH { (26, 0) } else { (19, 5) };

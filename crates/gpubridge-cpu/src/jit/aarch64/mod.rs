@@ -34,11 +34,13 @@ pub(super) fn features(isa: Isa) -> Option<Features> {
         width: 4,
         mask_registers: false,
         all_comparisons: true,
+        multiplies_64: true,
         arithmetic_64: false,
         conversions_64: true,
         exact_extremes: true,
         streaming: false,
         adds_to_memory: false,
+        reach: 128,
     })
 }
 

@@ -16,6 +16,7 @@ const NEG: u32 = 0x6e20_b800;
 const FNEG: u32 = 0x6ea0_f800;
 const FMAX: u32 = 0x4e20_f400;
 const UZP1: u32 = 0x4e80_1800;
+const SHL: u32 = 0x4f00_5400;
 const USHR: u32 = 0x6f00_0400;
 
 fn is_wide(ty: Type) -> bool {
@@ -69,7 +70,7 @@ pub(super) fn select(a: Selector, op: Op, dst: Reg, args: &[Reg]) {
                 if let Op::Binary(_, ty) = op { (ty, ty.bits().max(32)) } else { (U16, 16) };
             let count = a.immediate(y).expect("a scalar count is constant") as u32;
             let opcode = match (if count == 0 { Shl } else { shift }, ty.is_signed()) {
-                (Shl, _) => 0x4f00_5400 | (bits + count) << 16,
+                (Shl, _) => SHL | (bits + count) << 16,
                 (_, true) => 0x4f00_0400 | (2 * bits - count) << 16,
                 (_, false) => USHR | (2 * bits - count) << 16,
             };
@@ -97,6 +98,17 @@ pub(super) fn select(a: Selector, op: Op, dst: Reg, args: &[Reg]) {
                     asm.op(0x6e60_1c00, [to, yes, no]);
                 }
             }
+        }
+        // The product of the low halves, added to the two cross products in the upper half.
+        Op::Binary(Mul, I64 | U64) => {
+            let ([x, y], to, asm) = ([a.read(x), a.read(y)], a.write_apart(dst), &mut a.machine);
+            asm.op(0x4ea0_0800, [to, y, 0]); // rev64
+            asm.op(binary(Mul, U32), [to, to, x]);
+            asm.op(0x6ea0_2800, [to, to, 0]); // uaddlp
+            asm.op(SHL | (64 + 32) << 16, [to, to, 0]);
+            asm.op(XTN | lanes(U32), [VECTOR[0], x, 0]);
+            asm.op(XTN | lanes(U32), [VECTOR[1], y, 0]);
+            asm.op(0x2ea0_8000, [to, VECTOR[0], VECTOR[1]]); // umlal
         }
         Op::Convert { to: ty, .. } if a.class(x) == Class::Int => {
             let (from, to) = (a.read(x), a.write(dst));

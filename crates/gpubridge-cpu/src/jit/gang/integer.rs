@@ -96,7 +96,7 @@ impl Gang {
             (Mul, Some(factor @ 1..)) if factor.count_ones() == 1 => {
                 self.binary_with(Shl, a, factor.ilog2())
             }
-            (Mul, _) if lacks => {
+            (Mul, _) if lacks && !self.features.multiplies_64 => {
                 let [low, cross, other_cross, _] = self.partial_products(a, b);
                 let cross = if b.known().is_some_and(|b| b >> 32 == 0) {
                     cross

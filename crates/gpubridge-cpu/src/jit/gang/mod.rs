@@ -25,7 +25,9 @@ pub(super) struct Features {
     pub(super) mask_registers: bool,
     /// Whether integers have more comparisons than `==` and a signed `>`.
     pub(super) all_comparisons: bool,
-    /// Whether 64-bit lanes have `Mul`, `Min`, `Max`, `Abs` and a signed `Shr`.
+    /// Whether 64-bit lanes have `Mul`.
+    pub(super) multiplies_64: bool,
+    /// Whether they have `Min`, `Max`, `Abs` and a signed `Shr`.
     pub(super) arithmetic_64: bool,
     /// Whether they convert to and from `f64`.
     pub(super) conversions_64: bool,
@@ -35,6 +37,8 @@ pub(super) struct Features {
     pub(super) streaming: bool,
     /// Whether one instruction adds to an integer in memory.
     pub(super) adds_to_memory: bool,
+    /// The most bytes that are better an address's offset than part of a register.
+    pub(super) reach: u32,
 }
 
 /// A value for each thread of the gang.
@@ -138,7 +142,7 @@ impl Gang {
     pub(super) fn new(features: Features) -> Self {
         let header = size_of::<Frame>() as u32;
         Self {
-            lir: Function::default(),
+            lir: Function::new(features.reach),
             features,
             vectors: 1,
             wide_masks: false,

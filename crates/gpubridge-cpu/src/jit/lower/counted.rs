@@ -159,11 +159,19 @@ impl Lowerer<'_> {
         let (empty, args) = (self.g.test(Ge, wide(&from), stop), self.g.arguments(&from, params));
         self.g.branch(empty, top, &args);
 
+        // A load that the segment keeps in bounds gives the same on every trip, if nothing writes there.
+        let (once, each): (Vec<&Inst>, Vec<&Inst>) = count.after.iter().partition(|inst| {
+            matches!(inst, Inst::Load { at, .. } if !count.own.contains(&at.index)
+                && self.pointers.contains_key(&(at.memory, at.index))
+                && !self.layout.written[at.memory.index()])
+        });
+        once.into_iter().for_each(|load| self.step(load));
+
         let own = self.fresh_params(head, None);
         let again = self.g.label(&own);
         self.g.enter(again, &from, &own);
         self.bind_params(head, &own);
-        let repeats = count.before.iter().chain(count.after.clone()).all(|inst| self.inst(inst));
+        let repeats = count.before.iter().chain(each).all(|inst| self.inst(inst));
         self.pointers.retain(|_, pointer| pointer.counter.is_none());
         if repeats {
             let next: Vec<Val> = body.args.iter().map(|&arg| self.value(arg)).collect();

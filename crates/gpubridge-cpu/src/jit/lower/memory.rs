@@ -20,8 +20,9 @@ const LINE: usize = 64;
 pub(in crate::jit) struct Layout {
     /// Each one's offset in the frame, in the block's shared memory, or in the tables.
     offsets: Vec<u32>,
-    /// Whether the kernel reads each memory.
+    /// Whether the kernel reads each memory, and whether it writes it.
     read: Vec<bool>,
+    pub(super) written: Vec<bool>,
     pub(in crate::jit) shared_size: usize,
     pub(in crate::jit) tables: Vec<u64>,
 }
@@ -29,17 +30,16 @@ pub(in crate::jit) struct Layout {
 impl Layout {
     /// A local array holds each element for all the lanes, then the next.
     pub(super) fn new(kernel: &Kernel, gang: &mut Gang) -> Self {
-        let (mut used, mut read) =
-            (vec![false; kernel.memories().len()], vec![false; kernel.memories().len()]);
+        let [mut read, mut written] = [(); 2].map(|()| vec![false; kernel.memories().len()]);
         kernel.body().walk(&mut |inst| {
             if let Some(at) = inst.access() {
-                used[at.memory.index()] = true;
                 read[at.memory.index()] |= !matches!(inst, Inst::Store { .. });
+                written[at.memory.index()] |= !matches!(inst, Inst::Load { .. });
             }
         });
         let (mut shared_size, mut tables) = (0, Vec::<u8>::new());
         let offsets = kernel.memories().map(|(memory, info)| match &info.space {
-            _ if !used[memory.index()] => 0,
+            _ if !read[memory.index()] && !written[memory.index()] => 0,
             Space::Buffer(_) => 0,
             Space::Local(len) => gang.reserve(
                 *len as usize * if gang.is_single { 1 } else { gang.lanes() } * info.ty.size(),
@@ -61,7 +61,7 @@ impl Layout {
         });
         let offsets = offsets.collect();
         let tables = tables.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect();
-        Self { offsets, read, shared_size, tables }
+        Self { offsets, read, written, shared_size, tables }
     }
 }
 

@@ -39,11 +39,13 @@ pub(super) fn features(isa: Isa) -> Option<Features> {
         width: if is_512 { 16 } else { 8 },
         mask_registers: is_512,
         all_comparisons: is_512,
+        multiplies_64: is_512,
         arithmetic_64: is_512,
         conversions_64: is_512,
         exact_extremes: false,
         streaming: true,
         adds_to_memory: true,
+        reach: u32::MAX,
     })
 }
 
