@@ -6,6 +6,7 @@
 mod api;
 mod arm;
 mod bench;
+mod chart;
 mod ci;
 mod cuda;
 mod emulate;
@@ -26,6 +27,7 @@ type Task = fn(&Shell, &[String]) -> Result<()>;
 #[rustfmt::skip]
 const TASKS: &[(&str, &str, Task)] = &[
     ("bench [--gpu] [--json] [--device D] [WORKLOAD...]", "time gpubridge beside plain Rust and intrinsics or, with --gpu, CUDA C", bench::run),
+    ("chart", "draw the performance page's table", chart::run),
     ("build-ptx [--arch sm_70,sm_90,sm_120] [--out DIR] [--deny-spills] [FOLDER]", "write and assemble the PTX of the shipped kernels and of a folder's CUDA C", cuda::build_ptx::run),
     ("test-gpu [--simulated | --bundle DIR]", "run the conformance suite on each GPU, or pack it for a machine that has one", cuda::test_gpu::run),
     ("ci [STEP...]", "run everything that a change has to pass", ci::run),

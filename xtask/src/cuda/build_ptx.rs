@@ -83,9 +83,7 @@ pub(super) fn build(sh: &Shell, bench: &Path, options: &Options) -> Result<()> {
             let usages = || results.iter().flatten().filter(|usage| usage.entry == *entry);
             let cells = usages().map(|u| format!("{:6}{:7}{:7}", u.registers, u.shared, u.spills));
             println!("{name:44}{}", cells.collect::<String>());
-            // An operation runs this function only where the host cannot prove the launch.
-            let is_fallback = name.starts_with("op-") && entry == "checked" && results[0].len() > 1;
-            let spills = !is_fallback && usages().any(|usage| usage.spills > 0);
+            let spills = usages().any(|usage| usage.spills > 0);
             spilling.extend(spills.then_some(name));
         }
     }
