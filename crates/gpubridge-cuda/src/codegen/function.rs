@@ -143,7 +143,10 @@ impl<'a> Function<'a> {
             // Registers are handed out eight to a thread, for four warps at a time.
             let room = BLOCK_REGISTERS / threads.next_multiple_of(4 * WARP) / 8 * 8;
             _ = writeln!(out, ".maxnreg {}", cap.clamp(1, room.min(THREAD_REGISTERS)));
-        } else if block.is_some() && self.variant == Variant::Checked && self.module.layout.variants().count() > 1 {
+        } else if block.is_some()
+            && self.variant == Variant::Checked
+            && self.module.layout.variants().count() > 1
+        {
             // The assembler would spill a fallback's checks to fit one more block on a multiprocessor.
             _ = writeln!(out, ".minnctapersm 1");
         }

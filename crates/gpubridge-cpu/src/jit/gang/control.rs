@@ -1,10 +1,10 @@
 //! Small pieces of control flow that the whole gang takes together, and the loop over its lanes
 //! that does whatever vectors cannot.
 
-use gpubridge_ir::{BinaryOp::*, Comparison, Type};
+use gpubridge_ir::{BinaryOp, BinaryOp::*, Comparison, Type};
 
 use super::{Form, Gang, Val};
-use crate::jit::lir::{Address, Class, Label, Op, Place, Reg, Regs, Test};
+use crate::jit::lir::{Address, Class, Inst, Label, Op, Place, Reg, Regs, Test};
 use crate::jit::shape::Shape;
 
 /// Values whose lanes can be had one at a time, each with its place in the frame if it needs one.
@@ -76,12 +76,28 @@ impl Gang {
                 Val::constant(0u64),
             );
         }
-        let mut masks = self.registers_as(condition, condition);
+        let masks = self.registers_as(condition, condition);
+        // If each part is one mask less another, those others are merged first.
+        let without = |&mask: &Reg| match self.lir.since(mask)? {
+            (Inst { op: Op::AndNot, args, .. }, _) => Some((args[0], args[1])),
+            _ => None,
+        };
+        let merged = match masks.iter().map(without).collect::<Option<(Regs, Regs)>>() {
+            Some((all, others)) if all.len() > 1 && all.iter().all(|&mask| mask == all[0]) => {
+                let args = [all[0], self.merge_masks(And, others)];
+                self.lir.compute(Op::AndNot, self.class(Type::Bool), &args)
+            }
+            _ => self.merge_masks(Or, masks),
+        };
+        (Test::Lanes { any, wide: self.wide_masks }, Regs::from_elem(merged, 1))
+    }
+
+    fn merge_masks(&mut self, op: BinaryOp, mut masks: Regs) -> Reg {
         while masks.len() > 1 {
             let pair = [masks.remove(0), masks.remove(0)];
-            masks.push(self.lir.compute(Op::Binary(Or, Type::Bool), self.class(Type::Bool), &pair));
+            masks.push(self.lir.compute(Op::Binary(op, Type::Bool), self.class(Type::Bool), &pair));
         }
-        (Test::Lanes { any, wide: self.wide_masks }, masks)
+        masks[0]
     }
 
     /// Jumps to `label`, passing `args`, if the test holds.

@@ -93,6 +93,7 @@ impl Gang {
             ty.size() == 8 && !self.features.arithmetic_64 && !(a.is_scalar() && b.is_scalar());
         match (op, b.known()) {
             (Add | Sub | Or | Xor | Shl | Shr, Some(0)) | (Mul | Div, Some(1)) => a,
+            (Min, Some(-1)) if ty == Type::U64 => a,
             (Mul, Some(factor @ 1..)) if factor.count_ones() == 1 => {
                 self.binary_with(Shl, a, factor.ilog2())
             }
