@@ -68,13 +68,21 @@ impl Bench {
         self.host("rayon", reference, run)
     }
 
-    /// Times intrinsics for the widest vectors that this processor has, if it has any of ours.
-    pub(crate) fn intrinsics(
+    /// Times intrinsics for the widest vectors that this processor has, if it has any of ours: alone,
+    /// and then in turns with `ours`.
+    pub(crate) fn intrinsics<T: Element>(
         &self,
         reference: &Reference,
+        ours: impl Fn(&mut Buffer<T>) -> gpubridge::Result<()>,
         run: impl Fn(Isa, &mut [f32]),
     ) -> Result<()> {
-        Isa::best().map_or(Ok(()), |isa| self.host("intrinsics", reference, |out| run(isa, out)))
+        let Some(isa) = Isa::best() else { return Ok(()) };
+        self.host("intrinsics", reference, |out| run(isa, out))?;
+        let mut out = Floats::zeros(reference.values.len())?;
+        self.report_ratio("intrinsics", out.len(), ours, || {
+            run(isa, std::hint::black_box(&mut out));
+            Ok(())
+        })
     }
 
     /// Times code that runs on the host.
@@ -88,12 +96,12 @@ impl Bench {
         let timed = |out: &mut [f32]| {
             time(|| {
                 run(std::hint::black_box(out));
-                Ok(())
+                anyhow::Ok(())
             })
         };
         let first = timed(&mut out)?;
         reference.check(side, &out)?;
-        self.report(side, first, || Ok(timed(&mut out)?))
+        self.report(side, first, || timed(&mut out))
     }
 
     /// Prints the median of what `sample` measures. Times are in milliseconds.
@@ -128,17 +136,23 @@ impl Bench {
         Ok(writeln!(std::io::stdout(), "{}", line.trim_end())?)
     }
 
-    /// Prints the median of how many times as fast `ours` is as `theirs`, over many short turns.
-    pub(crate) fn report_ratio(
+    /// Prints the median of how many times as fast `ours` is as `theirs`, over many short turns. A shared
+    /// machine drifts by more than the two differ. `ours` fills `len` elements.
+    pub(crate) fn report_ratio<T: Element>(
         &self,
         side: &str,
-        mut ours: impl FnMut() -> Result<f64>,
-        mut theirs: impl FnMut() -> Result<f64>,
+        len: usize,
+        mut ours: impl FnMut(&mut Buffer<T>) -> gpubridge::Result<()>,
+        mut theirs: impl FnMut() -> Result<()>,
     ) -> Result<()> {
-        let turn = |sample: &mut dyn FnMut() -> Result<f64>| {
+        let mut out = self.device.default_stream().zeros(len)?;
+        let mut ours = || Ok(ours(&mut out)?);
+        let turn = |call: &mut dyn FnMut() -> Result<()>| {
+            // The first call has the other side's threads still spinning, and its data in the caches.
+            call()?;
             let (mut times, start) = (Vec::new(), Instant::now());
-            while start.elapsed() < TURN {
-                times.push(sample()?);
+            while times.is_empty() || start.elapsed() < TURN {
+                times.push(time(&mut *call)?);
             }
             anyhow::Ok(median(&mut times))
         };
@@ -163,7 +177,7 @@ pub(crate) fn median(samples: &mut [f64]) -> f64 {
 }
 
 /// The milliseconds that a call takes.
-pub(crate) fn time(call: impl FnOnce() -> gpubridge::Result<()>) -> gpubridge::Result<f64> {
+pub(crate) fn time<E>(call: impl FnOnce() -> Result<(), E>) -> Result<f64, E> {
     let start = Instant::now();
     call()?;
     Ok(start.elapsed().as_nanos() as f64 / 1e6)

@@ -1,7 +1,6 @@
 //! Hand-written OpenCL C, called straight through the driver: the side to compare an OpenCL device with.
 
 use std::ptr;
-use std::time::Instant;
 
 use anyhow::{Context as _, Result, anyhow};
 use gpubridge::{AcceleratorKind, Element};
@@ -13,18 +12,12 @@ use opencl3::memory::{Buffer, CL_MEM_COPY_HOST_PTR, CL_MEM_READ_WRITE, ClMem};
 use opencl3::program::Program;
 use opencl3::types::CL_BLOCKING;
 
-use crate::measure::{Bench, Reference};
-
-/// The milliseconds that some calls of the driver take.
-fn time(calls: impl FnOnce() -> Result<()>) -> Result<f64> {
-    let start = Instant::now();
-    calls().map(|()| start.elapsed().as_secs_f64() * 1e3)
-}
+use crate::measure::{Bench, Reference, time};
 
 impl Bench {
     /// If the device is OpenCL's, times the kernel `k` of `source` on it, with the driver's default
     /// options and choice of work-groups. It takes an output and then `inputs`, all of floats.
-    /// Then it times that and `ours` in turns, since the driver's times drift by more than the two differ.
+    /// Then it times that in turns with `ours`.
     ///
     /// # Safety
     /// With so many `threads`, the kernel stays within the inputs and the reference's length.
@@ -74,8 +67,6 @@ impl Bench {
         unsafe { queue.enqueue_read_buffer(&buffers[0], CL_BLOCKING, 0, &mut out, &[]) }?;
         reference.check("opencl", &out)?;
         self.report("opencl", first, || time(|| run(&kernel)))?;
-
-        let mut out = self.device.default_stream().zeros(out.len())?;
-        self.report_ratio("opencl", || time(|| Ok(ours(&mut out)?)), || time(|| run(&kernel)))
+        self.report_ratio("opencl", out.len(), ours, || run(&kernel))
     }
 }

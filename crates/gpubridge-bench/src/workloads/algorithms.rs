@@ -19,10 +19,10 @@ pub(super) fn sort(bench: &Bench) -> Result<()> {
         time(|| {
             sorted.copy_from_slice(&x);
             sorted.par_sort_unstable();
-            Ok(())
+            anyhow::Ok(())
         })
     };
-    bench.report("rayon", plain()?, || Ok(plain()?))?;
+    bench.report("rayon", plain()?, plain)?;
 
     let values = sorted.into_iter().map(f64::from).collect();
     let stream = bench.device.default_stream();

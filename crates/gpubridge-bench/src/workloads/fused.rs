@@ -36,7 +36,8 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
 
     let stream = bench.device.default_stream();
     let (xs, ys) = (stream.upload(x)?, stream.upload(y)?);
-    bench.gpubridge(&reference, |out| evaluate(&stream, &xs, &ys, out))?;
+    let ours = |out: &mut Buffer<_>| evaluate(&stream, &xs, &ys, out);
+    bench.gpubridge(&reference, ours)?;
 
     bench.rayon(&reference, |out| {
         (out, x, y).into_par_iter().for_each(|(out, x, y)| {
@@ -44,7 +45,7 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
         });
     })?;
 
-    bench.intrinsics(&reference, |isa, out| isa.zip::<Fused>(out, x, y))
+    bench.intrinsics(&reference, ours, |isa, out| isa.zip::<Fused>(out, x, y))
 }
 
 struct Fused;

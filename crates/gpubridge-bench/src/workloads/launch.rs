@@ -28,7 +28,7 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
     bench.rayon(&reference, |out| (out, x).into_par_iter().for_each(|(out, x)| *out = x + 1.0))?;
 
     // A plain call on this thread, so most of its time is that of reading the clock.
-    bench.intrinsics(&reference, |isa, out| isa.run(AddOne { out, x }))
+    bench.intrinsics(&reference, ours, |isa, out| isa.run(AddOne { out, x }))
 }
 
 struct AddOne<'a> {

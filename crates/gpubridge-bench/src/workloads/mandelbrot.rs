@@ -70,7 +70,7 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
     })?;
 
     let cr: Vec<_> = (0..SIDE).map(|col| col as f32 * PIXEL - 2.0).collect();
-    bench.intrinsics(&reference, |isa, out| {
+    bench.intrinsics(&reference, ours, |isa, out| {
         out.par_chunks_mut(SIDE).enumerate().with_max_len(4).for_each(|(row, out)| {
             isa.run(Row { out, cr: &cr, ci: row as f32 * PIXEL - 1.5 });
         });

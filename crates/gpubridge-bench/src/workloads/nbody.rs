@@ -68,7 +68,7 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
         out.par_iter_mut().enumerate().for_each(|(i, out)| *out = force!(f32, axes, i));
     })?;
 
-    bench.intrinsics(&reference, |isa, out| {
+    bench.intrinsics(&reference, ours, |isa, out| {
         let groups = out.par_chunks_mut(64).enumerate();
         groups.for_each(|(group, out)| isa.run(Group { out, first: 64 * group, axes }));
     })

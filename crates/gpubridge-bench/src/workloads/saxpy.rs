@@ -31,7 +31,7 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
         (out, x, y).into_par_iter().for_each(|(out, x, y)| *out = 2.5 * x + y);
     })?;
 
-    bench.intrinsics(&reference, |isa, out| isa.zip::<Saxpy>(out, x, y))
+    bench.intrinsics(&reference, ours, |isa, out| isa.zip::<Saxpy>(out, x, y))
 }
 
 struct Saxpy;

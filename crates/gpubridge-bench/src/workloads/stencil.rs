@@ -57,7 +57,7 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
         });
     })?;
 
-    bench.intrinsics(&reference, |isa, out| {
+    bench.intrinsics(&reference, ours, |isa, out| {
         let bands = out.par_chunks_mut(BAND * INNER).enumerate();
         bands.for_each(|(band, out)| isa.run(Band { out, first: BAND * band, a }));
     })

@@ -99,15 +99,14 @@ fn compare<T: Element + Pod>(
         (bytemuck::cast_slice_mut::<_, T>(&mut out), (len / 64).max(PIECE * 4 / size_of::<T>()));
     let streams = len * size_of::<T>() >= MEMORY;
     let run = |out: &mut [T]| {
-        time(|| {
-            let chunks = out.par_chunks_mut(chunk).enumerate();
-            chunks.for_each(|(i, out)| {
-                isa.run(Pieces { piece: &theirs, start: i * chunk, out, streams })
-            });
-            gpubridge::Result::Ok(())
-        })
+        let chunks = out.par_chunks_mut(chunk).enumerate();
+        chunks.for_each(|(i, out)| {
+            isa.run(Pieces { piece: &theirs, start: i * chunk, out, streams })
+        });
+        anyhow::Ok(())
     };
-    let first = run(out)?;
+    let first = time(|| run(out))?;
     check(reference, "intrinsics", out)?;
-    bench.report("intrinsics", first, || Ok(run(out)?))
+    bench.report("intrinsics", first, || time(|| run(out)))?;
+    bench.report_ratio("intrinsics", len, ours, || run(out))
 }
