@@ -1,6 +1,7 @@
 //! How many threads run together: a few vectors of them, or one at a time.
 
 use gpubridge_ir::{BinaryOp, Inst, Kernel, Pure, Region, Space, UnaryOp, Value, WARP};
+use rustc_hash::FxHashSet;
 
 use super::gang::Features;
 use super::segment::Segment;
@@ -14,7 +15,7 @@ pub(super) const SMALL: usize = 1000;
 
 /// How many vectors of threads run together. Several hide the latency of each other's instructions
 /// and share the scalar work, at the price of registers.
-pub(super) fn vectors(kernel: &Kernel, features: Features) -> usize {
+pub(super) fn vectors(kernel: &Kernel, definitions: &[Option<&Pure>], features: Features) -> usize {
     if kernel.any(|inst| matches!(inst, Inst::Shuffle { .. } | Inst::Ballot { .. })) {
         return WARP as usize / features.width;
     }
@@ -29,6 +30,9 @@ pub(super) fn vectors(kernel: &Kernel, features: Features) -> usize {
     let mut most = if wide > 0 { 2 } else { 4 };
     if kernel.size() > HUGE {
         most = 1;
+    } else if let pressure @ 1.. = loop_pressure(kernel, definitions, features) {
+        // A spill in a loop lies on the path from one trip to the next.
+        most = (features.registers / pressure).clamp(2, most);
     }
     // A gang should lie within one line of its block.
     let line = kernel.block().and_then(|shape| shape.into_iter().find(|&size| size > 1));
@@ -41,6 +45,42 @@ pub(super) fn vectors(kernel: &Kernel, features: Features) -> usize {
             })
             .unwrap_or(1),
     }
+}
+
+/// The most vectors that any innermost loop keeps at once for each vector of threads. Values from
+/// outside do not count, since they can be operands from memory.
+fn loop_pressure(kernel: &Kernel, definitions: &[Option<&Pure>], features: Features) -> usize {
+    let mut loops = Vec::new();
+    kernel.body().walk(&mut |inst| {
+        if let Inst::Loop { head, body, .. } = inst {
+            let mut is_innermost = true;
+            body.walk(&mut |inst| is_innermost &= !matches!(inst, Inst::Loop { .. }));
+            loops.extend(is_innermost.then_some((kernel.label(*head), body)));
+        }
+    });
+    if loops.is_empty() {
+        return 0;
+    }
+    let segment = Segment::new(kernel, definitions, features.width, true);
+    let shapes = Shapes::new(kernel, definitions, &segment, false);
+    let pressure = |(params, body): (&[Value], &Region)| {
+        let mut insts = Vec::new();
+        body.walk(&mut |inst| insts.push(inst));
+        let own: FxHashSet<Value> =
+            params.iter().copied().chain(insts.iter().filter_map(|inst| inst.result())).collect();
+        let vectors = |value: Value| match shapes.of(value) {
+            Shape::Varying if own.contains(&value) => kernel.ty(value).size().div_ceil(4),
+            _ => 0,
+        };
+        let mut live: FxHashSet<Value> = body.args.iter().copied().collect();
+        let mut now: usize = live.iter().copied().map(vectors).sum();
+        insts.iter().rev().fold(now, |most, inst| {
+            now -= inst.result().filter(|result| live.remove(result)).map_or(0, vectors);
+            inst.operands(|&operand| now += usize::from(live.insert(operand)) * vectors(operand));
+            most.max(now)
+        })
+    };
+    loops.into_iter().map(pressure).max().unwrap_or(0)
 }
 
 /// Whether scalar code would be faster, as it is where most of the work goes lane by lane anyway.
@@ -58,7 +98,7 @@ pub(super) fn prefers_scalars(
     {
         return false;
     }
-    let lanes = vectors(kernel, features) * features.width;
+    let lanes = vectors(kernel, definitions, features) * features.width;
     let shapes =
         Shapes::new(kernel, definitions, &Segment::new(kernel, definitions, lanes, true), false);
     let [scalar, vector] =

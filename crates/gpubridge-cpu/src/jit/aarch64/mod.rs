@@ -32,6 +32,7 @@ type Selector<'a, 'f> = &'a mut Allocator<'f, Assembler>;
 pub(super) fn features(isa: Isa) -> Option<Features> {
     (isa == Isa::Neon).then_some(Features {
         width: 4,
+        registers: 30,
         mask_registers: false,
         all_comparisons: true,
         multiplies_64: true,

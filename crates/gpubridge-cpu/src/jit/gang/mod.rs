@@ -21,6 +21,8 @@ use super::shape::Shape;
 pub(super) struct Features {
     /// How many 32-bit lanes a vector has.
     pub(super) width: usize,
+    /// How many vector registers can hold values.
+    pub(super) registers: usize,
     /// Whether masks have registers of their own, and every access takes one at no cost.
     pub(super) mask_registers: bool,
     /// Whether integers have more comparisons than `==` and a signed `>`.

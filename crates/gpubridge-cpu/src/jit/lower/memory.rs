@@ -149,7 +149,7 @@ impl Lowerer<'_> {
             let unit = if counter.is_some() { LINE } else { 4 * self.g.features.width };
             let streams = self.mask == Val::TRUE
                 && self.can_stream(at.memory)
-                && self.g.lanes() * array.at.ty.size() >= unit;
+                && (self.g.lanes() * array.at.ty.size()).is_multiple_of(unit);
             return match stored {
                 _ if is_one => touch.one(self.g, steps),
                 Some(value) if streams => self.stream(touch.array, steps, value, unit),

@@ -54,9 +54,9 @@ pub(super) struct Lowered {
 pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowered {
     let threads = kernel.block().map(|shape| shape.iter().product::<u32>() as usize);
     let mut gang = Gang::new(features);
-    gang.vectors = plan::vectors(kernel, features);
     gang.unrolls = kernel.size() <= plan::SMALL;
     let (definitions, read_whole) = (kernel.definitions(), read_whole(kernel));
+    gang.vectors = plan::vectors(kernel, &definitions, features);
     let numbers = numbers::find(kernel, &definitions);
     let scalar =
         || target.scalar.unwrap_or_else(|| plan::prefers_scalars(kernel, &definitions, features));

@@ -37,6 +37,7 @@ pub(super) fn features(isa: Isa) -> Option<Features> {
     let is_512 = isa == Isa::Avx512;
     matches!(isa, Isa::Avx512 | Isa::Avx2).then_some(Features {
         width: if is_512 { 16 } else { 8 },
+        registers: if is_512 { 31 } else { 15 },
         mask_registers: is_512,
         all_comparisons: is_512,
         multiplies_64: is_512,
