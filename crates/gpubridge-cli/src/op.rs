@@ -15,7 +15,7 @@ use crate::array::{Array, Layout, Order, Shape};
 use crate::bindings::{Value, quote};
 use crate::devices::Choice;
 use crate::output::Output;
-use crate::{npy, print};
+use crate::print;
 
 #[derive(clap::Args)]
 #[command(after_help = catalogue())]
@@ -86,20 +86,13 @@ pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
 
     let (name, wanted, given) = (operation.name, results.len(), args.output.len());
     ensure!(wanted == given, "`{name}` needs -o once for each result ({wanted}), but got {given}");
-    let cannot_write = |path: &Path| format!("cannot write {}", quote(path.as_os_str()));
     let mut files = Vec::new();
     for ((layout, buffer), path) in results.iter().zip(&args.output) {
-        let save = |bytes: &[u8]| -> Result<Output> {
-            let (header, mut file) = (npy::header_for(layout)?, Output::create(path)?);
-            [&header, bytes].into_iter().try_for_each(|part| file.writer().write_all(part))?;
-            Ok(file)
-        };
-        files.push((
-            stream.read_bytes_with(buffer, save)?.with_context(|| cannot_write(path))?,
-            path,
-        ));
+        let mut file = Output::array(path, layout)?;
+        stream.read_bytes_with(buffer, |bytes| file.write(bytes))??;
+        files.push(file);
     }
-    files.into_iter().try_for_each(|(file, path)| file.commit().with_context(|| cannot_write(path)))
+    files.into_iter().try_for_each(Output::commit)
 }
 
 /// `NAME=VALUE`, unless a file is called that.

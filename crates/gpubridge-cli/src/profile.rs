@@ -6,12 +6,11 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use gpubridge::{DeviceInfo, Profile, ProfileOptions, Timeline};
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
 
-use crate::bindings::quote;
 use crate::devices::Choice;
 use crate::job::Job;
 use crate::output::Output;
@@ -43,18 +42,18 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
     let mut job = Job::new(&args.expression, &args.values)?;
     ensure!(job.layout.len() > 0, "the arrays are empty, so there is nothing to time");
-    let cannot_write = |path: &PathBuf| format!("cannot write {}", quote(path.as_os_str()));
-    let create = |path| Output::create(path as &PathBuf).with_context(|| cannot_write(path));
-    let trace = args.trace.as_ref().map(create).transpose()?;
+    let trace = args.trace.as_deref().map(Output::create).transpose()?;
     let (device, timeline) = (args.device.open()?, Timeline::new());
     if trace.is_some() {
         timeline.watch(&device);
     }
     let options = ProfileOptions::default().iterations(args.iterations.get());
     let profile = job.profile(&device, options)?;
-    if let Some((mut file, path)) = trace.zip(args.trace.as_ref()) {
-        let written = timeline.write(file.writer()).and_then(|()| file.commit());
-        written.with_context(|| cannot_write(path))?;
+    if let Some(mut file) = trace {
+        let mut json = Vec::new();
+        timeline.write(&mut json)?;
+        file.write(&json)?;
+        file.commit()?;
     }
     if args.json {
         return Ok(writeln!(out, "{:#}", object(&args.expression, device.info(), &profile))?);

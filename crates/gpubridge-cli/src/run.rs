@@ -6,12 +6,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::bindings::quote;
 use crate::devices::Choice;
 use crate::job::Job;
 use crate::output::Output;
 use crate::progress::with_progress;
-use crate::{array, npy, print};
+use crate::{array, print};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -47,11 +46,7 @@ pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
         evaluate(&mut |piece| Ok(bytes.write_all(piece)?))?;
         return Ok(print::print(out, &layout, &bytes)?);
     };
-    let cannot_write = || format!("cannot write {}", quote(path.as_os_str()));
-    let header = npy::header_for(&layout).with_context(cannot_write)?;
-    let mut output = Output::create(path).with_context(cannot_write)?;
-    let mut write = |bytes: &[u8]| output.writer().write_all(bytes).with_context(cannot_write);
-    write(&header)?;
-    evaluate(&mut write)?;
-    output.commit().with_context(cannot_write)
+    let mut output = Output::array(path, &layout)?;
+    evaluate(&mut |piece| output.write(piece))?;
+    output.commit()
 }
