@@ -5,6 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
+use crate::tools;
+
 /// Names a folder with a `cargo` that can build for Arm, where rustup's cannot.
 const TOOLCHAIN: &str = "GPUBRIDGE_ARM_TOOLCHAIN";
 
@@ -13,14 +15,8 @@ const TRIPLE: &str = "aarch64-unknown-linux-gnu";
 /// `args` choose the tests of the conformance suite; by default those of `neon`, less the named
 /// operations, which would double the time.
 pub(crate) fn run(sh: &Shell, args: &[String]) -> Result<()> {
-    for (tool, package) in
-        [("qemu-aarch64", "qemu-user"), ("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu")]
-    {
-        let found = cmd!(sh, "{tool} --version").ignore_stderr().read();
-        found.with_context(|| {
-            format!("{tool} is missing: run `apt install {package} libc6-dev-arm64-cross`")
-        })?;
-    }
+    tools::find("qemu-aarch64", "qemu-user")?;
+    tools::find("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu libc6-dev-arm64-cross")?;
     let mut folders: Vec<_> = std::env::split_paths(&sh.var("PATH")?).collect();
     folders.splice(..0, sh.var_os(TOOLCHAIN).map(Into::into));
     let _path = sh.push_env("PATH", std::env::join_paths(folders)?);

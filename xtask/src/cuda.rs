@@ -26,9 +26,8 @@ const INSTALL: &str = "neither needs a GPU. Install CUDA 12's toolkit, or run\n 
 /// The folders that NVIDIA's tools may be installed in, the likeliest first.
 fn toolkits(sh: &Shell) -> Vec<PathBuf> {
     let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(|name| sh.var_os(name));
-    let path = sh.var_os("PATH").unwrap_or_default();
-    let on_path = std::env::split_paths(&path).filter(|bin| bin.join(ptxas::NAME).is_file());
-    let on_path = on_path.filter_map(|bin| bin.parent().map(Path::to_owned));
+    let on_path = crate::tools::on_path(ptxas::NAME).into_iter();
+    let on_path = on_path.filter_map(|ptxas| ptxas.ancestors().nth(2).map(Path::to_owned));
     named.map(PathBuf::from).chain(on_path).chain(["/usr/local/cuda".into()]).collect()
 }
 

@@ -67,7 +67,7 @@ pub(crate) fn run(shell: &Shell, args: &[String]) -> Result<()> {
         cfg!(all(target_os = "linux", target_arch = "x86_64")),
         "the emulator runs this machine's own binaries, so it needs Linux on x86-64"
     );
-    let busybox = find_tool("busybox", "busybox")?;
+    let busybox = crate::tools::find("busybox", "busybox")?;
     let (kernel, emulator) = (install::kernel(shell)?, install::bochs(shell)?);
 
     let timeout_seconds = options.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
@@ -108,16 +108,6 @@ fn cargo_test(shell: &Shell, options: &Options, timeout_seconds: u64) -> Result<
     );
     let status = process::Command::from(cargo).status().context("cannot start cargo")?;
     status.code().with_context(|| format!("cargo ended with {status}"))
-}
-
-/// Looks for a program on `PATH`, and names the Debian package to install if it is missing.
-fn find_tool(name: &str, package: &str) -> Result<PathBuf> {
-    env::split_paths(&env::var_os("PATH").unwrap_or_default())
-        .map(|folder| folder.join(name))
-        .find(|path| path.is_file())
-        .with_context(|| {
-            format!("`{name}` is not on PATH: install it with `apt-get install {package}`")
-        })
 }
 
 #[cfg(test)]

@@ -14,6 +14,7 @@ mod math;
 mod oclgrind;
 mod package;
 mod soundness;
+mod tools;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,5 @@
 //! `cargo xtask oclgrind`: the OpenCL tests on a simulator that checks each access and each call.
 
-use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -8,10 +7,10 @@ use xshell::{Shell, cmd};
 
 /// Oclgrind's own launcher preloads this, which a library that is opened at run time never sees.
 fn library() -> Option<PathBuf> {
-    let path = env::var_os("PATH")?;
-    let folders = env::split_paths(&path).filter(|folder| folder.join("oclgrind").exists());
     let places = ["../lib/oclgrind/liboclgrind-rt.so", "../lib/liboclgrind-rt.so"];
-    folders.flat_map(|folder| places.map(|place| folder.join(place))).find(|file| file.exists())
+    let programs = crate::tools::on_path("oclgrind").into_iter();
+    let mut files = programs.flat_map(|program| places.map(|place| program.with_file_name(place)));
+    files.find(|file| file.exists())
 }
 
 /// Runs the tests that `args` select, and fails if Oclgrind reports anything.

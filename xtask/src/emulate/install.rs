@@ -11,7 +11,7 @@ use std::{env, thread};
 use anyhow::{Context, Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
-use super::find_tool;
+use crate::tools;
 
 /// The Debian release whose source package is Bochs 3.0.
 const RELEASE: &str = "trixie";
@@ -75,7 +75,7 @@ fn cached(shell: &Shell, name: &str, make: fn(&Shell) -> Result<PathBuf>) -> Res
     lock.lock()?;
     let path = cache.join(name);
     if !path.exists() {
-        find_tool("apt-get", "apt").context("the emulator's parts come from Debian")?;
+        tools::find("apt-get", "apt").context("the emulator's parts come from Debian")?;
         let scratch = cache.join("scratch");
         shell.remove_path(&scratch)?;
         let _folder = shell.push_dir(shell.create_dir(&scratch)?);
@@ -87,7 +87,7 @@ fn cached(shell: &Shell, name: &str, make: fn(&Shell) -> Result<PathBuf>) -> Res
 
 fn build_bochs(shell: &Shell) -> Result<PathBuf> {
     for (program, package) in [("g++", "g++"), ("make", "make"), ("xz", "xz-utils")] {
-        find_tool(program, package)?;
+        tools::find(program, package)?;
     }
     tracing::info!("building Bochs, once: this takes a minute or two");
     download_bochs(shell)?;
@@ -140,7 +140,7 @@ fn unpack_kernel(shell: &Shell) -> Result<PathBuf> {
     let (_, program, package) = (DECOMPRESSORS.iter())
         .find(|(magic, ..)| payload.starts_with(magic))
         .context("the kernel is not compressed with lz4, zstd or xz")?;
-    let program = find_tool(program, package)?;
+    let program = tools::find(program, package)?;
     shell.write_file("vmlinux", cmd!(shell, "{program} -dc").stdin(payload).output()?.stdout)?;
     Ok("vmlinux".into())
 }
