@@ -21,6 +21,9 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(doctest)]
+mod manual;
+
 use std::sync::LazyLock;
 
 pub use gpubridge_core::*;
@@ -79,23 +82,3 @@ pub fn default_device() -> Result<Device> {
 pub fn device(name: &str) -> Result<Device> {
     runtime().device(name)
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
-struct Readme;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/kernels.md")]
-struct KernelGuide;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/testing.md")]
-struct TestingGuide;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/operations.md")]
-struct OperationsGuide;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/multi-device.md")]
-struct MultiDeviceGuide;

@@ -3,6 +3,7 @@
 mod commands;
 mod files;
 mod help;
+mod manual;
 mod operations;
 mod profile;
 
@@ -27,7 +28,18 @@ impl Folder {
     }
 
     fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_gpubridge"));
+        self.start(env!("CARGO_BIN_EXE_gpubridge"), args)
+    }
+
+    /// A line for the shell, in which `gpubridge` is the command that was built.
+    #[cfg(unix)]
+    fn shell(&self, line: &str) -> Command {
+        let script = format!("PATH=\"${{0%/*}}:$PATH\"; {line}");
+        self.start("sh", &["-c", &script, env!("CARGO_BIN_EXE_gpubridge")])
+    }
+
+    fn start(&self, program: &str, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command.args(args).current_dir(&self.0).env("GPUBRIDGE_DEVICE", "cpu");
         command.env("GPUBRIDGE_CACHE_DIR", "cache").env_remove("RUST_LOG");
         command

@@ -15,6 +15,18 @@ fn compile(stream: &Stream, entry: &str, text: &str) -> Result<CompiledKernel> {
     stream.compile(&Source::native(Language::OpenClC, entry, text))
 }
 
+/// The manual shows this.
+fn a_kernel_of_one_line_runs(t: &Fixture) -> Result<()> {
+    let stream = t.stream()?;
+    let text = "kernel void scale(global float *y, float a) { y[get_global_id(0)] *= a; }";
+    let scale = stream.compile(&Source::native(Language::OpenClC, "scale", text))?;
+    let mut y = stream.upload(&[1.0f32, 2.0])?;
+    // SAFETY: the arguments match the source, and each thread has an element.
+    unsafe { stream.launch_unchecked(2, scale.call().arg(&mut y).arg(3.0f32)) }?;
+    assert_eq!(stream.download(&y).wait()?, [3.0, 6.0]);
+    Ok(())
+}
+
 fn slices_at_any_offset_are_bare_pointers(t: &Fixture) -> Result<()> {
     let stream = t.stream()?;
     let kernel = compile(&stream, "reverse", REVERSE)?;
@@ -63,6 +75,7 @@ fn a_build_error_has_the_driver_s_log(t: &Fixture) -> Result<()> {
 }
 
 pub(super) const TESTS: Tests = tests![
+    a_kernel_of_one_line_runs,
     slices_at_any_offset_are_bare_pointers,
     arguments_that_do_not_fit_are_refused,
     a_build_error_has_the_driver_s_log,

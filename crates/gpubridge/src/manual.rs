@@ -1,0 +1,22 @@
+//! The pages of the manual that hold Rust, which runs as doctests.
+
+macro_rules! pages {
+    ($($name:ident = $path:literal,)*) => {$(
+        #[doc = include_str!(concat!("../../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme = "README.md",
+    cache = "docs/cache.md",
+    configuration = "docs/configuration.md",
+    kernels = "docs/kernels.md",
+    math = "docs/math.md",
+    multi_device = "docs/multi-device.md",
+    operations = "docs/operations.md",
+    profiling = "docs/profiling.md",
+    runtime = "docs/runtime.md",
+    testing = "docs/testing.md",
+    topology = "docs/topology.md",
+}
