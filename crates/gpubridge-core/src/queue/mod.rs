@@ -14,6 +14,7 @@ mod dispatch;
 mod op;
 mod point;
 mod retire;
+mod work;
 mod worker;
 
 use std::collections::VecDeque;
@@ -31,7 +32,7 @@ use shuttle::{sync::atomic::AtomicU64, thread::Thread};
 
 use self::dispatch::Role;
 use self::op::Op;
-pub(crate) use self::op::{
+pub(crate) use self::work::{
     Bound, Bounds, Failure, Landing, Launching, Outcome, Staging, USUAL_ARGS, Work,
 };
 pub(crate) use self::point::Point;

@@ -1,167 +1,21 @@
 //! One operation of a stream, and how it is handed to a back end.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
+use gpubridge_abstractions::task::catch;
+use gpubridge_abstractions::{Launch, LaunchError, RawEvent, RawStream, Receipt};
+
+use super::{Bound, Bounds, Failure, Launching, Outcome, Point, Queue, Work};
 use crate::backend::Backend;
-use gpubridge_abstractions::task::{Promise, catch};
-use gpubridge_abstractions::{Launch, LaunchError, RawArg, RawEvent, RawStream, Receipt};
-
-use super::{Point, Queue};
 use crate::ir::{Scalar, Type};
-use crate::kernel::Compiled;
 use crate::memory::{Lease, Mode, View};
-use crate::p2p::{Method, Pair};
+use crate::p2p::Pair;
 use crate::timeline::Traced;
 use crate::{CancelToken, Error, Result};
 
 /// The most instructions, or bytes moved, that an enqueuer runs itself: a few microseconds' worth.
 const TINY: u64 = 1 << 16;
-
-/// An error, shared by all the work and data that it spoiled.
-#[derive(Clone)]
-pub(crate) struct Failure(Arc<(Error, AtomicBool)>);
-
-impl Failure {
-    pub(super) fn new(error: Error) -> Self {
-        // Whoever cancelled the work knows.
-        let seen = AtomicBool::new(error == Error::Cancelled);
-        Self(Arc::new((error, seen)))
-    }
-
-    /// The error, for a user.
-    pub(crate) fn see(&self) -> Error {
-        self.0.1.store(true, Relaxed);
-        self.0.0.clone()
-    }
-
-    pub(super) fn is_seen(&self) -> bool {
-        self.0.1.load(Relaxed)
-    }
-
-    pub(super) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-/// What an operation leaves for its completion. It is final once the operation has retired.
-#[derive(Default)]
-pub(crate) struct Outcome {
-    pub(crate) failure: OnceLock<Failure>,
-    /// The timed event after it.
-    pub(crate) stamp: OnceLock<Arc<dyn RawEvent>>,
-    /// The device's time for a timed launch.
-    pub(crate) elapsed: OnceLock<Duration>,
-}
-
-/// An argument that an operation owns.
-#[derive(Clone)]
-pub(crate) enum Bound {
-    Scalar(Scalar),
-    Buffer(View, Mode),
-}
-
-/// Arguments pass through several hands, which costs less on the heap than inline.
-pub(crate) type Bounds = Vec<Bound>;
-
-/// Room for the arguments of most launches.
-pub(crate) const USUAL_ARGS: usize = 8;
-
-impl Bound {
-    pub(crate) fn buffer(&self) -> Option<(&View, Mode)> {
-        match self {
-            Self::Scalar(_) => None,
-            Self::Buffer(view, mode) => Some((view, *mode)),
-        }
-    }
-
-    /// A scalar's value, or a buffer's length.
-    pub(crate) fn number(&self) -> Scalar {
-        match self {
-            Self::Scalar(value) => *value,
-            Self::Buffer(view, _) => (view.len as u64).into(),
-        }
-    }
-
-    fn raw(&self) -> RawArg<'_> {
-        match self {
-            Self::Scalar(value) => RawArg::Scalar(*value),
-            Self::Buffer(view, _) => RawArg::Buffer { span: view.span(), len: view.len as u64 },
-        }
-    }
-}
-
-impl std::fmt::Debug for Bound {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Scalar(value) => value.fmt(f),
-            Self::Buffer(view, Mode::Read) => write!(f, "&[{}; {}]", view.ty, view.len),
-            Self::Buffer(view, _) => write!(f, "&mut [{}; {}]", view.ty, view.len),
-        }
-    }
-}
-
-/// Host memory that a transfer passes through.
-pub(crate) enum Staging {
-    Pinned(Lease),
-    /// The spare capacity of a vector of words, so that it is aligned for every element type.
-    Heap(Vec<u64>),
-}
-
-impl Staging {
-    pub(crate) fn address(&mut self) -> *mut u8 {
-        match self {
-            Self::Pinned(lease) => {
-                lease.span(0, 0).host_address().expect("pinned memory has a host address")
-            }
-            Self::Heap(words) => words.as_mut_ptr().cast(),
-        }
-    }
-}
-
-/// Where a download ends up.
-///
-/// # Safety
-/// The address has room for the download, and nothing else uses it until the download has retired.
-pub(crate) unsafe trait Landing: Send + Sync {
-    fn address(&self) -> *mut u8;
-}
-
-#[derive(Clone)]
-pub(crate) struct Launching {
-    pub(crate) kernel: Arc<Compiled>,
-    pub(crate) threads: [u64; 3],
-    pub(crate) block: Option<[u32; 3]>,
-    pub(crate) shared_bytes: u32,
-    pub(crate) timed: bool,
-}
-
-impl Launching {
-    /// Its number of threads.
-    pub(crate) fn count(&self) -> u64 {
-        self.threads.iter().product()
-    }
-}
-
-/// What an operation does to its arguments. A transfer's first one is its buffer, or its target.
-pub(crate) enum Work {
-    /// Only takes its turn, and inherits the failures of what it reads.
-    Nothing,
-    Launch(Launching),
-    Copy,
-    /// A copy from or to another device, which the host sees through once all before it has retired.
-    Transfer(Option<Method>),
-    Fill(Scalar),
-    Clear,
-    Write(Staging),
-    Read(Arc<dyn Landing>, Option<Staging>),
-    Record,
-    /// Holds the stream until the host signals.
-    Await(Arc<Promise<Result<()>>>),
-    Callback(Box<dyn FnOnce() + Send>),
-}
 
 pub(super) struct Op {
     pub(super) seq: u64,
@@ -255,7 +109,7 @@ impl Op {
         match &self.work {
             Work::Nothing => true,
             Work::Launch(launch) => launch.kernel.cost().is_some_and(|cost| {
-                launch.threads.iter().product::<u64>().saturating_mul(cost.max(1)) <= TINY
+                launch.count().saturating_mul(cost.max(1)) <= TINY
             }),
             _ => self.bytes() <= TINY,
         }
