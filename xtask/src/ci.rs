@@ -40,13 +40,8 @@ const STEPS: &[(&str, Step)] = &[
 
 /// Runs the named steps, or all of them. A failure does not stop the later ones.
 pub(crate) fn run(sh: &Shell, names: &[String]) -> Result<()> {
-    let known: Vec<_> = STEPS.iter().map(|(name, _)| *name).collect();
-    if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
-        bail!("there is no step `{name}`; the steps are {}", known.join(", "));
-    }
-    let results: Vec<_> = STEPS
-        .iter()
-        .filter(|(name, _)| names.is_empty() || names.iter().any(|wanted| wanted == name))
+    let results: Vec<_> = crate::select("step", STEPS, names)?
+        .into_iter()
         .map(|(name, step)| {
             let start = Instant::now();
             (name, step(sh), start.elapsed().as_secs())

@@ -18,7 +18,7 @@ mod tools;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use xshell::Shell;
 
 /// A task gets a shell in the workspace's root, and the arguments after its name.
@@ -60,4 +60,18 @@ fn main() -> Result<ExitCode> {
     shell.change_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
     task(&shell, &args[1..])?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The rows of `table` that `names` name, or all of them. Each is one `kind` of thing.
+fn select<'a, T>(
+    kind: &str,
+    table: &'a [(&'a str, T)],
+    names: &[String],
+) -> Result<Vec<&'a (&'a str, T)>> {
+    let known = Vec::from_iter(table.iter().map(|(name, _)| *name));
+    if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
+        bail!("there is no {kind} `{name}`; the {kind}s are {}", known.join(", "));
+    }
+    let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
+    Ok(table.iter().filter(|(name, _)| is_wanted(name)).collect())
 }

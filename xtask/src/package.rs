@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
@@ -73,9 +73,7 @@ pub(crate) fn pack(sh: &Shell) -> Result<Vec<Package>> {
 
 /// Runs the named checks, or all of them.
 pub(crate) fn run(sh: &Shell, names: &[String]) -> Result<()> {
-    if let Some(name) = names.iter().find(|name| CHECKS.iter().all(|(known, _)| known != name)) {
-        bail!("there is no check `{name}`; the checks are crates, git and features");
-    }
+    let checks = crate::select("check", CHECKS, names)?;
     let (root, packages) = (sh.current_dir().canonicalize()?, pack(sh)?);
     let temporary = sh.create_temp_dir()?;
     let _folder = sh.push_dir(temporary.path());
@@ -93,11 +91,9 @@ pub(crate) fn run(sh: &Shell, names: &[String]) -> Result<()> {
             &format!("{} = {{ path = {:?} }}\n", package.name, temporary.path().join(folder));
     }
     let outside = Outside { sh, root, packages, patches };
-    for (name, check) in CHECKS {
-        if names.is_empty() || names.iter().any(|wanted| wanted == name) {
-            check(&outside).with_context(|| format!("the check `{name}` failed"))?;
-            tracing::info!("{name}: passed");
-        }
+    for (name, check) in checks {
+        check(&outside).with_context(|| format!("the check `{name}` failed"))?;
+        tracing::info!("{name}: passed");
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 /// Each fuzz target, and the longest input that is worth giving it.
@@ -25,22 +25,16 @@ pub(crate) fn fuzz(sh: &Shell, args: &[String]) -> Result<()> {
         }
         names => (600u32, names),
     };
-    let known = TARGETS.map(|(name, _)| name);
-    if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
-        bail!("there is no target `{name}`; the targets are {}", known.join(", "));
-    }
+    let targets = crate::select("target", &TARGETS, names)?;
     let found = cmd!(sh, "cargo fuzz --version").ignore_stderr().read();
     found.context("cargo-fuzz is missing: run `cargo install --locked cargo-fuzz`")?;
     seed(sh)?;
     // Sanitizers need a nightly compiler, and cannot see generated code, which guard pages watch.
     let build = ["--sanitizer", "none", "--codegen-units", "16"];
     let _level = sh.push_env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "1");
-    for (target, len) in TARGETS {
-        if names.is_empty() || names.iter().any(|name| name == target) {
-            let limits = [format!("-max_total_time={seconds}"), format!("-max_len={len}")];
-            cmd!(sh, "cargo fuzz run {build...} {target} -- {limits...} -print_final_stats=1")
-                .run()?;
-        }
+    for (target, len) in targets {
+        let limits = [format!("-max_total_time={seconds}"), format!("-max_len={len}")];
+        cmd!(sh, "cargo fuzz run {build...} {target} -- {limits...} -print_final_stats=1").run()?;
     }
     Ok(())
 }

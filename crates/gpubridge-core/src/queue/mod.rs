@@ -32,10 +32,10 @@ use shuttle::{sync::atomic::AtomicU64, thread::Thread};
 
 use self::dispatch::Role;
 use self::op::Op;
+pub(crate) use self::point::Point;
 pub(crate) use self::work::{
     Bound, Bounds, Failure, Landing, Launching, Outcome, Staging, USUAL_ARGS, Work,
 };
-pub(crate) use self::point::Point;
 use crate::backend::Backend;
 use crate::{CancelToken, Completion, Error, NativeHandle, Result};
 

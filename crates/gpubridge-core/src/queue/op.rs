@@ -108,9 +108,10 @@ impl Op {
     pub(super) fn is_tiny(&self) -> bool {
         match &self.work {
             Work::Nothing => true,
-            Work::Launch(launch) => launch.kernel.cost().is_some_and(|cost| {
-                launch.count().saturating_mul(cost.max(1)) <= TINY
-            }),
+            Work::Launch(launch) => launch
+                .kernel
+                .cost()
+                .is_some_and(|cost| launch.count().saturating_mul(cost.max(1)) <= TINY),
             _ => self.bytes() <= TINY,
         }
     }
