@@ -152,6 +152,6 @@ fn prints_keep_their_text(_: &Fixture) -> Result<()> {
         "{:.200}",
         String::from_utf8_lossy(&output.stdout)
     );
-    assert!(String::from_utf8_lossy(&output.stderr).contains("printed 70000 lines"));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("printed 4464 more lines"));
     Ok(())
 }
