@@ -139,6 +139,7 @@ fn every_sample_is_of_a_kind_that_is_tested() {
 #[test]
 fn cargo_commands_name_what_exists() {
     let (tasks, steps) = (read("xtask/src/main.rs"), read("xtask/src/ci.rs"));
+    let packages = read("Cargo.lock");
     let is_example = |name: &str| {
         let mut paths =
             list("crates").map(|package| root().join(package).join("examples").join(name));
@@ -156,7 +157,7 @@ fn cargo_commands_name_what_exists() {
                         [' ', '"'].iter().any(|end| tasks.contains(&format!("(\"{task}{end}")))
                     }
                     ["ci", step] => steps.contains(&format!("(\"{step}\"")),
-                    ["-p", package] => root().join("crates").join(package).is_dir(),
+                    ["-p", package] => packages.contains(&format!("name = {package:?}")),
                     ["--path", folder] => root().join(folder).is_dir(),
                     ["--example", name] => is_example(name),
                     _ => true,
