@@ -83,7 +83,8 @@ pub unsafe trait RawStream: Any + Send {
 /// # Safety
 /// When [`wait`](Self::wait) returns, even with an error, the work before the event has stopped.
 pub unsafe trait RawEvent: Any + Send + Sync {
-    /// Blocks until the work before it is done. An error fails all the work since the last event.
+    /// Blocks until the work before it is done. An error fails all the work since the last event that
+    /// was not timed: those that are may never be waited for.
     fn wait(&self) -> Result<()>;
 
     /// Whether [`wait`](Self::wait) would return at once.

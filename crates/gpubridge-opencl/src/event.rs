@@ -72,7 +72,7 @@ impl Command {
     }
 }
 
-/// A stream's commands since its previous event. OpenCL does not say that a command fails when an
+/// A stream's commands since its previous untimed event. OpenCL does not say that a command fails when an
 /// earlier one of its queue did, so each is asked.
 pub(crate) struct OpenClEvent {
     pub(crate) earlier: Vec<Arc<Command>>,

@@ -17,7 +17,7 @@ use crate::memory::Use;
 pub(crate) struct OpenClStream {
     pub(crate) context: Arc<Shared>,
     queue: Arc<Handle>,
-    /// The commands since the last event was recorded.
+    /// The commands since the last event that was not timed.
     pending: Vec<Arc<Command>>,
 }
 
@@ -227,6 +227,10 @@ unsafe impl RawStream for OpenClStream {
             _ => self.marker()?,
         };
         self.flush()?;
+        // Core learns how work ended from the events that are not timed, so those keep the commands.
+        if timed {
+            return Ok(Arc::new(OpenClEvent { earlier: Vec::new(), last }));
+        }
         self.pending.pop();
         Ok(Arc::new(OpenClEvent { earlier: mem::take(&mut self.pending), last }))
     }

@@ -159,7 +159,10 @@ fn weak(runtime: &Runtime) -> Result<()> {
 fn lazy(runtime: &Runtime) -> Result<()> {
     let stream = runtime.device("opencl")?.default_stream();
     assert!(matches!(stream.alloc::<u8>(1 << 26), Err(Error::OutOfMemory { .. })));
-    let unwritten = stream.upload(&[7u8; 1000])?;
+    // A timed event follows the write at once, and must not take its failure away.
+    let held = hold(&stream);
+    let (unwritten, _timed) = (stream.upload(&[7u8; 1000])?, stream.record_event()?);
+    drop(held);
     assert!(matches!(read(&stream, &unwritten), Err(Error::OutOfMemory { .. })));
     assert_eq!(read(&stream, &stream.upload(&[7u8; 1024])?)?, [7; 1024]);
     Ok(())
