@@ -51,6 +51,14 @@ fn bad_arguments_are_refused(t: &Fixture) -> Result<()> {
     let expr = -x.expr();
     let negate = s.compile(&expr)?;
     assert!(refuse(negate.call().args(expr.args()).arg(&mut x)).contains("overlaps an input"));
+
+    // Among many arguments too, where the output's neighbours are no obstacle.
+    let mut long = s.zeros::<u32>(42)?;
+    let sum =
+        (0..20).map(|i| long.slice(2 * i..2 * i + 2).unwrap().expr()).reduce(|a, b| a + b).unwrap();
+    let add = s.compile(&sum)?;
+    assert!(refuse(add.call().args(sum.args()).arg(long.slice_mut(39..41)?)).contains("overlaps"));
+    s.launch(2, add.call().args(sum.args()).arg(long.slice_mut(40..)?))?.wait()?;
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use gpubridge_abstractions::{Compiler, Executor, FloatMode, Generator, Plan, Pro
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Inst, Kernel, Passes, Type};
+use crate::ir::{Builder, Inst, Kernel, MathFn, Passes, Pure, Type};
 use crate::operation::Registry;
 use crate::{
     AcceleratorKind, Capabilities, CompileOptions, DeviceClass, Error, GenerationContext, OptLevel,
@@ -72,10 +72,41 @@ pub(crate) fn generate(
     passes.simplify = options.optimization != OptLevel::None && !debugging;
     passes.contract = options.contract;
     passes.fast_math = options.fast_math;
+    let check_size =
+        |size| Error::check_limit("instructions in a kernel", size, options.max_size as u64);
+    // Expanding a kernel that is far too large could take all the memory there is.
+    gross_excess(kernel, &passes, options.max_size as u64)?.map_or(Ok(()), check_size)?;
     let kernel = Arc::new(kernel.optimize(&passes));
-    Error::check_limit("instructions in a kernel", kernel.size() as u64, options.max_size as u64)?;
+    check_size(kernel.size() as u64)?;
     check_fit(&kernel, context)?;
     Ok((generator.generate(&kernel, context, options)?, kernel))
+}
+
+/// About how many instructions a kernel's math functions will become, if that is over twice `limit`.
+fn gross_excess(kernel: &Kernel, passes: &Passes, limit: u64) -> Result<Option<u64>> {
+    /// So few calls are quick to expand, whatever the limit.
+    const FEW: u64 = 1000;
+    let mut calls = FxHashMap::<(MathFn, Type), u64>::default();
+    kernel.body().walk(&mut |inst| {
+        if let Inst::Let(result, Pure::Math(function, _)) = inst {
+            *calls.entry((*function, kernel.ty(*result))).or_default() += 1;
+        }
+    });
+    let mut total = 0;
+    for ((function, ty), count) in calls.into_iter().filter(|&(_, count)| count > FEW) {
+        let size = |chained: usize| {
+            let mut b = Builder::new("math");
+            let y = b.output("y", ty);
+            let first = b.load_element(y);
+            let last =
+                (0..chained).fold(first, |x, _| b.math(function, &[x; 2][..function.arity()]));
+            b.store_element(y, last);
+            b.finish().map(|kernel| kernel.optimize(passes).size() as u64)
+        };
+        // The first call also brings the constants that all of them share.
+        total += count * size(2)?.saturating_sub(size(1)?);
+    }
+    Ok((total / 2 > limit).then_some(total))
 }
 
 fn check_fit(kernel: &Kernel, context: &GenerationContext) -> Result<()> {

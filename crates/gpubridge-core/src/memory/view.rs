@@ -139,6 +139,12 @@ impl View {
         ]
     }
 
+    /// Where it starts and ends, in an order in which each buffer's bytes lie together.
+    pub(crate) fn ends(&self) -> [(usize, u64); 2] {
+        let Range { start, end } = self.range();
+        [start, end].map(|offset| (Arc::as_ptr(&self.storage).addr(), offset))
+    }
+
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.storage, &other.storage) && overlap(&self.range(), &other.range())
     }

@@ -17,7 +17,7 @@ mod retire;
 mod work;
 mod worker;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
@@ -72,8 +72,8 @@ struct State {
     flight: VecDeque<Box<Op>>,
     /// Events in the back end's stream, each with the last operation before it.
     fences: VecDeque<(u64, Arc<dyn RawEvent>)>,
-    /// Who to wake when which operation retires.
-    wakers: Vec<(u64, Waker)>,
+    /// Who to wake when which operation retires. The rest of the key tells wakers apart.
+    wakers: BTreeMap<(u64, [usize; 2]), Waker>,
     /// Failures that may not have been reported to anyone.
     failures: Vec<Failure>,
     /// The last callback that was enqueued.

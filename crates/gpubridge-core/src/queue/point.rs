@@ -1,6 +1,7 @@
 //! A place in a queue, and the ways to wait for it.
 
 use std::cell::RefCell;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::task::{Poll, Waker};
@@ -115,8 +116,9 @@ impl Point {
         if self.is_done() {
             return Poll::Ready(Ok(()));
         }
-        if !state.wakers.iter().any(|(seq, known)| *seq == self.seq && known.will_wake(waker)) {
-            state.wakers.push((self.seq, waker.clone()));
+        let identity = [waker.data().addr(), std::ptr::from_ref(waker.vtable()).addr()];
+        if let Entry::Vacant(place) = state.wakers.entry((self.seq, identity)) {
+            place.insert(waker.clone());
             drop(state);
             self.queue.wake_worker();
         }

@@ -131,8 +131,8 @@ impl Queue {
         self.retired.store(seq, Release);
         while state.fences.pop_front_if(|(last, _)| *last <= seq).is_some() {}
         unlock();
-        if state.wakers.iter().any(|(awaited, _)| *awaited <= seq) {
-            let due = state.wakers.extract_if(.., |(awaited, _)| *awaited <= seq);
+        if state.wakers.first_key_value().is_some_and(|((awaited, _), _)| *awaited <= seq) {
+            let due = state.wakers.extract_if(..(seq + 1, [0; 2]), |_, _| true);
             let due: SmallVec<[Waker; 4]> = due.map(|(_, waker)| waker).collect();
             MutexGuard::unlocked(state, || due.into_iter().for_each(wake));
         }

@@ -8,7 +8,7 @@ use crate::expr::Tape;
 use crate::kernel::{Compiled, Identity, Recipe};
 use crate::memory::{Mode, View};
 use crate::operation::Recording;
-use crate::queue::{Bound, Bounds, Launching, Work};
+use crate::queue::{Bound, Bounds, Launching, USUAL_ARGS, Work};
 use crate::{
     Buffer, Call, CompiledKernel, Completion, Error, Expr, Grid, KernelSource, Result, SliceMut,
 };
@@ -163,12 +163,23 @@ impl Stream {
 /// Borrowing keeps outputs apart from other arguments, except from those of an [`Expr`].
 fn check_aliasing(kernel: &str, args: &Bounds) -> Result<()> {
     let buffers = || args.iter().filter_map(Bound::buffer);
-    for (output, _) in buffers().filter(|(_, mode)| mode.writes()) {
-        if buffers().any(|(input, mode)| !mode.writes() && input.overlaps(output)) {
-            return Err(Error::invalid(format!(
-                "an output of kernel `{kernel}` overlaps an input"
-            )));
-        }
+    let clashes = if args.len() <= 2 * USUAL_ARGS {
+        buffers().filter(|(_, mode)| mode.writes()).any(|(output, _)| {
+            buffers().any(|(input, mode)| !mode.writes() && input.overlaps(output))
+        })
+    } else {
+        // In the order of their places, each need only start after those of the other kind end.
+        let used = buffers().filter(|(view, _)| view.len > 0);
+        let mut places: Vec<_> = used.map(|(view, mode)| (view.ends(), mode.writes())).collect();
+        places.sort_unstable();
+        let mut reach = [(0, 0); 2];
+        places.into_iter().any(|([start, end], writes)| {
+            reach[usize::from(writes)] = reach[usize::from(writes)].max(end);
+            start < reach[usize::from(!writes)]
+        })
+    };
+    if clashes {
+        return Err(Error::invalid(format!("an output of kernel `{kernel}` overlaps an input")));
     }
     Ok(())
 }
