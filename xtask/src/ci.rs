@@ -26,6 +26,7 @@ const STEPS: &[(&str, Step)] = &[
     ("opencl", |sh| examples(sh, "opencl:0")),
     ("oclgrind", |sh| crate::oclgrind::run(sh, &[]).map(|()| Outcome::Passed)),
     ("cuda", |sh| crate::cuda::check(sh).map(|()| Outcome::Passed)),
+    ("soak", |sh| crate::soak::short(sh).map(|()| Outcome::Passed)),
     ("mpi", |sh| {
         let _required = sh.push_env("GPUBRIDGE_REQUIRE", "opencl");
         cargo(sh, "test --locked --workspace --features gpubridge-mpi/mpi --test ranks")

@@ -39,10 +39,10 @@ fn files(sh: &Shell, folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
 }
 
 /// What a run of cargo has built.
-struct Artifacts(Vec<Value>);
+pub(crate) struct Artifacts(Vec<Value>);
 
 impl Artifacts {
-    fn build(sh: &Shell, args: &str) -> Result<Self> {
+    pub(crate) fn build(sh: &Shell, args: &str) -> Result<Self> {
         let args = args.split_whitespace();
         let lines =
             cmd!(sh, "cargo build --message-format json-render-diagnostics {args...}").read()?;
@@ -50,7 +50,7 @@ impl Artifacts {
     }
 
     /// The program or the shared library of a target in one of the workspace's crates.
-    fn find(&self, package: &str, target: &str) -> Result<PathBuf> {
+    pub(crate) fn find(&self, package: &str, target: &str) -> Result<PathBuf> {
         let is_ours =
             |manifest: &str| Path::new(manifest).ends_with(format!("{package}/Cargo.toml"));
         let built = self.0.iter().filter(|message| {

@@ -13,6 +13,7 @@ mod emulate;
 mod math;
 mod oclgrind;
 mod package;
+mod soak;
 mod soundness;
 mod tools;
 
@@ -40,6 +41,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("fuzz [--seconds N] [TARGET...]", "fuzz expression text, values, the disk cache, the builder and the JIT", soundness::fuzz),
     ("valgrind [FILTER]", "run the CPU's tests under Valgrind, with AVX2", soundness::valgrind),
     ("model [SCHEDULES [SCENARIO]]", "check the streams' wake-ups under many schedules of their threads", soundness::model),
+    ("soak [--short] [--seed N] [--only TEXT] [mixed | kernels | faults | limits | scaling]...", "run for long against a model, fail each driver call in turn, or try the limits", soak::run),
     ("ulp [--f32 | --f64] [--exhaustive] [--samples N] [FUNCTION...]", "measure the math functions' worst errors", math::ulp),
     ("coefficients [--check]", "derive the math library's constants, with Python and mpmath", math::coefficients),
 ];

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int};
 
 use super::{Handle, put_string, string};
 use crate::driver::settings::Settings;
-use crate::driver::{CHANGED, MACHINE, Machine, log};
+use crate::driver::{CHANGED, Hook, MACHINE, Machine, log};
 use crate::status::{Code, INVALID_HANDLE, INVALID_VALUE, SUCCESS};
 
 fn conclude(result: Result<(), String>) -> Code {
@@ -48,6 +48,12 @@ pub unsafe extern "C" fn cusimReport(buffer: *mut c_char, capacity: usize) -> us
 pub unsafe extern "C" fn cusimOutput(buffer: *mut c_char, capacity: usize) -> usize {
     // SAFETY: the caller gives that much room.
     unsafe { put_string(buffer, capacity, &std::mem::take(&mut MACHINE.lock().output)) }
+}
+
+/// Has every later call ask `hook` first, which must not call the driver. See [`Hook`].
+#[unsafe(no_mangle)]
+pub extern "C" fn cusimIntercept(hook: Option<Hook>) {
+    MACHINE.lock().hook = hook;
 }
 
 /// Stops a stream from starting work, or with 0 lets it go on.

@@ -32,7 +32,7 @@ pub use module::*;
 pub use nvml::*;
 pub use stream::*;
 
-pub use crate::driver::Handle;
+pub use crate::driver::{Handle, Hook};
 use crate::status::{INVALID_VALUE, Result, violation};
 
 fn non_null<T>(pointer: Option<T>) -> Result<T> {

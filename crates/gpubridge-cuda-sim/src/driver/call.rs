@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 
 use parking_lot::MutexGuard;
 
+use super::context::{STACK, Stack};
 use super::{CHANGED, Clock, Handle, MACHINE, Machine};
 use crate::status::{self, Code, Result, violation};
 
@@ -46,11 +47,35 @@ impl Call {
         self.waiters -= usize::from(self.identity == identity);
     }
 
+    /// The error that this call must return, by the settings or the hook.
+    fn injected(&mut self, name: &str) -> Option<Code> {
+        let verdict = self.hook.map_or(0, |hook| hook(name.as_ptr(), name.len()));
+        self.doom = self.doom.or((verdict < 0).then_some(verdict.unsigned_abs() as Code));
+        if let Some(context) = STACK.with_borrow(Stack::top)
+            && !self.queues.iter().any(|queue| queue.context == context && queue.running.is_some())
+            && let Some(code) = self.doom.take()
+        {
+            // Its error is all that the client will be told of the work that has ended.
+            let Machine { queues, seen, done, .. } = &mut **self;
+            let own = queues.iter().enumerate().filter(|(_, queue)| queue.context == context);
+            own.for_each(|(queue, _)| seen.raise(queue, done.get(queue)));
+            self.poison(context, code.into());
+        }
+        self.settings.injected(name).or((verdict > 0).then_some(verdict as Code))
+    }
+
     /// Waits for work to end, or for its context to die.
     pub(crate) fn wait(&mut self, context: Handle, work: &Clock) -> Result {
         self.block_while(|machine| machine.healthy(context).is_ok() && !machine.done.covers(work));
         self.poll(context, work)
     }
+}
+
+/// Whether an entry point gives something up, which takes effect whatever it returns.
+fn releases(name: &str) -> bool {
+    ["Free", "Destroy", "Unload", "Release", "Pop", "Disable"]
+        .iter()
+        .any(|verb| name.contains(verb))
 }
 
 pub(crate) fn enter_uninitialised(
@@ -59,10 +84,11 @@ pub(crate) fn enter_uninitialised(
 ) -> Code {
     let mut call = Call(MACHINE.lock());
     call.tally(name, 1);
-    let result = match call.settings.injected(name) {
+    let result = match call.injected(name) {
         _ if IN_CALLBACK.get() => {
             Err(violation(status::NOT_PERMITTED, "called from a host callback"))
         }
+        Some(code) if releases(name) => body(&mut call).and(Err(code.into())),
         Some(code) => Err(code.into()),
         None => body(&mut call),
     };

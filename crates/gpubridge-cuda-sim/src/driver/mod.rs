@@ -29,6 +29,10 @@ use crate::status::{self, Result, violation};
 /// A context, stream, event, module, function or linker. No value is ever used twice.
 pub type Handle = usize;
 
+/// Is given an entry point's name and its length, and decides what becomes of that call: 0 lets it
+/// pass, a code fails it, and a negated code kills the context with that code first.
+pub type Hook = extern "C" fn(name: *const u8, len: usize) -> i32;
+
 pub(crate) const SETTINGS_VARIABLE: &str = "GPUBRIDGE_CUDA_SIM";
 
 pub(crate) static MACHINE: LazyLock<Mutex<Machine>> = LazyLock::new(|| {
@@ -59,6 +63,9 @@ pub(crate) struct Machine {
     pub(crate) settings: Settings,
     pub(crate) initialised: bool,
     random: Random,
+    pub(crate) hook: Option<Hook>,
+    /// What the next context that is used, and runs nothing just then, dies of.
+    doom: Option<status::Code>,
 
     pub(crate) contexts: HashMap<Handle, context::Context>,
     pub(crate) streams: HashMap<Handle, queue::Stream>,
