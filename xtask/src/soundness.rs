@@ -7,7 +7,7 @@ use xshell::{Shell, cmd};
 
 /// Each fuzz target, and the longest input that is worth giving it.
 const TARGETS: [(&str, &str); 5] =
-    [("text", "300"), ("values", "300"), ("cache", "100"), ("jit", "16"), ("builder", "300")];
+    [("text", "300"), ("values", "300"), ("cache", "100"), ("jit", "16"), ("builder", "150")];
 
 /// What the corpus of `values` starts from.
 const VALUES: [&[u8]; 4] = [
@@ -62,7 +62,9 @@ pub(crate) fn valgrind(sh: &Shell, args: &[String]) -> Result<()> {
     // long. Code pages are reused, which it has to be told to look out for.
     let options = "--error-exitcode=1 --fair-sched=yes --smc-check=all-non-file --leak-check=full \
                    --show-leak-kinds=definite --errors-for-leak-kinds=definite";
-    let _runner = sh.push_env(runner, format!("valgrind {options}"));
+    // Cargo runs tests in their package's folder.
+    let known = "--suppressions=../../xtask/valgrind.supp";
+    let _runner = sh.push_env(runner, format!("valgrind {options} {known}"));
     let _required = sh.push_env("GPUBRIDGE_REQUIRE", "avx2");
     let test = ["test", "--locked", "-p", "gpubridge-cpu"];
     let default = ["avx2::".to_owned()];

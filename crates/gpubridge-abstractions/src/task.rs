@@ -66,12 +66,14 @@ impl<T> Promise<T> {
 
 /// Runs `work`, and turns a panic into an [`Error::Panicked`] that blames `what`.
 pub fn catch<T>(what: &'static str, work: impl FnOnce() -> T) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|mut payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
         let error = Error::Panicked { what, message: text.unwrap_or("no message").into() };
         // The payload is the user's too, and its drop may panic with another.
-        _ = catch_unwind(AssertUnwindSafe(|| drop(payload))).map_err(std::mem::forget);
+        while let Err(next) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
+            payload = next;
+        }
         error
     })
 }
@@ -126,10 +128,13 @@ pub fn park_until(deadline: Option<Instant>) -> bool {
     true
 }
 
-/// The model checker has no clock, so there the time may be up at any moment.
+/// The model checker has no clock, so there the time may be up at any moment. As any park does,
+/// this uses up a wake-up that came before it ends.
 #[cfg(shuttle)]
 fn park_timeout(_: std::time::Duration) {
     thread::yield_now();
+    thread::current().unpark();
+    thread::park();
 }
 
 /// Runs a future on the calling thread, for programs that have no executor.

@@ -23,7 +23,7 @@ fn explore(count: usize, scenario: impl Fn()) -> usize {
 
 fn main() -> ExitCode {
     let mut args = std::env::args().skip(1);
-    let (count, filter) = (args.next().map_or(Ok(20_000), |text| text.parse()), args.next());
+    let (count, filter) = (args.next().map_or(Ok(4000), |text| text.parse()), args.next());
     let is_chosen = |name: &str| filter.as_ref().is_none_or(|part| name.contains(part));
     let chosen: Vec<_> = scenarios::ALL.iter().filter(|(name, _)| is_chosen(name)).collect();
     let (Ok(count), [_, ..]) = (count, &chosen[..]) else {

@@ -3,8 +3,10 @@
 //! Waiting on a stream wakes its worker, which would mend a lost wake-up unseen. So most scenarios end
 //! with [`Alarm`], which waits without touching the stream. All end only when the workers have.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::task::{Context, Wake, Waker};
 
 use gpubridge_core::abstractions::task::{Promise, spawn};
 use gpubridge_core::{
@@ -72,13 +74,21 @@ fn unattended(is_async: bool) -> Result<()> {
 /// The waiter runs the work, and is still waking the future when the worker comes to look.
 fn handed_over(is_async: bool) -> Result<()> {
     let stream = stream(is_async)?;
-    let work = slow_work(&stream)?;
-    let (future, alarm) = (work.clone(), Alarm::set(&stream)?);
-    let join = beside(move || block_on(future))?;
+    let mut work = slow_work(&stream)?;
+    let (alarm, waker) = (Alarm::set(&stream)?, Waker::from(Arc::new(Dawdler)));
+    _ = Pin::new(&mut work).poll(&mut Context::from_waker(&waker));
     work.wait()?;
     alarm.wait();
-    join();
     Ok(())
+}
+
+/// A waker that takes enough steps for the worker to go round meanwhile.
+struct Dawdler;
+
+impl Wake for Dawdler {
+    fn wake(self: Arc<Self>) {
+        (0..8).for_each(|_| Promise::default().set(()));
+    }
 }
 
 fn crowded(is_async: bool) -> Result<()> {
