@@ -132,11 +132,12 @@ fn fresh_buffers_never_show_old_data(t: &Fixture) -> Result<()> {
 
     // A failed output, of which a launch with enough threads then writes only the start.
     let (one, mut bad) = (s.full(1, 1u32)?, s.zeros(1000)?);
-    s.launch(1, shift(1, &one, &mut bad))?.wait().unwrap_err();
+    let overrun = s.launch(1, shift(1, &one, &mut bad))?.wait().unwrap_err();
     soil();
     let mut failed = s.eval(bad.expr())?;
-    s.launch([1, 1000], shift(0, &one, &mut failed)).ok().and_then(|launch| launch.wait().ok());
-    assert!(is_out_of_bounds(read(s, failed.slice(1..)?)));
+    // All its threads write one element, so a device that checks for races has an error of its own.
+    let race = s.launch([1, 1000], shift(0, &one, &mut failed))?.wait().err();
+    assert_eq!(read(s, failed.slice(1..)?).unwrap_err(), race.unwrap_or(overrun));
     Ok(())
 }
 
