@@ -7,12 +7,29 @@ mod drivers;
 mod kernels;
 mod native;
 
+use std::process::Command;
+
 use gpubridge_conformance::Target;
 use gpubridge_opencl::OpenClProvider;
+
+/// Filters that between them choose every test once.
+const SHARDS: [&[&str]; 3] =
+    [&["::named::"], &["::language::"], &["--skip", "::named::", "--skip", "::language::"]];
+
+/// PoCL compiles one kernel at a time in a process, and that is nearly all that these tests wait for.
+fn run_in_shards() -> ! {
+    let program = std::env::current_exe().unwrap();
+    let shards = SHARDS.map(|filter| Command::new(&program).args(filter).spawn().unwrap());
+    let passed = shards.map(|mut shard| shard.wait().unwrap().success());
+    std::process::exit(passed.contains(&false).into())
+}
 
 fn main() {
     drivers::run_scenario_if_asked();
     let named = std::env::var("GPUBRIDGE_TEST_DEVICE").ok();
+    if named.is_none() && std::env::args_os().len() == 1 {
+        run_in_shards();
+    }
     let target = Target::new("opencl", named.as_deref().unwrap_or("opencl:0"), OpenClProvider::new)
         .tests("kernels", kernels::TESTS)
         .tests("native", native::TESTS);
