@@ -1,5 +1,6 @@
 //! `cargo xtask ci`: everything that a change has to pass.
 
+use std::thread;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
@@ -41,13 +42,21 @@ const STEPS: &[(&str, Step)] = &[
 
 /// Runs the named steps, or all of them. A failure does not stop the later ones.
 pub(crate) fn run(sh: &Shell, names: &[String]) -> Result<()> {
-    let results: Vec<_> = crate::select("step", STEPS, names)?
-        .into_iter()
-        .map(|(name, step)| {
-            let start = Instant::now();
-            (name, step(sh), start.elapsed().as_secs())
-        })
-        .collect();
+    let timed = |sh: &Shell, &(name, step): &(&'static str, Step)| {
+        let start = Instant::now();
+        (name, step(sh), start.elapsed().as_secs())
+    };
+    let (mut results, mut aside) = (Vec::new(), None);
+    for step in crate::select("step", STEPS, names)? {
+        // It keeps one core busy for minutes, and prints only at its end.
+        if step.0 == "oclgrind" {
+            let own = sh.clone();
+            aside = Some(thread::spawn(move || timed(&own, step)));
+        } else {
+            results.push(timed(sh, step));
+        }
+    }
+    results.extend(aside.map(|step| step.join().expect("no step panics")));
 
     for (name, result, seconds) in &results {
         match result {

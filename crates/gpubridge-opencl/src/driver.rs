@@ -5,7 +5,7 @@
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use gpubridge_abstractions::{Error, NativeHandle, Result};
+use gpubridge_abstractions::{Error, FloatMode, NativeHandle, Result};
 use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, error_text};
 use parking_lot::ReentrantMutex;
 
@@ -20,6 +20,8 @@ pub(crate) fn serialize_calls() {
 pub(crate) fn call<T>(name: &'static str, call: impl FnOnce() -> Result<T, i32>) -> Result<T> {
     static TURN: ReentrantMutex<()> = ReentrantMutex::new(());
     let _turn = ONE_AT_A_TIME.load(Relaxed).then(|| TURN.lock());
+    // Some drivers run kernels on the thread that calls them.
+    let _mode = FloatMode::standard();
     call().map_err(|code| error(name, code))
 }
 
