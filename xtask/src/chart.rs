@@ -11,7 +11,7 @@ const CHART: &str = "docs/performance.svg";
 /// The columns to draw, each with its colour.
 const SERIES: [(&str, &str); 2] =
     [("Times the best peer", "#1f77b4"), ("Times hand-written", "#e08214")];
-const TICKS: [f64; 6] = [0.5, 1.0, 2.0, 4.0, 8.0, 16.0];
+const TICKS: [f64; 8] = [0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0];
 const TOP: usize = 56;
 const ROW: usize = 24;
 
@@ -25,7 +25,7 @@ fn draw(page: &str) -> Result<String> {
     let rows = page.lines().skip_while(|line| !is_row(line)).take_while(is_row);
     let rows: Vec<Vec<&str>> = rows.map(|row| row.split('|').map(str::trim).collect()).collect();
     let [heads, _rule, rows @ ..] = &rows[..] else { anyhow::bail!("{PAGE} has no table") };
-    let (bottom, x) = (TOP + ROW * rows.len(), |ratio: f64| 250.0 + 100.0 * ratio.log2());
+    let (bottom, x) = (TOP + ROW * rows.len(), |ratio: f64| 360.0 + 70.0 * ratio.log2());
 
     let mut svg = format!(
         "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 700 {}' font-family='sans-serif' \
