@@ -83,7 +83,7 @@ fn emit_takes_types_or_values() {
 fn emit_shows_wide_vector_code() {
     let folder = Folder::new();
     let asm = folder.ok(&["emit", "log1p(z - 236) * tanh(z / 500)", "z=i16", "--target", "asm"]);
-    let registers = match folder.ok(&["devices"]) {
+    let registers = match devices(&folder, &[]) {
         devices if devices.contains("avx512") => "zmm",
         devices if devices.contains("avx2") => "ymm",
         _ => "kernel",
@@ -99,11 +99,22 @@ fn emit_shows_ptx_without_a_driver() {
     assert!(ptx.contains("ld.global.nc.v4") && ptx.contains("mul.rn.f32"), "{ptx}");
 }
 
+/// What `devices` lists. It also has a note for each back end that this machine lacks.
+fn devices(folder: &Folder, options: &[&str]) -> String {
+    let output = folder.run(&[&["devices"], options].concat());
+    let notes = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.success() && notes.lines().all(|line| line.starts_with("note: ")),
+        "{notes}"
+    );
+    String::from_utf8(output.stdout).unwrap()
+}
+
 #[test]
 fn devices_lists_the_cpu() {
     let folder = Folder::new();
-    assert!(folder.ok(&["devices"]).lines().any(|line| line.starts_with("cpu ")));
-    let json: serde_json::Value = folder.ok(&["devices", "--json"]).parse().unwrap();
+    assert!(devices(&folder, &[]).lines().any(|line| line.starts_with("cpu ")));
+    let json: serde_json::Value = devices(&folder, &["--json"]).parse().unwrap();
     let cpu = json.as_array().unwrap().iter().find(|device| device["id"] == "cpu").unwrap();
     assert_eq!(cpu["default"], true);
     assert!(cpu["architecture"].is_string() && cpu["compute_units"].as_u64() > Some(0));
