@@ -18,8 +18,10 @@ impl Stream {
     /// Runs an [operation](crate::operation), such as one that
     /// [`KernelManager::operation`](crate::KernelManager::operation) has found by name.
     pub fn run(&self, operation: &Operation, arguments: Arguments<'_>) -> Result<Results> {
-        let (recording, outputs) = self.record_run(operation, arguments)?;
-        let completion = recording.submit(self)?.pop().expect("a run has a last step");
+        let (mut recording, outputs) = self.record_run(operation, arguments)?;
+        let (work, args) = recording.steps.pop().expect("a run has a last step");
+        recording.submit(self, drop)?;
+        let completion = self.enqueue(work, args)?;
         Ok(Results { outputs, completion })
     }
 
@@ -158,7 +160,8 @@ impl CompiledOperation {
                 launch.timed = true;
             }
         }
-        let steps = recording.submit(&stream)?;
+        let mut steps = Vec::new();
+        recording.submit(&stream, |step| steps.push(step))?;
         self.0.runs.fetch_add(1, Relaxed);
         steps.last().expect("a run has a last step").clone().await?;
         let kernel = steps.iter().filter_map(|step| step.outcome.elapsed.get()).sum();

@@ -118,10 +118,13 @@ impl Recording {
         Ok(call)
     }
 
-    /// Enqueues it all, once it is known that nothing in it is another device's.
-    pub(crate) fn submit(self, stream: &Stream) -> Result<Vec<Completion>> {
+    /// Enqueues it all, once it is known that nothing in it is another device's. A completion that
+    /// `each` keeps costs an event of the driver's.
+    pub(crate) fn submit(self, stream: &Stream, mut each: impl FnMut(Completion)) -> Result<()> {
         let mut buffers = self.steps.iter().flat_map(|(_, args)| args).filter_map(Bound::buffer);
         buffers.try_for_each(|(view, _)| view.check_device(stream.device()))?;
-        self.steps.into_iter().map(|(work, args)| stream.enqueue(work, args)).collect()
+        self.steps
+            .into_iter()
+            .try_for_each(|(work, args)| stream.enqueue(work, args).map(&mut each))
     }
 }

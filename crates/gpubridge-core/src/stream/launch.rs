@@ -130,7 +130,7 @@ impl Stream {
         if !tape.reductions.is_empty() {
             let mut recording = Recording::default();
             recording.reduce(self, &mut tape)?;
-            recording.submit(self)?;
+            recording.submit(self, drop)?;
         }
         let (launch, args) = self.prepare_tape(tape, output, mode)?;
         self.enqueue(Work::Launch(launch), args)
