@@ -80,6 +80,7 @@ impl Interval {
             BinaryOp::Max => a.corners(b, |x, y| Some(x.max(y))),
             BinaryOp::Shl if counts => a.corners(b, |x, y| x.checked_mul(1 << y)),
             BinaryOp::Shr if counts => a.corners(b, |x, y| Some(x >> y)),
+            BinaryOp::Shr if a.low >= 0 => Some(Self::new(0, a.high)),
             BinaryOp::Div if b.low > 0 => a.corners(b, i128::checked_div),
             BinaryOp::Div if natural => Some(Self::new(0, a.high)),
             BinaryOp::Rem if natural && a.high < b.low => Some(a),

@@ -2,7 +2,7 @@
 
 use gpubridge_abstractions::ir::proof::Variant;
 use gpubridge_abstractions::ir::{
-    Access, AtomicOp, Inst, Kernel, Memory, Reports, Scalar, Site, Space, Type, Value,
+    Access, AtomicOp, Comparison, Inst, Kernel, Memory, Reports, Scalar, Site, Space, Type, Value,
 };
 
 use super::Target;
@@ -71,28 +71,35 @@ impl Function<'_> {
     /// The element, or 0 if it is out of bounds, which is no fault.
     pub(super) fn load_if_present(&mut self, at: &Access) -> Operand {
         let (ty, space) = (self.kernel.memory(at.memory).ty, space(self.kernel, at.memory));
-        let (index, len, address) = (self.get(at.index), self.len(at.memory), self.address(at));
-        let is_present = op!(self.w, Type::Bool, "setp.lt.u64", index, len);
+        let (is_present, address) = (self.is_in_bounds(at), self.address(at));
         let bits = self.w.copy(word(ty), Operand::Literal(Scalar::zero(word(ty))));
         emit!(self.w, "@{is_present} ld.{space}.{} {bits}, {address}", stored(ty));
         self.w.decode(ty, bits)
+    }
+
+    pub(super) fn is_in_bounds(&mut self, at: &Access) -> Operand {
+        let (index, len) = (self.held(at.index), self.len(at.memory));
+        let is_short = index.is_short() && (len.is_short() || self.variant > Variant::Checked);
+        let ty = if is_short { Type::U32 } else { Type::U64 };
+        let (index, len) = (self.resize(ty, index), self.resize(ty, len));
+        self.compare(Comparison::Lt, ty, index, len)
     }
 
     fn address(&mut self, at: &Access) -> String {
         let (info, base) = (self.kernel.memory(at.memory), self.base(at.memory));
         let size = info.ty.size() as i64;
         // Neighbouring elements then share the work of finding their address.
-        let index = self.get(at.index);
+        let index = self.held(at.index);
         let (index, steps) = self.sums.get(&index).copied().unwrap_or((index, 0));
         let start = if matches!(info.space, Space::Shared(_)) {
-            let index = self.convert(Type::U64, Type::U32, index);
+            let index = self.resize(Type::U32, index);
             op!(self.w, Type::U32, "mad.lo.u32", index, size, base)
         } else {
-            // With a short index, the assembler drops the upper half of all that computes it.
             let offset = if self.variant > Variant::Checked {
-                let index = self.convert(Type::U64, Type::I32, index);
+                let index = self.resize(Type::U32, index);
                 op!(self.w, Type::I64, "mul.wide.s32", index, size)
             } else {
+                let index = self.resize(Type::U64, index);
                 op!(self.w, Type::U64, "shl.b64", index, size.ilog2())
             };
             op!(self.w, Type::U64, "add.u64", base, offset)
@@ -138,7 +145,7 @@ impl Function<'_> {
         let line = op!(self.w, Type::U64, "mad.lo.u64", line, 8 * words, start);
         emit!(self.w, "st.global.u64 [{line}+{}], {number}", 8 * record::WORDS);
         for (place, &arg) in (record::WORDS + 1..).zip(Reports::values(inst)) {
-            let bits = self.w.widen(self.kernel.ty(arg), self.get(arg));
+            let bits = self.w.widen(self.kernel.ty(arg), self.held(arg));
             emit!(self.w, "st.global.u64 [{line}+{}], {bits}", 8 * place);
         }
         self.w.place(full);

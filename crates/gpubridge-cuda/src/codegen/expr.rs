@@ -1,7 +1,9 @@
 //! Pure operations. Every float instruction names its rounding, which keeps the assembler from
 //! fusing it with another.
 
-use gpubridge_abstractions::ir::{BinaryOp, Comparison, Pure, Scalar, Type, UnaryOp};
+use gpubridge_abstractions::ir::BinaryOp::{self, *};
+use gpubridge_abstractions::ir::proof::is_modular;
+use gpubridge_abstractions::ir::{Comparison, Pure, Scalar, Type, UnaryOp, Value};
 
 use super::Target;
 use super::function::Function;
@@ -9,31 +11,72 @@ use super::layout::{MAX_STEPS, Word};
 use super::writer::{Operand, emit, op, typed, untyped};
 
 impl Function<'_> {
-    /// Computes an operation whose result is a `ty`.
-    pub(super) fn pure(&mut self, op: &Pure, ty: Type) -> Operand {
+    /// Computes the operation that defines `result`.
+    pub(super) fn pure(&mut self, result: Value, op: &Pure) -> Operand {
+        let (ty, kept) = (self.kernel.ty(result), self.kept_as(result));
+        let operand = self.compute(op, ty, kept);
+        if kept == ty { operand } else { self.resize(kept, operand) }
+    }
+
+    /// Computes a `ty`, of which no more is used than a `kept` holds.
+    fn compute(&mut self, op: &Pure, ty: Type, kept: Type) -> Operand {
+        let width = match *op {
+            _ if kept != ty && is_modular(op) => kept,
+            // These give no more bits than they are given.
+            Pure::Binary(And | Or | Xor | Min | Max | Div | Rem, a, b) | Pure::Select(_, a, b) => {
+                self.narrowest(&[a, b])
+            }
+            Pure::Binary(Shr, a, _) => self.narrowest(&[a]),
+            _ => ty,
+        };
         match *op {
             Pure::Const(value) => self.w.constant(value),
             Pure::Arg(i) => self.w.decode(ty, self.word(Word::Scalar(i as usize))),
             Pure::Len(memory) => self.len(memory),
             Pure::Index(index, axis) => self.coordinate(index, axis as usize),
-            Pure::Unary(op, a) => self.unary(op, ty, self.get(a)),
-            Pure::Binary(op, a, b) if ty.is_float() => self.float(op, ty, self.get(a), self.get(b)),
-            Pure::Binary(op, a, b) => self.integer(op, ty, self.get(a), self.get(b)),
+            Pure::Unary(op, a) => {
+                let a = self.get_as(width, a);
+                self.unary(op, width, a)
+            }
+            Pure::Binary(op @ (Shl | Shr), a, count) => self.shift(op, width, a, count),
+            Pure::Binary(op, a, b) => {
+                let [a, b] = [a, b].map(|value| self.get_as(width, value));
+                if ty.is_float() {
+                    return self.float(op, ty, a, b);
+                }
+                let result = self.integer(op, width, a, b);
+                if let (Add, Type::U64, Operand::Literal(steps)) = (op, ty, b) {
+                    self.note_sum(result, a, steps.cast(width.signed()).extended());
+                }
+                result
+            }
             Pure::Compare(op, a, b) if self.kernel.ty(a) == Type::Bool => {
                 let (a, b) = (self.bits(a), self.bits(b));
                 self.compare(op, Type::U32, a, b)
             }
+            Pure::Compare(op, a, b) if self.is_beyond(a, b) => self
+                .w
+                .constant(matches!(op, Comparison::Lt | Comparison::Le | Comparison::Ne).into()),
             Pure::Compare(op, a, b) => {
-                self.compare(op, self.kernel.ty(a), self.get(a), self.get(b))
+                let ty = self.narrowest(&[a, b]);
+                let [a, b] = [a, b].map(|value| self.get_as(ty, value));
+                self.compare(op, ty, a, b)
             }
             Pure::MulAdd(a, b, c) => {
                 let [a, b, c] = [a, b, c].map(|value| self.get(value));
                 op!(self.w, ty, "fma.rn.{ty}", a, b, c)
             }
             Pure::Select(condition, yes, no) => {
-                self.select(ty, [condition, yes, no].map(|value| self.get(value)))
+                let operands = [condition, yes, no].map(|value| self.get_as(width, value));
+                self.select(width, operands)
             }
-            Pure::Cast(to, a) => self.convert(self.kernel.ty(a), to, self.get(a)),
+            Pure::Cast(to, a) => {
+                let from = self.narrowest(&[a]);
+                let is_short =
+                    from.is_int() && (kept != to || from.is_unsigned() && from.size() < 8);
+                let a = self.get_as(from, a);
+                self.convert(from, if to == Type::U64 && is_short { Type::U32 } else { to }, a)
+            }
             Pure::Bitcast(to, a) => {
                 let bits = self.bits(a);
                 let bits = self.w.wrap(to, bits);
@@ -86,9 +129,9 @@ impl Function<'_> {
     fn float(&mut self, op: BinaryOp, ty: Type, a: Operand, b: Operand) -> Operand {
         let name = op.name();
         match op {
-            BinaryOp::Div if self.approximates(ty) => op!(self.w, ty, "div.full.f32", a, b),
-            BinaryOp::Min | BinaryOp::Max => op!(self.w, ty, "{name}.{ty}", a, b),
-            BinaryOp::Minimum | BinaryOp::Maximum => {
+            Div if self.approximates(ty) => op!(self.w, ty, "div.full.f32", a, b),
+            Min | Max => op!(self.w, ty, "{name}.{ty}", a, b),
+            Minimum | Maximum => {
                 let name = &name[..3];
                 if ty == Type::F32 && self.module.target >= Target::AMPERE {
                     return op!(self.w, ty, "{name}.NaN.f32", a, b);
@@ -105,35 +148,39 @@ impl Function<'_> {
     fn integer(&mut self, op: BinaryOp, ty: Type, a: Operand, b: Operand) -> Operand {
         let (name, suffix, bits) = (op.name(), typed(ty), untyped(ty));
         let result = match op {
-            BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => op!(self.w, ty, "{name}.{bits}", a, b),
-            BinaryOp::Mul => op!(self.w, ty, "mul.lo.{suffix}", a, b),
-            BinaryOp::MulHigh if ty.size() >= 4 => op!(self.w, ty, "mul.hi.{suffix}", a, b),
-            BinaryOp::MulHigh => {
+            And | Or | Xor => op!(self.w, ty, "{name}.{bits}", a, b),
+            Mul => op!(self.w, ty, "mul.lo.{suffix}", a, b),
+            MulHigh if ty.size() >= 4 => op!(self.w, ty, "mul.hi.{suffix}", a, b),
+            MulHigh => {
                 let product = op!(self.w, ty, "mul.lo.{suffix}", a, b);
                 op!(self.w, ty, "shr.{suffix}", product, ty.bits())
             }
-            BinaryOp::Shl | BinaryOp::Shr => {
-                // The hardware would clamp the count.
-                let count = match self.convert(ty, Type::U32, b) {
-                    Operand::Literal(n) => Operand::Literal((n.bits() as u32 % ty.bits()).into()),
-                    count => op!(self.w, Type::U32, "and.b32", count, ty.bits() - 1),
-                };
-                let suffix = if op == BinaryOp::Shl { bits } else { suffix };
-                op!(self.w, ty, "{name}.{suffix}", a, count)
-            }
-            BinaryOp::Div | BinaryOp::Rem => self.divide(op, ty, a, b),
+            Div | Rem => self.divide(op, ty, a, b),
             _ => op!(self.w, ty, "{name}.{suffix}", a, b),
         };
-        if let (BinaryOp::Add, Type::U64, Operand::Literal(more)) = (op, ty, b) {
-            let (start, steps) = self.sums.get(&a).copied().unwrap_or((a, 0));
-            let steps = steps.wrapping_add(more.extended());
-            self.sums
-                .extend((steps.unsigned_abs() <= MAX_STEPS).then_some((result, (start, steps))));
-        }
-        let can_overflow =
-            matches!(op, BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Shl)
-                || op == BinaryOp::Div && ty.is_signed();
+        let can_overflow = matches!(op, Add | Sub | Mul) || op == Div && ty.is_signed();
         if can_overflow { self.w.wrap(ty, result) } else { result }
+    }
+
+    /// Shifts `a` as a `ty`. A count that only suits its own, wider type leaves nothing.
+    fn shift(&mut self, op: BinaryOp, ty: Type, a: Value, count: Value) -> Operand {
+        let (bits, from) = (self.kernel.ty(a).bits(), self.narrowest(&[count]));
+        let (a, count) = (self.get_as(ty, a), self.get_as(from, count));
+        // The hardware would clamp the count.
+        let count = match self.convert(from, Type::U32, count) {
+            Operand::Literal(n) => Operand::Literal((n.bits() as u32 % bits).into()),
+            count => op!(self.w, Type::U32, "and.b32", count, bits - 1),
+        };
+        let (name, suffix) = (op.name(), if op == Shl { untyped(ty) } else { typed(ty) });
+        let result = op!(self.w, ty, "{name}.{suffix}", a, count);
+        if op == Shl { self.w.wrap(ty, result) } else { result }
+    }
+
+    /// Notes that `sum` lies so many `steps` past `from`.
+    fn note_sum(&mut self, sum: Operand, from: Operand, steps: i64) {
+        let (start, before) = self.sums.get(&from).copied().unwrap_or((from, 0));
+        let steps = before.wrapping_add(steps);
+        self.sums.extend((steps.unsigned_abs() <= MAX_STEPS).then_some((sum, (start, steps))));
     }
 
     /// Gives a meaning to the divisors for which PTX has none: 0, and -1 with its one overflow.
@@ -153,7 +200,7 @@ impl Function<'_> {
         } else {
             self.compare(Comparison::Eq, ty, b, zero)
         };
-        let is_product = op == BinaryOp::Div && ty.is_signed();
+        let is_product = op == Div && ty.is_signed();
         let special = if is_product { op!(self.w, ty, "mul.lo.{suffix}", a, b) } else { zero };
         self.select(ty, [is_special, special, plain])
     }

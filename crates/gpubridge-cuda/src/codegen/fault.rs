@@ -90,7 +90,7 @@ impl Function<'_> {
             && !inst.access().is_some_and(|at| is_cell(at.memory.index()))
     }
 
-    fn holds_test(&self, inst: &Inst) -> bool {
+    pub(super) fn holds_test(&self, inst: &Inst) -> bool {
         self.tests(inst) || inst.regions().flat_map(|r| &r.insts).any(|inst| self.holds_test(inst))
     }
 
@@ -127,8 +127,7 @@ impl Function<'_> {
             }
             (_, Some(at)) => {
                 self.locate(at.site);
-                let (index, len) = (self.get(at.index), self.len(at.memory));
-                op!(self.w, Type::Bool, "setp.lt.u64", index, len)
+                self.is_in_bounds(at)
             }
             _ => unreachable!("only assertions and accesses have checks"),
         };
@@ -143,7 +142,7 @@ impl Function<'_> {
 
         let number = self.module.layout.reports.number(self.kernel, inst);
         let values = Reports::values(inst).iter();
-        let values = Vec::from_iter(values.map(|&value| (self.kernel.ty(value), self.get(value))));
+        let values = Vec::from_iter(values.map(|&value| (self.kernel.ty(value), self.held(value))));
         let (start, bell) = (self.word(Word::Record), self.word(Word::Bell));
         let field = |word: usize| format!("[{start}+{}]", 8 * word);
         self.w.aside(|w| {
@@ -211,9 +210,9 @@ impl Function<'_> {
         };
         emit!(self.w, "@!{stops} bra {top}");
         for &param in self.kernel.label(label) {
-            let ty = self.kernel.ty(param);
+            let ty = self.kept_as(param);
             let zero = self.w.constant(Scalar::zero(ty));
-            self.w.assign(ty, self.get(param), zero);
+            self.w.assign(ty, self.held(param), zero);
         }
         self.jump(label, &[]);
     }

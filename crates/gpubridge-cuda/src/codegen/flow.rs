@@ -35,7 +35,7 @@ impl<'a> Function<'a> {
         }
         match *inst {
             Inst::Let(result, ref op) => {
-                let value = self.pure(op, self.kernel.ty(result));
+                let value = self.pure(result, op);
                 self.set(result, value);
             }
             Inst::If { end, .. } | Inst::Loop { end, .. } | Inst::Block { end, .. } => {
@@ -54,7 +54,7 @@ impl<'a> Function<'a> {
             }
             Inst::Ballot { result, condition, site } => {
                 self.locate(site);
-                let votes = self.ballot(self.get(condition));
+                let votes = self.ballot(self.held(condition));
                 self.set(result, votes);
             }
             Inst::Assert { .. } => self.guarded(inst, |_| {}),
@@ -66,7 +66,7 @@ impl<'a> Function<'a> {
     fn construct(&mut self, inst: &Inst) {
         match inst {
             Inst::If { condition, then, otherwise, .. } => {
-                let condition = self.get(*condition);
+                let condition = self.held(*condition);
                 let is_bare = |arm: &Region| arm.insts.is_empty() && arm.args.is_empty();
                 let arms = [(then, "", otherwise), (otherwise, "!", then)];
                 if let Some((bare, not, other)) = arms.into_iter().find(|(arm, ..)| is_bare(arm)) {
@@ -89,7 +89,7 @@ impl<'a> Function<'a> {
     /// Gives a label its mark, and its parameters their registers.
     pub(super) fn declare(&mut self, label: Label, name: &'static str) -> Mark {
         for &param in self.kernel.label(label) {
-            let register = self.w.register(self.kernel.ty(param));
+            let register = self.w.register(self.kept_as(param));
             self.set(param, register);
         }
         *self.marks[label.index()].insert(self.w.mark(name))
@@ -97,15 +97,10 @@ impl<'a> Function<'a> {
 
     /// Assigns all of a label's parameters at once.
     pub(super) fn pass(&mut self, label: Label, args: &[Operand]) {
-        let mut moves = Vec::new();
-        for (&param, &from) in self.kernel.label(label).iter().zip(args) {
-            let (ty, to) = (self.kernel.ty(param), self.get(param));
-            let is_overwritten = moves.iter().any(|&(_, earlier, _)| earlier == from);
-            if to != from {
-                moves.push((ty, to, if is_overwritten { self.w.copy(ty, from) } else { from }));
-            }
-        }
-        moves.into_iter().for_each(|(ty, to, from)| self.w.assign(ty, to, from));
+        let params = self.kernel.label(label).iter();
+        let (types, to): (Vec<_>, Vec<_>) =
+            params.map(|&p| (self.kept_as(p), self.held(p))).unzip();
+        self.w.assign_all(&types, &to, args);
     }
 
     /// The instruction that goes to a label.
@@ -114,7 +109,8 @@ impl<'a> Function<'a> {
     }
 
     pub(super) fn jump(&mut self, label: Label, args: &[Value]) {
-        self.pass(label, &self.operands(args));
+        let args = self.arguments(label, args);
+        self.pass(label, &args);
         let branch = self.branch(label);
         emit!(self.w, "{branch}");
     }

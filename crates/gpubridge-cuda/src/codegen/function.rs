@@ -24,10 +24,10 @@ pub(super) struct Function<'a> {
     /// The kernel whose body is being written.
     pub(super) kernel: &'a Kernel,
     pub(super) definitions: Vec<Option<&'a Pure>>,
-    values: Vec<Option<Operand>>,
+    pub(super) values: Vec<Option<Operand>>,
     /// Values within the loops being written that were found ahead of them.
     pub(super) known: Vec<(Value, Operand)>,
-    /// The 64-bit registers that are another plus a small constant.
+    /// The indices that are another plus a small constant.
     pub(super) sums: HashMap<Operand, (Operand, i64)>,
     /// Where a jump to each label goes. Without a mark it ends the thread.
     pub(super) marks: Vec<Option<Mark>>,
@@ -179,8 +179,9 @@ impl<'a> Function<'a> {
             let size = self.word(Word::Size(axis));
             let (ty, mut place, size) = if self.variant == Variant::Checked {
                 let (block, extent) = (self.coordinate(Index::Block, axis), self.extent(axis));
-                let extent = op!(self.w, Type::U64, "cvt.u64.u32", extent);
-                let thread = self.coordinate(Index::Local, axis);
+                let extent = self.resize(Type::U64, extent);
+                let thread = self.special("tid", axis);
+                let thread = self.resize(Type::U64, thread);
                 (Type::U64, op!(self.w, Type::U64, "mad.lo.u64", block, extent, thread), size)
             } else {
                 (Type::U32, self.short_place(axis), op!(self.w, Type::U32, "cvt.u32.u64", size))
@@ -192,7 +193,7 @@ impl<'a> Function<'a> {
                 let outside = op!(self.w, Type::Bool, "setp.ge.{ty}", place, size);
                 emit!(self.w, "@{outside} ret");
             }
-            self.global[axis] = self.convert(ty, Type::U64, place);
+            self.global[axis] = place;
         }
     }
 
@@ -204,11 +205,10 @@ impl<'a> Function<'a> {
             Index::Block => "ctaid",
         };
         let short = self.special(name, axis);
-        let long = op!(self.w, Type::U64, "cvt.u64.u32", short);
         if index == Index::Local || self.variant > Variant::Checked {
-            return long;
+            return short;
         }
-        let first = self.word(Word::First(axis));
+        let (long, first) = (self.resize(Type::U64, short), self.word(Word::First(axis)));
         op!(self.w, Type::U64, "add.u64", long, first)
     }
 
@@ -235,23 +235,6 @@ impl<'a> Function<'a> {
             Space::Buffer(i) => self.word(Word::Len(i as usize)),
             _ => Operand::Literal(info.fixed_len().unwrap_or(0).into()),
         }
-    }
-
-    pub(super) fn get(&self, value: Value) -> Operand {
-        self.values[value.index()].expect("a verified kernel defines a value before it uses it")
-    }
-
-    pub(super) fn operands(&self, values: &[Value]) -> Vec<Operand> {
-        values.iter().map(|&value| self.get(value)).collect()
-    }
-
-    /// The integer that holds a value in memory.
-    pub(super) fn bits(&mut self, value: Value) -> Operand {
-        self.w.encode(self.kernel.ty(value), self.get(value))
-    }
-
-    pub(super) fn set(&mut self, value: Value, operand: Operand) {
-        self.values[value.index()] = Some(operand);
     }
 
     /// `yes` if `condition` holds, else `no`.

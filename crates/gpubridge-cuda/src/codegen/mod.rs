@@ -14,6 +14,8 @@ mod function;
 mod layout;
 mod loops;
 mod target;
+mod unroll;
+mod values;
 mod warp;
 mod wide;
 mod writer;
@@ -69,7 +71,7 @@ unsafe impl Generator for PtxGenerator {
         let wide = Wide::new(&legal).filter(|_| optimize && context.vector_access);
         // An element-wise kernel has next to nothing left to prove.
         let claims = (optimize && wide.is_none())
-            .then(|| Claims::new(&legal))
+            .then(|| Claims::narrow(&legal))
             .filter(|claims| legal.any(|inst| claims.covers(inst)) && fault::keeps_proofs(&legal));
         let layout = Layout::new(legal, claims, wide);
         let bytes = 8 * layout.words.len() as u64;

@@ -65,6 +65,21 @@ pub(super) enum Operand {
     Literal(Scalar),
 }
 
+impl Operand {
+    /// Whether it has 64 bits.
+    pub(super) fn is_long(self) -> bool {
+        match self {
+            Self::Register { class: own, .. } => own == class(Type::U64),
+            Self::Literal(value) => value.ty().size() == 8,
+        }
+    }
+
+    /// Whether 32 bits are sure to hold it.
+    pub(super) fn is_short(self) -> bool {
+        !self.is_long() || matches!(self, Self::Literal(value) if value.bits() <= u32::MAX.into())
+    }
+}
+
 impl Display for Operand {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
@@ -93,7 +108,7 @@ impl Display for Mark {
 #[derive(Default)]
 pub(super) struct Writer {
     text: String,
-    /// What only a fault runs. It comes last, out of the way.
+    /// What seldom runs. It comes last, out of the way.
     cold: String,
     registers: [u32; CLASSES.len()],
     marks: u32,
@@ -159,6 +174,18 @@ impl Writer {
         emit!(self, "mov.{} {to}, {from}", typed(ty));
     }
 
+    /// Assigns several registers at once.
+    pub(super) fn assign_all(&mut self, types: &[Type], to: &[Operand], from: &[Operand]) {
+        let mut moves = Vec::new();
+        for ((&ty, &to), &from) in types.iter().zip(to).zip(from) {
+            let is_overwritten = moves.iter().any(|&(_, earlier, _)| earlier == from);
+            if to != from {
+                moves.push((ty, to, if is_overwritten { self.copy(ty, from) } else { from }));
+            }
+        }
+        moves.into_iter().for_each(|(ty, to, from)| self.assign(ty, to, from));
+    }
+
     /// The [`word`] that holds a value.
     pub(super) fn encode(&mut self, ty: Type, value: Operand) -> Operand {
         match (ty, value) {
@@ -171,11 +198,11 @@ impl Writer {
         }
     }
 
-    /// The 64 bits that hold a value in a report.
+    /// The 64 bits that hold a value in a report. A `u64` may be given in 32.
     pub(super) fn widen(&mut self, ty: Type, value: Operand) -> Operand {
         match self.encode(ty, value) {
             Operand::Literal(bits) => Operand::Literal(bits.bits().into()),
-            bits if ty.size() == 8 => bits,
+            bits if bits.is_long() => bits,
             bits => op!(self, Type::U64, "cvt.u64.u32", bits),
         }
     }

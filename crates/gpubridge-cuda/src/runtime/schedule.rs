@@ -1,6 +1,7 @@
 //! Which function of a generated kernel runs a launch, and in which blocks.
 
 use std::array::from_fn;
+use std::collections::VecDeque;
 
 use gpubridge_abstractions::ir::proof::{Facts, Variant, prove};
 use gpubridge_abstractions::{Plan, Result};
@@ -11,9 +12,12 @@ use super::compiler::Program;
 use super::executor::Request;
 use crate::codegen::{Layout, SHORT_LEN};
 
-/// What the last proof was about, and whether it held. Launches tend to repeat themselves.
+/// How many proofs a kernel keeps. One step of a program may launch it in several ways.
+const KEPT_PROOFS: usize = 32;
+
+/// The numbers of the latest launches, and whether their proofs held. Launches tend to repeat.
 #[derive(Default)]
-pub(super) struct Proofs(Mutex<(Vec<u64>, [u64; 3], bool)>);
+pub(super) struct Proofs(Mutex<VecDeque<(Vec<u64>, bool)>>);
 
 pub(super) struct Schedule {
     pub(super) variant: Variant,
@@ -109,16 +113,18 @@ fn widen(layout: &Layout, request: &Request<'_>) -> Option<(u64, u64)> {
 impl Proofs {
     fn hold(&self, layout: &Layout, args: &[CudaArg], size: [u64; 3]) -> bool {
         let Some(claims) = &layout.claims else { return false };
-        let args: Vec<_> = args.iter().map(number).collect();
-        // No launch has the size that it starts with.
-        if let (last_args, last_size, held) = &*self.0.lock()
-            && (last_args, last_size) == (&args, &size)
-        {
-            return *held;
+        let numbers = || args.iter().map(number).chain(size);
+        let is_same = |known: &&(Vec<u64>, bool)| numbers().eq(known.0.iter().copied());
+        if let Some(&(_, held)) = self.0.lock().iter().find(is_same) {
+            return held;
         }
-        let facts = Facts { args: &args, size, from: [0; 3], to: size };
-        let holds = prove(&layout.kernel, claims, &facts) >= Variant::Proven;
-        *self.0.lock() = (args, size, holds);
-        holds
+        let numbers = Vec::from_iter(numbers());
+        let facts = Facts { args: &numbers[..args.len()], size, from: [0; 3], to: size };
+        let variant = prove(&layout.kernel, claims, &facts).min(Variant::Proven);
+        tracing::debug!(kernel = layout.kernel.name(), ?variant, "scheduled");
+        let mut kept = self.0.lock();
+        kept.truncate(KEPT_PROOFS - 1);
+        kept.push_front((numbers, variant == Variant::Proven));
+        variant == Variant::Proven
     }
 }

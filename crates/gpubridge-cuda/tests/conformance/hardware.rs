@@ -3,12 +3,14 @@
 use gpubridge_conformance::kit::{AGES, read};
 use gpubridge_conformance::{Fixture, Tests, tests};
 use gpubridge_core::prelude::*;
-use gpubridge_core::{Error, Result};
+use gpubridge_core::{Arguments, Device, Error, Result, Runtime, Type};
+use gpubridge_cpu::CpuProvider;
 
 pub(crate) const TESTS: Tests = tests![
     millions_of_faults_report_one,
     atomics_lose_nothing_under_contention,
     a_launch_can_have_more_than_four_billion_threads,
+    large_operations_give_the_bits_of_the_cpu,
 ];
 
 fn millions_of_faults_report_one(t: &Fixture) -> Result<()> {
@@ -56,5 +58,42 @@ fn a_launch_can_have_more_than_four_billion_threads(t: &Fixture) -> Result<()> {
     let mut y = stream.zeros(5)?;
     stream.launch(first + 5, mark(first, &mut y))?;
     assert_eq!(read(&stream, &y)?, Vec::from_iter(first..first + 5));
+    Ok(())
+}
+
+/// At sizes that fill every multiprocessor many times over, and that end within a tile.
+fn large_operations_give_the_bits_of_the_cpu(t: &Fixture) -> Result<()> {
+    let (long, matrix) = (&[5_000_011][..], &[1501, 1501][..]);
+    let cases: [(&str, &[&[usize]]); 12] = [
+        ("sum", &[long]),
+        ("argmax", &[long]),
+        ("scan", &[long]),
+        ("filter", &[long, long]),
+        ("histogram", &[long]),
+        ("sort", &[long, long]),
+        ("matmul", &[matrix, matrix]),
+        ("transpose", &[matrix]),
+        ("convolve", &[matrix, &[5, 4]]),
+        ("convolve", &[&[1 << 20], &[700]]),
+        ("fft", &[&[999, 1024, 2]]),
+        ("ifft", &[&[1 << 21, 2]]),
+    ];
+    let cpu = Runtime::new().with(CpuProvider::new()).device("cpu")?;
+    for ((name, shapes), ty) in cases.into_iter().flat_map(|c| [(c, Type::F32), (c, Type::F64)]) {
+        let run = |device: &Device| {
+            let (stream, mut arguments) = (device.default_stream(), Arguments::new());
+            for (seed, &shape) in shapes.iter().enumerate() {
+                let wanted = Arguments::new().set("shape", shape).set("seed", seed).output_type(ty);
+                let x = stream.run(t.device().operation("normal")?, wanted)?.outputs.remove(0);
+                let is_mask = (name, seed) == ("filter", 1);
+                let x = if is_mask { x.buffer.expr().cast_to(Type::I8) } else { x.buffer.expr() };
+                arguments = arguments.shaped(x, shape);
+            }
+            let outputs = stream.run(t.device().operation(name)?, arguments)?.outputs;
+            let bytes = outputs.iter().map(|y| stream.read_bytes_with(&y.buffer, <[u8]>::to_vec));
+            bytes.collect::<Result<Vec<_>>>()
+        };
+        assert!(run(t.device())? == run(&cpu)?, "{name} of {ty} {shapes:?}");
+    }
     Ok(())
 }

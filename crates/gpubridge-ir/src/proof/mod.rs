@@ -7,10 +7,13 @@
 //! whether those variants may run. A poor pick costs speed, and never safety.
 
 mod prover;
+mod widths;
 
-use crate::{BinaryOp, Comparison, Index, Inst, Kernel, Label, Pure, Region, UnaryOp, Value};
+use crate::{BinaryOp, Comparison, Index, Inst, Kernel, Label, Pure, Region, Type, UnaryOp, Value};
 
 pub use self::prover::{Facts, prove};
+use self::widths::Width;
+pub use self::widths::is_modular;
 
 /// One of the functions that a back end generates for a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +40,8 @@ pub struct Claims {
     bounded: Vec<bool>,
     /// For the end of each `if` that tests for an edge, its condition away from the edges.
     guards: Vec<Option<bool>>,
+    /// For each `u64` value, how much of it is kept.
+    widths: Vec<Width>,
 }
 
 impl Claims {
@@ -45,11 +50,27 @@ impl Claims {
         let mut claims = Self {
             bounded: vec![true; kernel.value_count()],
             guards: vec![None; kernel.label_count()],
+            widths: vec![Width::Whole; kernel.value_count()],
         };
         let definitions = kernel.definitions();
         claims.find_bounded(kernel, &definitions);
         claims.find_guards(kernel.body(), &definitions, &placed(kernel));
         claims
+    }
+
+    /// [`new`](Self::new), for a back end that counts in 32 bits where it can. Its lean variants
+    /// must only be given buffers of under 2³¹ elements.
+    pub fn narrow(kernel: &Kernel) -> Self {
+        let claims = Self::new(kernel);
+        Self { widths: widths::choose(kernel, &claims), ..claims }
+    }
+
+    /// The type in which the lean variants keep a value: for some of `u64`, that is `u32`.
+    pub fn kept_as(&self, kernel: &Kernel, value: Value) -> Type {
+        match kernel.ty(value) {
+            Type::U64 if self.widths[value.index()] != Width::Whole => Type::U32,
+            ty => ty,
+        }
     }
 
     /// Whether this is a check that the lean variants leave out.
@@ -72,15 +93,7 @@ impl Claims {
 
     /// Starts from every value, and strikes out those that data or a loop can take anywhere.
     fn find_bounded(&mut self, kernel: &Kernel, definitions: &[Option<&Pure>]) {
-        // Nothing limits a loop's variable unless it is compared, as it is or after a step.
-        let mut compared = vec![false; kernel.value_count()];
-        for op in definitions.iter().flatten().filter(|op| matches!(op, Pure::Compare(..))) {
-            op.operands(|operand| {
-                compared[operand.index()] = true;
-                let step = definitions[operand.index()].into_iter();
-                step.for_each(|step| step.operands(|from| compared[from.index()] = true));
-            });
-        }
+        let limits = limits(kernel, definitions);
         let mut changed = true;
         while std::mem::take(&mut changed) {
             let mut limit = |bounded: &mut [bool], value: Value, holds: bool| {
@@ -95,7 +108,8 @@ impl Claims {
                 }
                 if let Inst::Loop { head, init, end, .. } = inst {
                     for (&param, init) in kernel.label(*head).iter().zip(init) {
-                        let holds = compared[param.index()] && bounded[init.index()];
+                        let is_limited = limits[param.index()].iter().any(|l| bounded[l.index()]);
+                        let holds = is_limited && bounded[init.index()];
                         limit(bounded, param, holds);
                     }
                     kernel.label(*end).iter().for_each(|&result| limit(bounded, result, false));
@@ -123,6 +137,20 @@ impl Claims {
             inst.regions().for_each(|region| self.find_guards(region, definitions, placed));
         }
     }
+}
+
+/// What each value is compared with, as it is or after a step. Nothing else limits a loop's variable.
+fn limits(kernel: &Kernel, definitions: &[Option<&Pure>]) -> Vec<Vec<Value>> {
+    let mut limits = vec![Vec::new(); kernel.value_count()];
+    for op in definitions.iter().flatten() {
+        let &&Pure::Compare(_, a, b) = op else { continue };
+        for (value, limit) in [(a, b), (b, a)] {
+            limits[value.index()].push(limit);
+            let step = definitions[value.index()].into_iter();
+            step.for_each(|step| step.operands(|from| limits[from.index()].push(limit)));
+        }
+    }
+    limits
 }
 
 /// Whether `result`, which `inst` defines, is likely to be bounded, given its operands.

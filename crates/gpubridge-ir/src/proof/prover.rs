@@ -10,7 +10,7 @@ use crate::{
     BinaryOp, Index, Inst, Kernel, Label, Memory, Pure, Region, Scalar, Type, UnaryOp, Value,
 };
 
-use super::{Claims, Variant};
+use super::{Claims, Variant, Width};
 use crate::interval::Interval;
 
 /// How many operations back the prover looks.
@@ -85,7 +85,7 @@ impl Prover<'_> {
     /// Visits an instruction, and says whether control can run on after it.
     fn inst(&mut self, inst: &Inst) -> bool {
         match *inst {
-            Inst::Let(..) => {}
+            Inst::Let(value, _) => self.check_width(value, value),
             Inst::If { condition, ref then, ref otherwise, end } => {
                 for (arm, way) in [(then, true), (otherwise, false)] {
                     let mark = self.undo.len();
@@ -128,10 +128,27 @@ impl Prover<'_> {
         }
     }
 
+    /// Holds `value` to what is claimed of the width of `holder`.
+    fn check_width(&mut self, holder: Value, value: Value) {
+        let room = self.room(holder);
+        if room != Interval::ANY && self.range(value, DEPTH).high > room.high {
+            self.best = Variant::Checked;
+        }
+    }
+
+    /// What a value is claimed to fit in.
+    fn room(&self, value: Value) -> Interval {
+        match self.claims.widths[value.index()] {
+            Width::Claimed => Interval::all(Type::U32),
+            Width::Whole | Width::Low => Interval::ANY,
+        }
+    }
+
     /// Adds `args` to what a label's parameters can be. A loop's next trip widens them at once.
     fn pass(&mut self, label: Label, args: &[Value], widen: bool) {
         self.reached[label.index()] = true;
         for (&param, &arg) in self.kernel.label(label).iter().zip(args) {
+            self.check_width(param, arg);
             let (old, new) = (self.params[param.index()], self.range(arg, DEPTH));
             let mut hull = old.join(new);
             if new.is_empty() || hull == old {
@@ -211,7 +228,10 @@ impl Prover<'_> {
         if self.memo[value.index()].0 != self.epoch {
             let derived = match self.definitions[value.index()] {
                 Some(op) if depth > 0 => self.derive(op, ty, depth - 1),
-                None if !self.params[value.index()].is_empty() => self.params[value.index()],
+                // All that is passed for it is held to its claim.
+                None if !self.params[value.index()].is_empty() => {
+                    self.params[value.index()].meet(self.room(value))
+                }
                 _ => Interval::ANY,
             };
             let range = derived.meet(Interval::all(ty)).meet(self.known[value.index()]);
