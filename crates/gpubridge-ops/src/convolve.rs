@@ -5,6 +5,7 @@ use gpubridge_core::prelude::*;
 use gpubridge_core::{Arguments, Operation, Result};
 
 use crate::products::{Product, Products, sum_products};
+use crate::segments::loads_ahead;
 
 /// The convolution of two signals, or of two images.
 pub static CONVOLVE: Operation =
@@ -78,9 +79,8 @@ fn convolve(plan: &mut Plan<'_>) -> Result<()> {
     sum_products(plan, inputs, &axes.map(|axis| axis.output)[2 - a.len()..], axes)
 }
 
-/// Outputs for each thread. On a CPU, their sums fill three quarters of AVX2's registers.
-const ITEMS: usize = 3;
-const THREADS: usize = 256;
+/// The most outputs of a block.
+const TILE: usize = 768;
 /// The most taps that are applied to one window.
 const CHUNK: usize = 256;
 
@@ -92,17 +92,28 @@ impl Products for [Axis; 2] {
         y: SliceMut<'_, T>,
     ) -> Result<()> {
         let [down, across] = self;
-        let threads = if across.output > 2 * ITEMS * THREADS { THREADS } else { 64 };
-        let grid = Grid::blocks([across.output.div_ceil(ITEMS * threads), down.output]);
-        plan.launch(grid.block(threads), tiles(down, across, x, taps, y))
+        let (items, threads, call) = match loads_ahead(plan) {
+            true => (8, 64, tiles::<T, 8>(down, across, x, taps, y)),
+            // Three sums fill three quarters of AVX2's registers.
+            false if across.output > 2 * TILE => (3, 256, tiles::<T, 3>(down, across, x, taps, y)),
+            false => (3, 64, tiles::<T, 3>(down, across, x, taps, y)),
+        };
+        let grid = Grid::blocks([across.output.div_ceil(items * threads), down.output]);
+        plan.launch(grid.block(threads), call)
     }
 }
 
-/// A block computes a run of one output row. For each chunk of each row of taps, it brings the window
+/// A block computes a run of one output row, `ITEMS` to a thread. For each chunk of each row of taps, it brings the window
 /// of `x` under them into shared memory.
 #[kernel]
-fn tiles<T: Product>(down: Axis, across: Axis, x: &[T], taps: &[T], y: &mut [T]) {
-    let window = block::shared::<[T; ITEMS * THREADS + CHUNK]>();
+fn tiles<T: Product, const ITEMS: usize>(
+    down: Axis,
+    across: Axis,
+    x: &[T],
+    taps: &[T],
+    y: &mut [T],
+) {
+    let window = block::shared::<[T; TILE + CHUNK]>();
     let (t, threads) = (thread::local_x(), block::size_x());
     let (row, left, tile) = (block::id_y(), block::id_x() * ITEMS * threads, ITEMS * threads);
     // The taps that meet the input, for any of `count` outputs from `first` on.
@@ -114,24 +125,32 @@ fn tiles<T: Product>(down: Axis, across: Axis, x: &[T], taps: &[T], y: &mut [T])
 
     let mut sums = [T::ZERO; ITEMS];
     for i in rows.0..rows.1 {
-        let line = (row + down.skip - i) * across.input;
+        // The limit never bites. It lets the host prove the launch.
+        let line = (row + down.skip - i).min(down.input - 1) * across.input;
         for start in (columns.0..columns.1).step_by(CHUNK) {
-            let last = (columns.1 - start - 1).min(CHUNK - 1);
+            let stop = columns.1.min(start + CHUNK);
+            let last = (stop - 1 - start) % CHUNK;
             // The window's place in its row. Before the row's start it wraps, and so is beyond its end.
-            let origin = left + across.skip - start - last;
+            let origin = left + across.skip - (stop - 1);
+            let mut fetch = |at: usize| {
+                let column = origin + at;
+                window[at] = if column < across.input { x[line + column] } else { T::ZERO };
+            };
             block::barrier();
-            for turn in 0..=(tile + last - 1) / threads {
-                let at = turn * threads + t;
-                window[at] =
-                    if origin + at < across.input { x[line + origin + at] } else { T::ZERO };
+            #[unroll]
+            for item in 0..ITEMS {
+                fetch(item * threads + t);
+            }
+            for turn in 0..last.div_ceil(threads) {
+                fetch(tile + (turn * threads + t) % CHUNK);
             }
             block::barrier();
             let mut apply = |inside: bool| {
-                for j in 0..last + 1 {
-                    let tap = taps[i * across.taps + start + j];
+                for j in start..stop {
+                    let tap = taps[i * across.taps + j];
                     #[unroll]
                     for item in 0..ITEMS {
-                        let at = (last - j) % CHUNK + item * threads + t;
+                        let at = (stop - 1 - j) % CHUNK + t + item * threads;
                         let sum = sums[item].add_product(window[at], tap);
                         sums[item] =
                             if inside || origin + at < across.input { sum } else { sums[item] };

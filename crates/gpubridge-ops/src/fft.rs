@@ -144,10 +144,11 @@ fn transform<T: Float, const TILE: usize>(pass: Pass<T>, roots: &[T], x: &[T], y
     let (lane, width) = (thread::local_x(), block::size_x());
     let (line, height) = (thread::local_y(), block::size_y());
     let (points, first) = (1usize << radix, block::id_x() * width);
+    let room = 1 << TILE.ilog2();
     // Gaps spread a column over a GPU's banks, or over the sets of a CPU's cache.
     let slot = |point: usize, lane: usize| {
-        let start = point * width % (1 << TILE.ilog2());
-        start + lane + if height > 1 { (start + lane) / 32 } else { start / 512 * 16 }
+        let [start, flat] = [point * width % room, (point * width + lane) % room];
+        if height > 1 { flat + flat / 32 } else { start + lane + start / 512 * 16 }
     };
     // Where a column is a run of memory, a GPU's neighbouring threads go down it, not across.
     let share = |point: usize, is_run: bool| {
@@ -161,7 +162,7 @@ fn transform<T: Float, const TILE: usize>(pass: Pass<T>, roots: &[T], x: &[T], y
     let low = |column: usize, bits: u32| column & ((1 << bits) - 1);
     // The index of a point, in runs of `1 << bits` columns.
     let index = |column: usize, point: usize, bits: u32| {
-        ((column - low(column, bits)) << radix) + (point << bits) + low(column, bits)
+        (column >> bits << (bits + radix)) + (point << bits) + low(column, bits)
     };
 
     // On a CPU, whole gangs read and write along the memory, where the indices show that they do.
@@ -219,9 +220,10 @@ fn transform<T: Float, const TILE: usize>(pass: Pass<T>, roots: &[T], x: &[T], y
             let (a, b) = (get(tile, at), get(tile, at + quarter));
             let (c, d) = (get(tile, at + 2 * quarter), get(tile, at + 3 * quarter));
             let turned = Complex { re: b.im - d.im, im: d.re - b.re };
-            let root = |power: usize| Complex {
-                re: roots[power * k * stride],
-                im: roots[power * k * stride + 1],
+            let root = |power: usize| {
+                // The mask changes nothing, but lets the host prove the launch.
+                let at = (power * k * stride) & (roots.len() - 2);
+                Complex { re: roots[at], im: roots[at + 1] }
             };
             let mut out = [(a + c) - (b + d), (a - c) + turned, (a - c) - turned];
             put(tile, at, (a + c) + (b + d));

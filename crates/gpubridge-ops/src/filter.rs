@@ -10,7 +10,7 @@ use gpubridge_core::{Arguments, Operation, Result, Schedule, Type, Untyped};
 use crate::elementwise::same_shape;
 use crate::reduce::{Fold, partials};
 use crate::scan::segment_totals;
-use crate::segments::{Rows, SEGMENT, global_warp, warps};
+use crate::segments::{Rows, SEGMENT, global_warp, loads_ahead, warps};
 use crate::types::with_type;
 
 /// The elements of `x` where `mask` is not zero, and how many they are.
@@ -27,23 +27,39 @@ fn places(totals: &[u64], position: usize, len: usize) -> [(usize, usize); 2] {
     [(first, last), (all + start - first, all + end - last)]
 }
 
-/// A warp packs each segment, by counting the marks in the lanes below each.
+/// A warp packs each segment, `RUNS` runs of 32 at a time, by counting the marks in the lanes below each.
 #[kernel]
-fn pack_by_warp<T: Integer>(mask: &[bool], x: &[T], totals: &[u64], kept: &mut [T]) {
+fn pack_by_warp<T: Integer, const RUNS: usize>(
+    mask: &[bool],
+    x: &[T],
+    totals: &[u64],
+    kept: &mut [T],
+) {
     let position = global_warp();
     if position >= totals.len() {
         return;
     }
     let [(mut to, last), (zeros, end)] = places(totals, position, x.len());
-    let mut i = position * SEGMENT + warp::lane();
-    while to < last {
-        let keep = i < x.len() && mask[i];
-        let marks = warp::ballot(keep);
-        if keep {
-            kept[to + (marks & ((1 << warp::lane()) - 1)).count_ones() as usize] = x[i];
+    for start in (position * SEGMENT..(position + 1) * SEGMENT).step_by(RUNS * warp::SIZE) {
+        if to == last {
+            break;
         }
-        to += marks.count_ones() as usize;
-        i += warp::SIZE;
+        let mut runs = [(false, T::ZERO); RUNS];
+        #[unroll]
+        for run in 0..RUNS {
+            let i = start + run * warp::SIZE + warp::lane();
+            if i < x.len() {
+                runs[run] = (mask[i], x[i]);
+            }
+        }
+        #[unroll]
+        for (keep, value) in runs {
+            let marks = warp::ballot(keep);
+            if keep {
+                kept[to + (marks & ((1 << warp::lane()) - 1)).count_ones() as usize] = value;
+            }
+            to += marks.count_ones() as usize;
+        }
     }
     for i in (zeros + warp::lane()..end).step_by(warp::SIZE) {
         kept[i] = T::ZERO;
@@ -93,7 +109,10 @@ fn pack<T: Integer>(
     let source = plan.placeholder()?;
     let (grid, call) = match plan.schedule() {
         Schedule::Cpu => (Grid::blocks(totals.len()), pack_by_core(source, x, totals, kept)),
-        _ => (warps(plan, totals.len()), pack_by_warp(source, x, totals, kept)),
+        _ if loads_ahead(plan) => {
+            (warps(plan, totals.len()), pack_by_warp::<T, 8>(source, x, totals, kept))
+        }
+        _ => (warps(plan, totals.len()), pack_by_warp::<T, 1>(source, x, totals, kept)),
     };
     plan.launch_fused(grid, call, mask)
 }

@@ -35,7 +35,7 @@ const CPU_BINS: usize = 1 << 16;
 /// So few bins that four copies stay in a CPU's first cache. The odd line staggers them over its sets.
 const FEW_BINS: usize = (1 << 10) + 16;
 
-/// The elements that a CPU's core counts on each trip.
+/// The elements that a thread counts on each trip.
 const UNROLL: usize = 8;
 
 /// Adds an element to its bin. An integer is its own. A float's is estimated and then checked
@@ -95,8 +95,23 @@ fn count_bins<V: Number, const CAPACITY: usize, const COPIES: usize>(
         }
         start = rest;
     }
-    for i in (start..end).step_by(block::size()) {
-        tally(x[i], edges, bins, &mut own[0]);
+    // A GPU's thread starts several loads before it waits for one.
+    let ahead = if block::size() > warp::SIZE { UNROLL } else { 1 };
+    for i in (start..end).step_by(ahead * block::size()) {
+        let mut elements = [V::ZERO; UNROLL];
+        let is_there = |k: usize| k == 0 || i + k * block::size() < end;
+        #[unroll]
+        for k in 0..ahead {
+            if is_there(k) {
+                elements[k] = x[i + k * block::size()];
+            }
+        }
+        #[unroll]
+        for k in 0..ahead {
+            if is_there(k) {
+                tally(elements[k], edges, bins, &mut own[0]);
+            }
+        }
     }
     block::barrier();
     for bin in (thread::local_x()..bins).step_by(block::size()) {

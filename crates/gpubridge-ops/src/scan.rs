@@ -10,7 +10,7 @@ use gpubridge_core::{Arguments, Completion, Operation, Result, Schedule, Type, U
 
 use crate::Reducible;
 use crate::reduce::{Fold, partials};
-use crate::segments::{BY_ROW, Rows, global_warp, warps};
+use crate::segments::{BY_ROW, Rows, global_warp, loads_ahead, warps};
 use crate::types::is_real;
 
 /// The running sums.
@@ -40,7 +40,9 @@ fn scan_segments<A: Number, R: Element, const RUNS: usize, const PEEL: bool>(
     }
     // Adding −0 changes nothing, where +0 would change −0.
     let nothing: A = (-0.0f32).cast();
-    let offset = if is_first { nothing } else { totals[position - 1] };
+    // The second test never decides. It lets the host prove the launch.
+    let offset =
+        if is_first || position - 1 >= totals.len() { nothing } else { totals[position - 1] };
     let end = segment.end.min(segment.row_start + rows.len - shift);
     let mut carry = nothing;
     let mut scan_runs = |at: usize, is_whole: bool| {
@@ -117,11 +119,7 @@ fn scan_rows<A: Number, R: Element>(
     let source = plan.placeholder::<A>()?;
     let call = match plan.schedule() {
         Schedule::Cpu => scan_segments::<A, R, 1, true>(source, rows, &totals, shift, y),
-        // A GPU needs several loads in flight. A CPU lacks the registers for that, and its OpenCL
-        // driver takes seconds to compile so many shuffles.
-        Schedule::Gpu if plan.device().class != gpubridge_core::DeviceClass::Cpu => {
-            scan_segments::<A, R, 8, false>(source, rows, &totals, shift, y)
-        }
+        _ if loads_ahead(plan) => scan_segments::<A, R, 8, false>(source, rows, &totals, shift, y),
         _ => scan_segments::<A, R, 1, false>(source, rows, &totals, shift, y),
     };
     plan.launch_fused(warps(plan, rows.all_segments()), call, x)

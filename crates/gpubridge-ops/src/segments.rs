@@ -5,7 +5,7 @@
 
 use gpubridge_core::operation::Plan;
 use gpubridge_core::prelude::*;
-use gpubridge_core::{Result, Schedule};
+use gpubridge_core::{DeviceClass, Result, Schedule};
 
 /// Elements in a segment. The last of a row may have fewer.
 pub(crate) const SEGMENT: usize = 1024;
@@ -61,9 +61,8 @@ impl Rows {
 
     /// The segment at this position among those of all the rows.
     pub(crate) fn segment(self, position: usize) -> Segment {
-        let row = position / self.segments;
-        let row_start = row * self.len;
-        let start = row_start + (position - row * self.segments) * SEGMENT;
+        let row_start = position / self.segments * self.len;
+        let start = row_start + position % self.segments * SEGMENT;
         Segment { start, end: (start + SEGMENT).min(row_start + self.len), row_start }
     }
 }
@@ -78,4 +77,10 @@ pub(crate) fn global_warp() -> usize {
 pub(crate) fn warps(plan: &Plan<'_>, count: usize) -> Grid {
     let in_a_block = if plan.schedule() == Schedule::Cpu { 1 } else { 8 };
     Grid::blocks(count.div_ceil(in_a_block)).block(in_a_block * warp::SIZE)
+}
+
+/// Whether a thread should start several loads before it waits for one, as it must to keep a GPU's
+/// memory busy. A CPU lacks the registers, and its OpenCL driver takes seconds to compile the copies.
+pub(crate) fn loads_ahead(plan: &Plan<'_>) -> bool {
+    plan.schedule() != Schedule::Cpu && plan.device().class != DeviceClass::Cpu
 }

@@ -47,19 +47,24 @@ fn matmul<T: Product, const OWN: usize>(sizes: Sizes, a: &[T], b: &[T], c: &mut 
     let b_slab = block::shared::<[T; SLAB]>();
     let (top, left, z) = (block::id_y() * side, block::id_x() * side, block::id_z());
 
-    // Beyond an edge of `c` any values will do. Beyond `k` the product must be -0, which alone
-    // changes no sum.
+    // Where this thread's rows of `a` and column of `b` start. Beyond an edge of `c` any will do.
+    let (mut rows, column) = ([0; FETCHES], z * k * n + (left + t % side).min(n - 1));
+    #[unroll]
+    for i in 0..FETCHES {
+        rows[i] = z * a_step + (top + t / depth + i * THREADS / depth).min(m - 1) * k;
+    }
+    // Beyond `k` the product must be -0, which alone changes no sum.
     let fetch = |start: usize| {
         let mut next = [((-0.0f32).cast::<T>(), T::ZERO); FETCHES];
         #[unroll]
         for i in 0..FETCHES {
-            let (row, step) = (t / depth + i * THREADS / depth, start + t % depth);
+            let step = start + t % depth;
             if step < k {
-                next[i].0 = a[z * a_step + (top + row).min(m - 1) * k + step];
+                next[i].0 = a[rows[i] + step];
             }
-            let (step, column) = (start + t / side + i * THREADS / side, t % side);
+            let step = start + t / side + i * THREADS / side;
             if step < k {
-                next[i].1 = b[(z * k + step) * n + (left + column).min(n - 1)];
+                next[i].1 = b[column + step * n];
             }
         }
         next

@@ -7,12 +7,10 @@ use gpubridge_core::operation::Plan;
 use gpubridge_core::prelude::*;
 
 use super::{Order, Pairs, PairsMut, accumulate};
+use crate::segments::loads_ahead;
 
 const DIGITS: usize = 256;
 const WARPS: usize = DIGITS / warp::SIZE;
-/// Keys for each thread: the most at which 64-bit ones need no more than 32 KiB of shared memory.
-const ITEMS: usize = 7;
-const TILE: usize = DIGITS * ITEMS;
 /// Enough to fill a device, and few enough for the counts to be small.
 const PARTS: usize = 1024;
 
@@ -40,6 +38,22 @@ pub(super) fn sort<'a, K: Integer, V: Element>(
     spare: PairsMut<'a, K, V>,
     output: PairsMut<'a, K, V>,
 ) -> Result<()> {
+    // The largest tiles that need no more than 32 KiB of shared memory.
+    match (loads_ahead(plan), size_of::<K>()) {
+        (true, ..8) => passes::<K, V, 12, { 12 * DIGITS }>(plan, order, input, spare, output),
+        (true, _) => passes::<K, V, 7, { 7 * DIGITS }>(plan, order, input, spare, output),
+        (false, _) => passes::<K, V, 1, DIGITS>(plan, order, input, spare, output),
+    }
+}
+
+/// Sorts in tiles of `TILE` keys, which is `ITEMS` for each thread.
+fn passes<'a, K: Integer, V: Element, const ITEMS: usize, const TILE: usize>(
+    plan: &mut Plan<'_>,
+    order: Order<K>,
+    input: Pairs<'_, K, V>,
+    spare: PairsMut<'a, K, V>,
+    output: PairsMut<'a, K, V>,
+) -> Result<()> {
     let part = input.0.len().div_ceil(PARTS).next_multiple_of(TILE).max(2 * TILE);
     let parts = input.0.len().div_ceil(part);
     let mut counts = plan.scratch::<usize>(DIGITS * (parts + 1))?;
@@ -49,22 +63,44 @@ pub(super) fn sort<'a, K: Integer, V: Element>(
         let (keys, values) =
             if shift == 0 { input } else { (from.0.as_slice(), from.1.as_slice()) };
         let (pass, grid) = (Pass { order, shift, part }, Grid::blocks(parts));
-        plan.launch(grid, count(pass, keys, &mut counts))?;
+        plan.launch(grid, count::<K, ITEMS>(pass, keys, &mut counts))?;
         plan.launch(Grid::blocks(DIGITS), accumulate(parts, &mut counts))?;
-        plan.launch(grid, scatter(pass, &counts, keys, values, &mut to.0, &mut to.1))?;
+        plan.launch(
+            grid,
+            scatter::<K, V, ITEMS, TILE>(pass, &counts, keys, values, &mut to.0, &mut to.1),
+        )?;
         std::mem::swap(&mut from, &mut to);
     }
     Ok(())
 }
 
+/// The keys from `first` on, `stride` apart. Those past the end have some value.
+#[kernel]
+fn load<K: Integer, const ITEMS: usize>(keys: &[K], first: usize, stride: usize) -> [K; ITEMS] {
+    let mut own = [K::ZERO; ITEMS];
+    #[unroll]
+    for item in 0..ITEMS {
+        if first + item * stride < keys.len() {
+            own[item] = keys[first + item * stride];
+        }
+    }
+    own
+}
+
 #[kernel(block = 256)]
-fn count<K: Integer>(pass: Pass<K>, keys: &[K], counts: &mut [usize]) {
+fn count<K: Integer, const ITEMS: usize>(pass: Pass<K>, keys: &[K], counts: &mut [usize]) {
     let (own, t) = (block::shared::<[u32; DIGITS]>(), thread::local_x());
     own[t] = 0;
     block::barrier();
     let start = block::id_x() * pass.part;
-    for i in (start + t..keys.len().min(start + pass.part)).step_by(DIGITS) {
-        atomic::add(&mut own[pass.digit(keys[i])], 1);
+    for first in (start + t..keys.len().min(start + pass.part)).step_by(ITEMS * DIGITS) {
+        let keys_here = load::<K, ITEMS>(keys, first, DIGITS);
+        #[unroll]
+        for item in 0..ITEMS {
+            if first + item * DIGITS < keys.len() {
+                atomic::add(&mut own[pass.digit(keys_here[item])], 1);
+            }
+        }
     }
     block::barrier();
     counts[t * (block::count_x() + 1) + block::id_x()] = own[t] as usize;
@@ -74,8 +110,9 @@ fn count<K: Integer>(pass: Pass<K>, keys: &[K], counts: &mut [usize]) {
 #[kernel]
 fn peers(digit: usize) -> u32 {
     let mut peers = u32::MAX;
+    #[unroll]
     for bit in 0..8u32 {
-        let set = (digit >> bit) & 1 == 1;
+        let set = digit & (1 << bit) != 0;
         let votes = warp::ballot(set);
         peers &= if set { votes } else { !votes };
     }
@@ -83,7 +120,7 @@ fn peers(digit: usize) -> u32 {
 }
 
 #[kernel(block = 256)]
-fn scatter<K: Integer, V: Element>(
+fn scatter<K: Integer, V: Element, const ITEMS: usize, const TILE: usize>(
     pass: Pass<K>,
     counts: &[usize],
     keys: &[K],
@@ -91,11 +128,10 @@ fn scatter<K: Integer, V: Element>(
     to_keys: &mut [K],
     to_values: &mut [V],
 ) {
-    let tile = block::shared::<[K; TILE]>();
+    // The tile's keys in order, and where in the tile each came from.
+    let (sorted, origins) = (block::shared::<[K; TILE]>(), block::shared::<[u16; TILE]>());
     // For each warp and digit: how many keys it has, and later the slot of the first.
     let tallies = block::shared::<[[u32; DIGITS]; WARPS]>();
-    // For each key, how many before it in its warp have its digit. For each slot, its key.
-    let (ranks, order) = (block::shared::<[u16; TILE]>(), block::shared::<[u16; TILE]>());
     // For each digit, what takes a slot to a place in the output.
     let shifts = block::shared::<[usize; DIGITS]>();
 
@@ -106,55 +142,64 @@ fn scatter<K: Integer, V: Element>(
 
     let first = block::id_x() * pass.part;
     for start in (first..keys.len().min(first + pass.part)).step_by(TILE) {
-        let len = keys.len() - start;
         // A warp takes a run of the tile. Keys past the end take the last digit, and so the last slots.
-        let index = |item: usize| (own * ITEMS + item) * warp::SIZE + lane;
-        let digit = |i: usize, key: K| if i < len { pass.digit(key) } else { DIGITS - 1 };
+        let run = own * ITEMS * warp::SIZE + lane;
+        let held = load::<K, ITEMS>(keys, start + run, warp::SIZE);
+        #[unroll]
         for warp in 0..WARPS {
             tallies[warp][t] = 0;
         }
         block::barrier();
+        // Each key's digit, and above it how many before the key in its warp have that.
+        let mut ranks = [0u32; ITEMS];
+        #[unroll]
         for item in 0..ITEMS {
-            let i = index(item);
-            tile[i] = if i < len { keys[start + i] } else { K::ZERO };
-        }
-        for item in 0..ITEMS {
-            let i = index(item);
-            let digit = digit(i, tile[i]);
+            let is_there = start + run + item * warp::SIZE < keys.len();
+            let digit = if is_there { pass.digit(held[item]) } else { DIGITS - 1 };
             let peers = peers(digit);
-            let (leader, mut seen) = (peers.trailing_zeros() as usize, 0);
+            let (leader, mut seen) = (peers.ilog2() as usize, 0);
             if lane == leader {
                 seen = atomic::add(&mut tallies[own][digit], peers.count_ones());
             }
-            let lower = peers & ((1 << lane) - 1);
-            ranks[i] = (warp::shuffle(seen, leader) + lower.count_ones()) as u16;
+            let before = warp::shuffle(seen, leader) + (peers & ((1 << lane) - 1)).count_ones();
+            ranks[item] = before * DIGITS as u32 + digit as u32;
         }
         block::barrier();
 
-        let mut total = 0;
+        let (mut starts, mut total) = ([0; WARPS], 0);
+        #[unroll]
         for warp in 0..WARPS {
+            starts[warp] = total;
             total += tallies[warp][t];
         }
-        let mut slot = block::exclusive_sum(total);
+        let slot = block::exclusive_sum(total);
         shifts[t] = next - slot as usize;
         next += total as usize;
+        #[unroll]
         for warp in 0..WARPS {
-            let tally = tallies[warp][t];
-            tallies[warp][t] = slot;
-            slot += tally;
+            tallies[warp][t] = slot + starts[warp];
         }
         block::barrier();
+        #[unroll]
         for item in 0..ITEMS {
-            let i = index(item);
-            order[tallies[own][digit(i, tile[i])] as usize + ranks[i] as usize] = i as u16;
+            let (before, digit) = (ranks[item] / DIGITS as u32, ranks[item] as usize % DIGITS);
+            // The limit never bites, and is cheaper than a check.
+            let slot = ((tallies[own][digit] + before) as usize).min(TILE - 1);
+            sorted[slot] = held[item];
+            if !values.is_empty() {
+                origins[slot] = (run + item * warp::SIZE) as u16;
+            }
         }
         block::barrier();
-        for slot in (t..TILE.min(len)).step_by(DIGITS) {
-            let i = order[slot] as usize;
-            let place = shifts[pass.digit(tile[i])] + slot;
-            to_keys[place] = tile[i];
-            if !values.is_empty() {
-                to_values[place] = values[start + i];
+        #[unroll]
+        for item in 0..ITEMS {
+            let slot = item * DIGITS + t;
+            if start + slot < keys.len() {
+                let place = shifts[pass.digit(sorted[slot])] + slot;
+                to_keys[place] = sorted[slot];
+                if !values.is_empty() {
+                    to_values[place] = values[start + origins[slot] as usize];
+                }
             }
         }
     }

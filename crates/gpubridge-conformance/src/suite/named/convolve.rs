@@ -42,8 +42,18 @@ fn check_random(t: &Fixture, ty: Type, x: &[usize], taps: &[usize]) -> Result<()
 }
 
 fn signals_around_every_tile(t: &Fixture) -> Result<()> {
-    let sizes =
-        [(1, 1), (191, 2), (192, 3), (600, 5), (2304, 2), (2305, 4), (256, 256), (260, 257)];
+    let sizes = [
+        (1, 1),
+        (191, 2),
+        (192, 3),
+        (511, 2),
+        (512, 2),
+        (1100, 5),
+        (2304, 2),
+        (2305, 4),
+        (256, 256),
+        (260, 257),
+    ];
     sizes.into_iter().try_for_each(|(x, taps)| check_random(t, Type::F32, &[x], &[taps]))
 }
 
