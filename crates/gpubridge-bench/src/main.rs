@@ -17,6 +17,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
+use tracing::Level;
 
 use crate::baseline::Baseline;
 use crate::measure::Bench;
@@ -55,7 +56,9 @@ struct Args {
 }
 
 fn main() -> Result<()> {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false).init();
+    let level = std::env::var("RUST_LOG").map_or(Ok(Level::INFO), |level| level.parse())?;
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level);
+    log.without_time().with_target(false).init();
     let args = Args::parse();
     if let [from, to, ..] = &args.transfers[..] {
         return transfers::run(&gpubridge::device(from)?, &gpubridge::device(to)?, args.json);

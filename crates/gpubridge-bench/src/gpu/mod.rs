@@ -6,6 +6,7 @@
 
 mod algorithms;
 mod cublas;
+mod launch;
 pub(crate) mod shipped;
 
 use std::io::Write;
@@ -34,6 +35,7 @@ pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
     ("mandelbrot", mandelbrot),
     ("nbody", nbody),
     ("stencil", stencil),
+    ("launch", launch::run),
     ("matmul", algorithms::matmul),
     ("operations", algorithms::operations),
 ];
