@@ -2,6 +2,7 @@
 //!
 //! Each gets a *marker*: a type with the function's generic parameters, whose `run` holds the body.
 //! Given arguments, `run` computes the result on the host. Given none, it returns the definition.
+//! A constant tells the two apart, so that the second has no stack frame for the body's arrays.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
@@ -66,10 +67,12 @@ impl<'a> Function<'a> {
             quote! {
                 use #support as __k;
                 #declarations
-                if let ::core::option::Option::Some((#(#pats,)*)) = __arguments {
-                    let __result: #output = #typed;
-                    #[allow(unreachable_code)]
-                    return __k::Ok(__result);
+                if __HOST {
+                    if let ::core::option::Option::Some((#(#pats,)*)) = __arguments {
+                        let __result: #output = #typed;
+                        #[allow(unreachable_code)]
+                        return __k::Ok(__result);
+                    }
                 }
                 __k::Err(#callee)
             }
@@ -116,7 +119,7 @@ impl<'a> Function<'a> {
                 #[allow(clippy::all, clippy::pedantic, clippy::nursery, unused_braces, unused_lifetimes)]
                 #(#lints)*
                 #[inline]
-                fn run<'receiver>(
+                fn run<'receiver, const __HOST: bool>(
                     __arguments: ::core::option::Option<(#(#types,)*)>,
                 ) -> ::core::result::Result<#output, #support::Callee> {
                     #code
@@ -125,7 +128,7 @@ impl<'a> Function<'a> {
 
             impl #generics #support::Function for #ty #bounds {
                 fn callee() -> #support::Callee {
-                    #support::definition(Self::run(::core::option::Option::None::<(#(#named,)*)>))
+                    #support::definition(Self::run::<false>(::core::option::Option::None::<(#(#named,)*)>))
                 }
             }
         }
@@ -134,7 +137,7 @@ impl<'a> Function<'a> {
     /// A body that runs the function on the host, with the parameters of `signature`.
     pub(crate) fn on_host(&self, signature: &mut Signature) -> Block {
         let (support, marker, names) = (self.options.support(), self.marker(), simplify(signature));
-        parse_quote!({ #support::result(#marker::run(::core::option::Option::Some((#(#names,)*)))) })
+        parse_quote!({ #support::result(#marker::run::<true>(::core::option::Option::Some((#(#names,)*)))) })
     }
 
     /// A free function that kernels and the host can call. Its marker shares its name, so that

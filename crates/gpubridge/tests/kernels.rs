@@ -58,3 +58,14 @@ fn println_reaches_standard_output() -> Result<()> {
 fn the_host_has_no_thread_position() {
     thread::global_x();
 }
+
+#[test]
+#[should_panic = "x = 1 is odd"]
+fn the_host_shows_numbers_as_a_device_does() {
+    #[kernel]
+    fn half(x: f32) -> f32 {
+        assert!(x % 2.0 == 0.0, "x = {x} is odd");
+        x / 2.0
+    }
+    half(1.0);
+}

@@ -91,8 +91,8 @@ impl Body {
     /// The tree of a message, and the arguments that format it on the host.
     fn message(&mut self, Message { texts, mut values }: Message) -> Expansion {
         let trees = self.list(&mut values)?;
-        values.iter_mut().for_each(|value| wrap(value, quote!(__k::scalar)));
-        let (format, host) = (texts.join("{}"), texts.join("{:?}"));
-        Ok((quote!(__k::Message(#format, #trees)), quote!(#host #(, #values)*)))
+        values.iter_mut().for_each(|value| wrap(value, quote!(__k::shown)));
+        let format = texts.join("{}");
+        Ok((quote!(__k::Message(#format, #trees)), quote!(#format #(, #values)*)))
     }
 }

@@ -47,7 +47,7 @@ const CASES: &[(&str, &str, Case)] = &[
     ("a local array in Rust", "local", || {
         #[kernel]
         fn hoard(y: &mut [u32]) {
-            let mut all = [0u32; 1 << 18];
+            let mut all = [0u32; 1 << 26];
             all[y[0] as usize] = 1;
             y[0] = all[y[1] as usize];
         }

@@ -5,7 +5,7 @@
 
 use std::marker::PhantomData;
 
-use crate::ir::Element;
+use crate::ir::{Element, Scalar};
 
 use super::{Callee, Constant, Hole, Plain};
 use crate::lang::Number;
@@ -120,20 +120,31 @@ pub fn constant<T: Constant<Kind>, Kind>(name: &'static str, value: &T) -> Hole 
     value.hole(name)
 }
 
-/// Checks an operand of a comparison or of `println!`.
+/// Checks an operand of a comparison.
 #[inline(always)]
 pub fn scalar<T: Single>(value: T) -> T {
     value
+}
+
+/// A value in a message, which the host then prints as a device does.
+pub fn shown<T: Single>(value: T) -> Scalar {
+    value.scalar()
 }
 
 #[diagnostic::on_unimplemented(
     message = "kernels compare and print numbers and `bool`s, not `{Self}`",
     note = "dereference it with `*`, or take its fields one by one"
 )]
-pub trait Single {}
+pub trait Single {
+    fn scalar(self) -> Scalar;
+}
 
 #[diagnostic::do_not_recommend]
-impl<T: Element> Single for T {}
+impl<T: Element> Single for T {
+    fn scalar(self) -> Scalar {
+        self.into()
+    }
+}
 
 /// The marker type of a function that kernels can call.
 pub trait Function {
