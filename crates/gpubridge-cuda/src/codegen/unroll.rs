@@ -136,12 +136,15 @@ impl Function<'_> {
         counter: &Counter,
         inner: &[Value],
     ) -> Vec<Vec<(Value, Operand)>> {
-        let (mut early, mut found, mut is_sure) = (Vec::new(), vec![variable], true);
+        // Any other way out, even after a load, may be what keeps the next trip's in bounds.
+        let is_sure = body.insts.iter().all(|inst| {
+            exit(inst) == Some((counter.test, !counter.truth))
+                || inst.escapes().is_empty() && !self.holds_test(inst)
+        });
+        let (mut early, mut found) = (Vec::new(), vec![variable]);
         for inst in &body.insts {
             let mut follows = self.known.iter().all(|known| Some(known.0) != inst.result());
             inst.operands(|value| follows &= found.contains(value) || !inner.contains(value));
-            is_sure &= exit(inst) == Some((counter.test, !counter.truth))
-                || inst.escapes().is_empty() && !self.holds_test(inst);
             match inst {
                 Inst::Let(result, _) if follows => found.push(*result),
                 Inst::Load { at, .. }

@@ -5,7 +5,8 @@ use gpubridge_conformance::{Fixture, Tests, tests};
 use gpubridge_core::Result;
 use gpubridge_core::prelude::*;
 
-pub(crate) const TESTS: Tests = tests![every_count_of_trips, a_hoisted_load_faults_only_if_reached];
+pub(crate) const TESTS: Tests =
+    tests![every_count_of_trips, a_hoisted_load_faults_only_if_reached, no_load_passes_an_exit];
 
 fn every_count_of_trips(t: &Fixture) -> Result<()> {
     #[kernel]
@@ -55,5 +56,25 @@ fn a_hoisted_load_faults_only_if_reached(t: &Fixture) -> Result<()> {
     stream.launch(2, weigh(&x, &weights, &mut y))?;
     assert_eq!(read(&stream, &y)?, [-21, 42, 0]);
     assert!(is_out_of_bounds(stream.launch(3, weigh(&x, &weights, &mut y))?.wait()));
+    Ok(())
+}
+
+/// The host proves that there is one trip, so the load has no check.
+fn no_load_passes_an_exit(t: &Fixture) -> Result<()> {
+    #[kernel]
+    fn gather(x: &[f32], most: usize, stride: usize, wanted: usize, y: &mut [f32]) {
+        let mut sum = 0.0;
+        for i in 0..most {
+            sum += x[i * stride];
+            if i + 1 >= wanted {
+                break;
+            }
+        }
+        y[0] = sum;
+    }
+    let stream = t.stream()?;
+    let mut y = stream.zeros(1)?;
+    stream.launch(1, gather(&stream.upload(&[3.0])?, 100, 1 << 27, 1, &mut y))?;
+    assert_eq!(read(&stream, &y)?, [3.0]);
     Ok(())
 }
