@@ -127,10 +127,15 @@ impl Layout {
     /// the bytes of the local ones.
     pub(super) fn offsets(&self) -> (Vec<u64>, u64) {
         let mut ends = [0, 0];
-        let offsets = self.kernel.memories().map(|(_, info)| {
+        let mut is_used = vec![false; self.kernel.memories().len()];
+        self.kernel.body().walk(&mut |inst| {
+            inst.access().into_iter().for_each(|at| is_used[at.memory.index()] = true);
+        });
+        let offsets = self.kernel.memories().map(|(memory, info)| {
             let (end, len) = match info.space {
                 Space::Shared(len) => (&mut ends[0], len),
-                Space::Local(len) => (&mut ends[1], len),
+                // The assembler would give each thread a stack for those that have become registers.
+                Space::Local(len) if is_used[memory.index()] => (&mut ends[1], len),
                 _ => return 0,
             };
             let bytes = (u64::from(len) * info.ty.size() as u64).next_multiple_of(16);

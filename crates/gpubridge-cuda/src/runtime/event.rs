@@ -10,8 +10,8 @@ use super::driver::{self, NOT_READY, insist};
 use super::handle::Handle;
 
 /// How long a wait asks the driver before it sleeps. Left to itself, the driver would spin for as
-/// long as the work takes; and waking from a sleep costs more than a short kernel does.
-const SPIN: Duration = Duration::from_micros(200);
+/// long as the work takes; but waking from a sleep can take over 100 µs.
+const SPIN: Duration = Duration::from_millis(2);
 
 pub(super) struct CudaEvent(pub(super) Handle<CUevent>);
 
