@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 
 use crate::codegen::Layout;
 use crate::context::{OpenClContext, Shared};
-use crate::device::{Device, OCLGRIND, POCL};
+use crate::device::{Device, NVIDIA, OCLGRIND, POCL};
 use crate::driver::{Handle, call};
 use crate::executor::Last;
 
@@ -211,8 +211,11 @@ impl Entry {
             [x, y, z] if x > 0 => Some([x, y, z].map(|extent| extent as u32)),
             _ => None,
         };
-        let block_threads =
-            usize::from(query(CL_KERNEL_WORK_GROUP_SIZE)?).try_into().unwrap_or(u32::MAX);
+        let block_threads = match block {
+            // It answers 256 even for a kernel that it has compiled to fit a larger block.
+            Some(block) if device.platform == NVIDIA => block.iter().product(),
+            _ => usize::from(query(CL_KERNEL_WORK_GROUP_SIZE)?).try_into().unwrap_or(u32::MAX),
+        };
         let params = call("clGetKernelInfo", || get_kernel_info(handle.raw(), CL_KERNEL_NUM_ARGS))?;
         Ok(Self { handle, params: params.into(), block, shared_bytes, block_threads })
     }

@@ -28,6 +28,7 @@ pub(crate) const LOADER: &str = if cfg!(windows) {
 /// The names of the platforms whose faults are worked around.
 pub(crate) const POCL: &str = "Portable Computing Language";
 pub(crate) const OCLGRIND: &str = "Oclgrind";
+pub(crate) const NVIDIA: &str = "NVIDIA CUDA";
 
 const INSTALL_VENDOR: &str = "install your GPU's OpenCL driver, or PoCL to run OpenCL on the CPU \
     (Debian and Ubuntu: `apt install pocl-opencl-icd`)";

@@ -64,6 +64,17 @@ fn collectives_keep_their_operands_in_order(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
+fn a_block_can_be_as_large_as_the_device_says(t: &Fixture) -> Result<()> {
+    #[kernel]
+    fn count(y: &mut [u32]) {
+        y[thread::global_x()] = block::inclusive_sum(1);
+    }
+    let size = t.device().info().limits.block_threads;
+    let grid = Grid::blocks(1).block(size as usize);
+    assert_eq!(generate(t, grid, size as usize, |y| count(y))?, Vec::from_iter(1..=size));
+    Ok(())
+}
+
 fn float_sums_are_pairwise(t: &Fixture) -> Result<()> {
     #[kernel(block = 77)]
     fn total(x: &[f32], y: &mut [f32]) {
@@ -136,6 +147,7 @@ fn a_warp_can_leave_early(t: &Fixture) -> Result<()> {
 
 pub(super) const TESTS: Tests = tests![
     collectives_keep_their_operands_in_order,
+    a_block_can_be_as_large_as_the_device_says,
     float_sums_are_pairwise,
     extremes_propagate_nan,
     shuffles_and_votes_see_only_lanes_that_exist,
