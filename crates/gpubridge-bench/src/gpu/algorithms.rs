@@ -52,12 +52,14 @@ pub(super) fn operations(gpu: &Gpu) -> Result<()> {
     let mut y = stream.zeros::<f32>(x.len())?;
     let copy = gpu.time(|| stream.copy(&mut y, &x))?;
 
-    let flat = || Arguments::new().input(&x);
+    // A length that ends within a tile.
+    let odd = x.slice(..x.len() - 5)?;
+    let flat = || Arguments::new().input(odd);
     let matrix = || Arguments::new().shaped(&x, &[rows, columns]);
     let cases: [(&Operation, f64, &dyn Fn() -> _); _] = [
         (&SUM, 0.5, &flat),
         (&SCAN, 1.0, &flat),
-        (&FILTER, 1.0, &|| flat().input(x.expr().gt(0.0))),
+        (&FILTER, 1.0, &|| flat().input(odd.expr().gt(0.0))),
         (&HISTOGRAM, 0.5, &|| flat().set("bins", 256u32).set("low", -1.0).set("high", 1.0)),
         (&SORT, 1.0, &flat),
         (&TRANSPOSE, 1.0, &matrix),

@@ -87,7 +87,12 @@ pub(super) fn fold_segments<A: Number, const OP: u8, const STREAMS: usize>(
         for group in 0..groups {
             #[unroll]
             for s in 0..STREAMS {
-                let first = starts[s] + group * GROUP + warp::lane();
+                let mut at = starts[s] + group * GROUP;
+                if STREAMS == 1 {
+                    // The limit never bites. It lets a GPU's host prove the launch.
+                    at = at.min((rows.count * rows.len).max(GROUP) - GROUP);
+                }
+                let first = at + warp::lane();
                 let leaves = Leaves { first, stride, count: DEPTH, ragged: false, end: 0 };
                 totals[s] = combine::<A, OP>(totals[s], tree::<A, OP>(x, leaves, 0, DEPTH));
             }

@@ -38,9 +38,9 @@ pub(super) fn sort<'a, K: Integer, V: Element>(
     spare: PairsMut<'a, K, V>,
     output: PairsMut<'a, K, V>,
 ) -> Result<()> {
-    // The largest tiles that need no more than 32 KiB of shared memory.
+    // The largest tiles that need no more than 32 KiB of shared memory, with that of OpenCL's warps.
     match (loads_ahead(plan), size_of::<K>()) {
-        (true, ..8) => passes::<K, V, 12, { 12 * DIGITS }>(plan, order, input, spare, output),
+        (true, ..8) => passes::<K, V, 11, { 11 * DIGITS }>(plan, order, input, spare, output),
         (true, _) => passes::<K, V, 7, { 7 * DIGITS }>(plan, order, input, spare, output),
         (false, _) => passes::<K, V, 1, DIGITS>(plan, order, input, spare, output),
     }
