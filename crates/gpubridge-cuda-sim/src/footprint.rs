@@ -38,7 +38,7 @@ impl Spans {
     }
 
     /// The lowest address in both sets.
-    pub(crate) fn meets(&self, other: &Self) -> Option<u64> {
+    fn meets(&self, other: &Self) -> Option<u64> {
         self.spans.iter().find_map(|span| {
             let next = other.spans.get(other.spans.partition_point(|o| o.end <= span.start))?;
             (next.start < span.end).then(|| next.start.max(span.start))

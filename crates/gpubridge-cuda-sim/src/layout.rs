@@ -6,7 +6,7 @@
 const STRIDE_BITS: u32 = 20;
 pub(crate) const MAX_VARIABLE_BYTES: u64 = 1 << (STRIDE_BITS - 1);
 
-/// Where shared, local and parameter addresses appear among generic ones.
+/// Where shared and local addresses appear among generic ones.
 pub(crate) const SHARED_WINDOW: u64 = 0x1000_0000_0000;
 pub(crate) const LOCAL_WINDOW: u64 = SHARED_WINDOW + WINDOW_BYTES;
 pub(crate) const WINDOW_BYTES: u64 = 1 << 40;

@@ -1,6 +1,6 @@
 //! Contexts and peer access.
 
-use super::{Handle, check_flags, non_null, put};
+use super::{Handle, check_flags, non_null, put, put_optional};
 use crate::driver::context::{Context, STACK, Stack};
 use crate::driver::{Clock, enter, new_handle};
 use crate::status::{self, Code, INVALID_CONTEXT, ensure, violation};
@@ -127,7 +127,7 @@ pub extern "C" fn cuCtxPopCurrent_v2(context: Option<&mut Handle>) -> Code {
         let popped = STACK
             .with_borrow_mut(Stack::pop)
             .ok_or_else(|| violation(INVALID_CONTEXT, "no context is current"))?;
-        put(context.or(Some(&mut 0)), popped)
+        put_optional(context, popped)
     })
 }
 
@@ -160,8 +160,7 @@ pub extern "C" fn cuCtxGetStreamPriorityRange(
 ) -> Code {
     enter("cuCtxGetStreamPriorityRange", |call| {
         call.current()?;
-        put(least.or(Some(&mut 0)), 0)
-            .and(put(greatest.or(Some(&mut 0)), super::stream::GREATEST_PRIORITY))
+        put_optional(least, 0).and(put_optional(greatest, super::stream::GREATEST_PRIORITY))
     })
 }
 

@@ -6,7 +6,7 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use super::Handle;
+use super::{Handle, check_aligned};
 use crate::driver::memory::Cursor;
 use crate::driver::work::Work;
 use crate::driver::{Call, enter};
@@ -164,12 +164,8 @@ pub(super) fn fill(
         let (queue, size) = (call.stream(stream.unwrap_or(0))?, pattern.len() as u64);
         if count == 0 {
             return Ok(());
-        } else if !address.is_multiple_of(size) {
-            return Err(violation(
-                INVALID_VALUE,
-                format!("{address:#x} is not aligned to {size} bytes"),
-            ));
         }
+        check_aligned(address, size)?;
         let bytes = size.saturating_mul(count as u64);
         let to = call.range(Some(queue.context), address, bytes, INVALID_VALUE)?;
         let waits = to.block.on_host() && stream.is_none();

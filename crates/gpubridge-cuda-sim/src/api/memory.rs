@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use super::{check_flags, non_null, put};
+use super::{check_flags, non_null, put, put_optional};
 use crate::driver::{Call, enter};
 use crate::heap::{Block, Kind};
 use crate::status::{self, Code, INVALID_VALUE, Result, ensure};
@@ -108,8 +108,7 @@ pub extern "C" fn cuMemGetAddressRange_v2(
     enter("cuMemGetAddressRange_v2", |call| {
         call.current()?;
         let block = &call.containing(address).ok_or(status::NOT_FOUND)?.block;
-        put(start.or(Some(&mut 0)), block.address)
-            .and(put(bytes.or(Some(&mut 0)), block.len as usize))
+        put_optional(start, block.address).and(put_optional(bytes, block.len as usize))
     })
 }
 

@@ -14,10 +14,14 @@ mod context;
 mod control;
 mod copy;
 mod device;
+mod event;
+mod function;
 mod launch;
+mod linker;
 mod memory;
 mod module;
 mod nvml;
+mod options;
 mod stream;
 
 use std::ffi::{CStr, c_char};
@@ -26,10 +30,14 @@ pub use context::*;
 pub use control::*;
 pub use copy::*;
 pub use device::*;
+pub use event::*;
+pub use function::*;
 pub use launch::*;
+pub use linker::*;
 pub use memory::*;
 pub use module::*;
 pub use nvml::*;
+pub(crate) use options::JitOptions;
 pub use stream::*;
 
 pub use crate::driver::{Handle, Hook};
@@ -42,6 +50,20 @@ fn non_null<T>(pointer: Option<T>) -> Result<T> {
 fn put<T>(out: Option<&mut T>, value: T) -> Result {
     *non_null(out)? = value;
     Ok(())
+}
+
+/// Fills an out-parameter that the caller may leave null.
+fn put_optional<T>(out: Option<&mut T>, value: T) -> Result {
+    out.map_or(Ok(()), |out| put(Some(out), value))
+}
+
+fn check_aligned(address: u64, size: u64) -> Result {
+    match address.is_multiple_of(size) {
+        true => Ok(()),
+        false => {
+            Err(violation(INVALID_VALUE, format!("{address:#x} is not aligned to {size} bytes")))
+        }
+    }
 }
 
 fn check_flags(flags: u32, known: u32) -> Result {

@@ -1,17 +1,14 @@
-//! Streams, events and host callbacks.
+//! Streams, and the host callbacks and memory operations that are queued on them.
 
 use std::ffi::c_void;
-use std::sync::{Arc, OnceLock};
 
-use super::{Handle, check_flags, non_null, put};
-use crate::driver::queue::Event;
+use super::{Handle, check_aligned, check_flags, non_null, put};
 use crate::driver::work::Work;
-use crate::driver::{CHANGED, Call, Clock, enter, find, new_handle};
-use crate::status::{Code, INVALID_HANDLE, INVALID_VALUE, Result, SUCCESS, violation};
+use crate::driver::{CHANGED, Call, enter, find};
+use crate::status::{Code, INVALID_VALUE, Result, SUCCESS};
 
 pub(super) const GREATEST_PRIORITY: i32 = -5;
 const NON_BLOCKING: u32 = 1;
-const DISABLE_TIMING: u32 = 2;
 
 fn create(call: &mut Call, stream: Option<&mut Handle>, flags: u32, priority: i32) -> Result {
     let (context, out) = (call.current()?, non_null(stream)?);
@@ -149,12 +146,7 @@ pub extern "C" fn cuStreamWaitValue32(
     enter("cuStreamWaitValue32", |call| {
         let stream = call.stream(stream)?;
         check_flags(flags, 3)?;
-        if !address.is_multiple_of(4) {
-            return Err(violation(
-                INVALID_VALUE,
-                format!("{address:#x} is not aligned to 4 bytes"),
-            ));
-        }
+        check_aligned(address, 4)?;
         let word = call.range(Some(stream.context), address, 4, INVALID_VALUE)?;
         let test = Box::new(move |now: u32| match flags {
             0 => now.wrapping_sub(value) as i32 >= 0,
@@ -175,73 +167,4 @@ pub extern "C" fn cuStreamWriteValue32(
     _flags: u32,
 ) -> Code {
     super::copy::fill("cuStreamWriteValue32", address, &value.to_le_bytes(), 1, Some(stream))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuEventCreate(event: Option<&mut Handle>, flags: u32) -> Code {
-    enter("cuEventCreate", |call| {
-        let (context, handle) = (call.current()?, new_handle());
-        check_flags(flags, 3)?;
-        put(event, handle)?;
-        let timed = flags & DISABLE_TIMING == 0;
-        call.events.insert(handle, Event { context, timed, clock: Clock::default(), time: None });
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuEventDestroy_v2(event: Handle) -> Code {
-    enter("cuEventDestroy_v2", |call| {
-        let context = call.event(event)?.context;
-        call.events.remove(&event);
-        call.healthy(context)
-    })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuEventRecord(event: Handle, stream: Handle) -> Code {
-    enter("cuEventRecord", |call| {
-        call.event(event)?;
-        let (stream, time) = (call.stream(stream)?, Arc::new(OnceLock::new()));
-        let clock = call.submit(stream, Work::Mark(time.clone()));
-        let event = call.event(event)?;
-        (event.clock, event.time) = (clock, Some(time));
-        Ok(())
-    })
-}
-
-fn recorded(call: &mut Call, event: Handle) -> Result<(Handle, Clock)> {
-    call.event(event).map(|event| (event.context, event.clock.clone()))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuEventQuery(event: Handle) -> Code {
-    enter("cuEventQuery", |call| {
-        recorded(call, event).and_then(|(context, work)| call.poll(context, &work))
-    })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuEventSynchronize(event: Handle) -> Code {
-    enter("cuEventSynchronize", |call| {
-        recorded(call, event).and_then(|(context, work)| call.wait(context, &work))
-    })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuEventElapsedTime(
-    milliseconds: Option<&mut f32>,
-    start: Handle,
-    end: Handle,
-) -> Code {
-    enter("cuEventElapsedTime", |call| {
-        let mut time_of = |handle| -> Result<_> {
-            let event = call.event(handle)?;
-            let time = event.time.clone().filter(|_| event.timed).ok_or(INVALID_HANDLE)?;
-            recorded(call, handle).and_then(|(context, work)| call.poll(context, &work))?;
-            Ok(*time.get().ok_or(INVALID_HANDLE)?)
-        };
-        let (start, end) = (time_of(start)?, time_of(end)?);
-        put(milliseconds, ((end - start).as_secs_f32() - (start - end).as_secs_f32()) * 1e3)
-    })
 }

@@ -112,11 +112,9 @@ impl<'a> Decoder<'a> {
             return Err("the offset does not fit 32 bits".into());
         }
         let (space, base) = match self.lookup(name)? {
-            Symbol::Variable(place) if place.declared == space => {
-                (place.space, self.constant(place.address))
-            }
             Symbol::Variable(place)
-                if space == Space::Generic && place.declared != Space::Param =>
+                if place.declared == space
+                    || space == Space::Generic && place.declared != Space::Param =>
             {
                 (place.space, self.constant(place.address))
             }

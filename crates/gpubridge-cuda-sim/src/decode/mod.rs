@@ -3,6 +3,8 @@
 //! Each instruction's decoder takes the modifiers that it understands; any left over are an error.
 //! Calls are inlined, with fresh registers and local variables at each site.
 
+mod call;
+mod collective;
 mod compare;
 mod control;
 mod convert;

@@ -8,10 +8,8 @@ use std::ffi::CStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use super::device::{self, CONST_BYTES, MAX_THREADS, SHARED_BYTES};
-use super::{Clock, Handle};
+use super::device::{CONST_BYTES, SHARED_BYTES};
 use crate::decode::{self, Unit};
-use crate::exec::volume;
 use crate::heap::{Block, Kind};
 use crate::program::Kernel;
 use crate::ptx::{self, Error, Operand, Space};
@@ -20,24 +18,6 @@ use crate::status::{self, Code};
 const MAGIC: &[u8; 8] = b"\x7fELF\x02sim";
 const HEADER_BYTES: usize = 48;
 const MAX_PARAM_BYTES: usize = 4096;
-const MAX_REGISTERS: u32 = 255;
-
-pub(crate) struct Module {
-    pub(crate) context: Handle,
-    pub(crate) functions: HashMap<String, Handle>,
-    pub(crate) variables: HashMap<String, Arc<Block>>,
-    pub(crate) uses: Clock,
-}
-
-#[derive(Clone)]
-pub(crate) struct Function {
-    pub(crate) context: Handle,
-    pub(crate) module: Handle,
-    pub(crate) kernel: Arc<Kernel>,
-    /// An estimate: no registers are really allocated.
-    pub(crate) registers: u32,
-    pub(crate) max_dynamic_shared: u32,
-}
 
 pub(crate) struct Linker {
     pub(crate) source: Source,
@@ -98,31 +78,6 @@ fn checksum(header: [u64; 4], payload: &[u8]) -> u64 {
     let mut hasher = DefaultHasher::new();
     (header, payload).hash(&mut hasher);
     hasher.finish()
-}
-
-impl Function {
-    pub(crate) fn new(context: Handle, module: Handle, kernel: Kernel, cap: Option<u32>) -> Self {
-        let cap =
-            kernel.bounds.max_registers.or(cap).unwrap_or(MAX_REGISTERS).clamp(16, MAX_REGISTERS);
-        let mut registers = (kernel.pressure + 8).min(cap);
-        // The assembler spills rather than break a stated bound.
-        let promised = kernel.bounds.required_block.or(kernel.bounds.max_block).map_or(0, volume);
-        while u64::from(device::warps_for(registers) * 32) < promised.min(MAX_THREADS.into()) {
-            registers -= 1;
-        }
-        let max_dynamic_shared = SHARED_BYTES - kernel.shared.bytes as u32;
-        Self { context, module, kernel: Arc::new(kernel), registers, max_dynamic_shared }
-    }
-
-    pub(crate) fn max_threads(&self) -> u32 {
-        let stated = self
-            .kernel
-            .bounds
-            .required_block
-            .or(self.kernel.bounds.max_block)
-            .map_or(u64::MAX, volume);
-        stated.min((device::warps_for(self.registers) * 32).min(MAX_THREADS).into()) as u32
-    }
 }
 
 impl Compiler {

@@ -8,6 +8,7 @@ pub(crate) mod context;
 pub(crate) mod device;
 pub(crate) mod image;
 pub(crate) mod memory;
+pub(crate) mod module;
 pub(crate) mod queue;
 mod report;
 pub(crate) mod settings;
@@ -21,6 +22,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 pub(crate) use call::{Call, enter, enter_uninitialised};
 pub(crate) use clock::Clock;
 use parking_lot::{Condvar, Mutex};
+pub(crate) use report::log;
 use settings::Settings;
 
 use crate::random::Random;
@@ -33,7 +35,7 @@ pub type Handle = usize;
 /// pass, a code fails it, and a negated code kills the context with that code first.
 pub type Hook = extern "C" fn(name: *const u8, len: usize) -> i32;
 
-pub(crate) const SETTINGS_VARIABLE: &str = "GPUBRIDGE_CUDA_SIM";
+const SETTINGS_VARIABLE: &str = "GPUBRIDGE_CUDA_SIM";
 
 pub(crate) static MACHINE: LazyLock<Mutex<Machine>> = LazyLock::new(|| {
     let mut settings = Settings::default();
@@ -48,8 +50,6 @@ pub(crate) static MACHINE: LazyLock<Mutex<Machine>> = LazyLock::new(|| {
 
 /// Signalled whenever a device thread or a waiting caller may have something to do.
 pub(crate) static CHANGED: Condvar = Condvar::new();
-
-pub(crate) use report::log;
 
 pub(crate) fn new_handle() -> Handle {
     static NEXT: AtomicUsize = AtomicUsize::new(0x5100_0000);
@@ -70,8 +70,8 @@ pub(crate) struct Machine {
     pub(crate) contexts: HashMap<Handle, context::Context>,
     pub(crate) streams: HashMap<Handle, queue::Stream>,
     pub(crate) events: HashMap<Handle, queue::Event>,
-    pub(crate) modules: HashMap<Handle, image::Module>,
-    pub(crate) functions: HashMap<Handle, image::Function>,
+    pub(crate) modules: HashMap<Handle, module::Module>,
+    pub(crate) functions: HashMap<Handle, module::Function>,
     pub(crate) linkers: HashMap<Handle, image::Linker>,
     pub(crate) allocations: BTreeMap<u64, memory::Allocation>,
     /// Bytes in use on each device.

@@ -1,4 +1,4 @@
-//! Streams and events.
+//! The order of work on streams.
 //!
 //! A job carries the clock of all that must precede it, and may start once [`Machine::done`] covers
 //! that. Recording and waiting for events, the legacy default stream, and what the host has seen,

@@ -16,7 +16,7 @@ pub(crate) struct Error {
     pub(crate) message: String,
 }
 
-/// The lowest ISA version (78 for 7.8) and architecture (90 for `sm_90`) that something needs.
+/// The ISA version (78 for 7.8) and architecture (90 for `sm_90`) in a module's header.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Level {
     pub(crate) version: u32,

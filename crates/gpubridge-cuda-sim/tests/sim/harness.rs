@@ -146,11 +146,6 @@ pub(crate) fn try_load(image: impl AsRef<[u8]>) -> Result<Handle, (Code, String)
     }
 }
 
-pub(crate) fn function(module: Handle, name: &str) -> Handle {
-    // SAFETY: a C string.
-    get(|out| unsafe { cuModuleGetFunction(out, module, c(name).as_ptr()) })
-}
-
 /// A module whose kernel `k` runs `body`, with its argument in `%rd0` and `%tid.x` in `%r0`.
 pub(crate) fn wrap(body: &str) -> String {
     format!(
@@ -171,7 +166,12 @@ pub(crate) struct Launch {
 
 impl Launch {
     pub(crate) fn new(ptx: &str, name: &str, grid: u32, block: u32) -> Self {
-        let function = function(try_load(ptx).unwrap(), name);
+        Self::loaded(try_load(ptx).unwrap(), name, grid, block)
+    }
+
+    pub(crate) fn loaded(module: Handle, name: &str, grid: u32, block: u32) -> Self {
+        // SAFETY: a C string.
+        let function = get(|out| unsafe { cuModuleGetFunction(out, module, c(name).as_ptr()) });
         Self { function, grid: [grid, 1, 1], block: [block, 1, 1], shared: 0, stream: 0 }
     }
 

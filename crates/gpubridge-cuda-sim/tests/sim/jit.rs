@@ -120,8 +120,7 @@ fn linking_and_cubins() {
     assert_eq!(link(&[&caller]), Err(INVALID_PTX));
 
     let (cubin, out) = (link(&[&caller, &callee]).unwrap(), alloc(4));
-    let function = function(try_load(&cubin).unwrap(), "k");
-    ok(Launch { function, grid: [1; 3], block: [1; 3], shared: 0, stream: 0 }.run(&[out]));
+    ok(Launch::loaded(try_load(&cubin).unwrap(), "k", 1, 1).run(&[out]));
     assert_eq!(download::<u32>(out, 1), [42]);
 
     let mut damaged = cubin.clone();

@@ -141,13 +141,7 @@ fn generic_pointers_structures_and_module_variables() {
     let (primes, offsets) = ([2, 3, 5, 7], [-10i16, 20, 30, 0]);
     let mixed =
         [&9u64.to_le_bytes()[..], &0.5f64.to_le_bytes(), bytemuck::cast_slice(&offsets)].concat();
-    let launch = Launch {
-        function: function(module, "spaces"),
-        grid: [1; 3],
-        block: [64, 1, 1],
-        shared: 0,
-        stream: 0,
-    };
+    let launch = Launch::loaded(module, "spaces", 1, 64);
     ok(launch.queue_bytes(&[&[4], &mixed, &upload(&x).to_le_bytes(), &out.to_le_bytes()]));
     for (i, actual) in download::<f64>(out, 64).into_iter().enumerate() {
         let chosen = [x[i], i as u32, x[i] / (x[i] % 5 + 1), primes[i / 4 % 4]][i % 4];

@@ -72,9 +72,7 @@ fn an_early_release_fails_even_if_the_work_has_ended() {
     for release in releases {
         let _sim = Sim::new("latency_us=0");
         let (module, buffer) = (try_load(KERNELS).unwrap(), alloc(4));
-        let function = function(module, "greet");
-        ok(Launch { function, grid: [1; 3], block: [1; 3], shared: 0, stream: 0 }
-            .queue(&[u64::MAX]));
+        ok(Launch::loaded(module, "greet", 1, 1).queue(&[u64::MAX]));
         ok(cuMemsetD8_v2(buffer, 0, 4));
         while output().is_empty() {
             std::thread::yield_now();
