@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use gpubridge::ir::Element;
+use gpubridge::ir::{Element, Scalar, Type};
 use gpubridge::{Buffer, Device};
 
 use crate::baseline::Baseline;
@@ -35,11 +35,17 @@ impl Reference {
         Self { values, tolerance: 1e-5 }
     }
 
-    pub(crate) fn check<T: Copy + Into<f64>>(&self, side: &str, result: &[T]) -> Result<()> {
+    /// For results that no rounding can excuse.
+    pub(crate) fn exact(values: Vec<f64>) -> Self {
+        Self { values, tolerance: f64::MIN_POSITIVE }
+    }
+
+    pub(crate) fn check<T: Element>(&self, side: &str, result: &[T]) -> Result<()> {
         ensure!(result.len() == self.values.len(), "{side} gave {} values", result.len());
         let (mut error, mut norm) = (0.0, 0.0);
         for (&got, want) in result.iter().zip(&self.values) {
-            error += (got.into() - want).powi(2);
+            let got = f64::from_bits(Scalar::from(got).cast(Type::F64).bits());
+            error += (got - want).powi(2);
             norm += want.powi(2);
         }
         let error = f64::sqrt(error / norm);
@@ -50,7 +56,7 @@ impl Reference {
 
 impl Bench {
     /// Times gpubridge. `run` fills a buffer and waits for it.
-    pub(crate) fn gpubridge<T: Element + Into<f64>>(
+    pub(crate) fn gpubridge<T: Element>(
         &self,
         reference: &Reference,
         mut run: impl FnMut(&mut Buffer<T>) -> gpubridge::Result<()>,

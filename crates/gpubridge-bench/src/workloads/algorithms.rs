@@ -27,7 +27,7 @@ pub(super) fn sort(bench: &Bench) -> Result<()> {
     let values = sorted.into_iter().map(f64::from).collect();
     let stream = bench.device.default_stream();
     let x = stream.upload(&x)?;
-    bench.gpubridge::<u32>(&Reference { values, tolerance: f64::MIN_POSITIVE }, |out| {
+    bench.gpubridge::<u32>(&Reference::exact(values), |out| {
         stream.run(&SORT, Arguments::new().input(&x).output(out))?.completion.wait()
     })
 }

@@ -1,4 +1,4 @@
-//! A file for each workload. The data is random, and on the device before timing starts.
+//! The workloads, by name. The data is random, and on the device before timing starts.
 
 mod algorithms;
 mod checked;

@@ -8,9 +8,6 @@ use rayon::prelude::*;
 use crate::data::{Floats, N};
 use crate::measure::{Bench, Reference};
 
-/// Any wrong count or running sum is refused.
-const EXACT: f64 = f64::MIN_POSITIVE;
-
 fn integers(below: f32) -> Result<Vec<u32>> {
     Ok(Floats::uniform(N, 0.0..below, 1)?
         .iter()
@@ -19,7 +16,7 @@ fn integers(below: f32) -> Result<Vec<u32>> {
 }
 
 /// Times an operation of one input, with its default attributes.
-fn time<T: Element + Into<f64>>(
+fn time<T: Element>(
     bench: &Bench,
     operation: &Operation,
     x: &[T],
@@ -52,11 +49,11 @@ pub(super) fn scan(bench: &Bench) -> Result<()> {
         total += *value;
         *value = total;
     }
-    time(bench, &SCAN, &x, &Reference { values, tolerance: EXACT })
+    time(bench, &SCAN, &x, &Reference::exact(values))
 }
 
 pub(super) fn histogram(bench: &Bench) -> Result<()> {
     let (x, mut values) = (integers(256.0)?, vec![0.0; 256]);
     x.iter().for_each(|&x| values[x as usize] += 1.0);
-    time(bench, &HISTOGRAM, &x, &Reference { values, tolerance: EXACT })
+    time(bench, &HISTOGRAM, &x, &Reference::exact(values))
 }

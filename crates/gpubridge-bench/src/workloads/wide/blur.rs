@@ -37,7 +37,7 @@ pub(in crate::workloads) fn run<const N: usize>(bench: &Bench) -> Result<()> {
         };
         f64::from(((0..9).map(term).sum::<u16>() + 8) / 16)
     };
-    let reference = Reference::new((0..height * WIDTH).map(pixel).collect());
+    let reference = Reference::exact((0..height * WIDTH).map(pixel).collect());
     let stream = bench.device.default_stream();
     let uploaded = stream.upload(image)?;
     compare(

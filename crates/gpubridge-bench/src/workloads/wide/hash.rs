@@ -28,7 +28,7 @@ fn mix(key: u64) -> u64 {
 pub(in crate::workloads) fn run<const N: usize>(bench: &Bench) -> Result<()> {
     let keys = noise(N, |i, random| (i as u64) << 24 | u64::from(random))?;
     let keys: &[u64] = bytemuck::cast_slice(&keys);
-    let reference = Reference::new(keys.iter().map(|&key| mix(key) as f64).collect());
+    let reference = Reference::exact(keys.iter().map(|&key| mix(key) as f64).collect());
     let stream = bench.device.default_stream();
     let uploaded = stream.upload(keys)?;
     compare(bench, &reference, |out| stream.launch(N, hash(&uploaded, out))?.wait(), Hash(keys))

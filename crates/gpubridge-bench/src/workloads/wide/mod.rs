@@ -12,7 +12,7 @@ pub(super) mod sparse;
 use anyhow::Result;
 use bytemuck::Pod;
 use gpubridge::Buffer;
-use gpubridge::ir::{Element, Scalar, Type};
+use gpubridge::ir::Element;
 use rayon::prelude::*;
 
 use crate::data::Floats;
@@ -26,7 +26,7 @@ pub(super) const MEMORY: usize = 1 << 24;
 /// The floats in the piece of output that the hand-written side makes at a time.
 const PIECE: usize = 1024;
 
-/// Random bits, read as the caller likes.
+/// Elements that `make` makes of their index and 24 random bits. The caller casts them back to `T`.
 fn noise<T: Pod>(len: usize, make: impl Fn(usize, u32) -> T) -> Result<Floats> {
     let (source, mut bits) = (
         Floats::uniform(len, 0.0..16_777_216.0, 3)?,
@@ -35,11 +35,6 @@ fn noise<T: Pod>(len: usize, make: impl Fn(usize, u32) -> T) -> Result<Floats> {
     let cells = bytemuck::cast_slice_mut::<_, T>(&mut bits).iter_mut().zip(&*source);
     cells.enumerate().for_each(|(i, (cell, &random))| *cell = make(i, random as u32));
     Ok(bits)
-}
-
-fn check<T: Element>(reference: &Reference, side: &str, result: &[T]) -> Result<()> {
-    let wide = result.iter().map(|&x| f64::from_bits(Scalar::from(x).cast(Type::F64).bits()));
-    reference.check(side, &wide.collect::<Vec<_>>())
 }
 
 /// Fills the piece of output that starts at an element. `run` must be `#[inline(always)]`.
@@ -87,13 +82,9 @@ fn compare<T: Element + Pod>(
     mut ours: impl FnMut(&mut Buffer<T>) -> gpubridge::Result<()>,
     theirs: impl Piece<T>,
 ) -> Result<()> {
-    let (stream, len) = (bench.device.default_stream(), reference.values.len());
-    let mut out = stream.zeros(len)?;
-    let first = time(|| ours(&mut out))?;
-    check(reference, "gpubridge", &stream.download(&out).wait()?)?;
-    bench.report("gpubridge", first, || Ok(time(|| ours(&mut out))?))?;
-
+    bench.gpubridge(reference, &mut ours)?;
     let Some(isa) = Isa::best() else { return Ok(()) };
+    let len = reference.values.len();
     let mut out = Floats::zeros(len * size_of::<T>() / 4)?;
     let (out, chunk) =
         (bytemuck::cast_slice_mut::<_, T>(&mut out), (len / 64).max(PIECE * 4 / size_of::<T>()));
@@ -106,7 +97,7 @@ fn compare<T: Element + Pod>(
         anyhow::Ok(())
     };
     let first = time(|| run(out))?;
-    check(reference, "intrinsics", out)?;
+    reference.check("intrinsics", out)?;
     bench.report("intrinsics", first, || time(|| run(out)))?;
     bench.report_ratio("intrinsics", len, ours, || run(out))
 }
