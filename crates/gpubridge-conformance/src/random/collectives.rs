@@ -2,10 +2,10 @@
 
 use gpubridge_ir::{AtomicOp, BinaryOp, Comparison, Scalar, Shuffle, Type};
 
-use super::{
-    Case, Draft,
-    operations::{Sheet, Source},
-};
+use super::sheet::{Sheet, Source};
+use super::{Case, Draft};
+
+const UNLOADED: [Source; 3] = [Source::Argument, Source::Constant, Source::Index];
 
 /// Starts a sheet of a few blocks, whose last warp is often partial.
 fn blocks(mut d: Draft, ty: Type) -> (Sheet, u32) {
@@ -28,11 +28,10 @@ pub(super) fn shuffles(d: Draft, ty: Type) -> Case {
     operands.extend(fixed.map(|lane| (d.b.constant(lane), lane.to_string())));
     let loaded = (d.b.load_element(lanes), "in2".to_owned());
 
-    let others = [Source::Argument, Source::Constant, Source::Index];
     for &mode in Shuffle::ALL {
         let mut mixes: Vec<_> = operands.iter().map(|lane| (Source::Buffer, lane)).collect();
-        mixes.extend(others.map(|source| (source, &loaded)));
-        mixes.extend(others.map(|source| (source, &operands[0])));
+        mixes.extend(UNLOADED.map(|source| (source, &loaded)));
+        mixes.extend(UNLOADED.map(|source| (source, &operands[0])));
         let mixes = sheet.d.rng.sample(mixes, sheet.d.size);
         for (source, lane) in [(Source::Buffer, &loaded)].into_iter().chain(mixes) {
             let pair = [sheet.operand(source, ty, 0), lane.clone()];
@@ -41,7 +40,7 @@ pub(super) fn shuffles(d: Draft, ty: Type) -> Case {
             sheet.record(moved);
         }
     }
-    for source in [Source::Buffer].into_iter().chain(others) {
+    for source in [Source::Buffer].into_iter().chain(UNLOADED) {
         let vote = [sheet.operand(source, Type::Bool, 0)];
         sheet.label("ballot", &vote);
         let votes = sheet.d.b.ballot(vote[0].0);
@@ -64,8 +63,7 @@ pub(super) fn atomics(d: Draft, ty: Type) -> Case {
         let own = sheet.d.b.binary(BinaryOp::Add, base, local);
         for &op in &ops {
             let name = format!("{space}_{}", op.map_or("compare_swap", |op| op.name()));
-            let others = [Source::Argument, Source::Constant, Source::Index];
-            let others = sheet.d.rng.sample(others, sheet.d.size / 4);
+            let others = sheet.d.rng.sample(UNLOADED, sheet.d.size / 4);
             // Float atomics are outside the promise, for some flush subnormals. Small whole numbers
             // add exactly in any order, though.
             let operand = |sheet: &mut Sheet, source, position| {

@@ -18,8 +18,10 @@ mod case;
 mod collectives;
 mod draft;
 mod operations;
+mod origin;
 mod program;
 pub(crate) mod rng;
+mod sheet;
 mod values;
 
 use std::fmt;

@@ -13,6 +13,7 @@ mod events;
 mod expressions;
 mod float_mode;
 mod groups;
+mod huge;
 mod language;
 mod launches;
 mod memory;
@@ -42,7 +43,8 @@ pub(crate) enum Kind {
     Kernel,
     /// Streams, events and memory.
     Runtime,
-    /// Sizes of gigabytes. It runs only when ignored tests are asked for.
+    /// Sizes of gigabytes, or whatever a back end marks as ignored.
+    /// It runs only when ignored tests are asked for.
     Huge,
 }
 
@@ -87,7 +89,7 @@ const MODULES: &[(&str, Kind, Tests)] = &[
     ("named::matrices", Kind::Kernel, named::matrices::TESTS),
     ("named::random", Kind::Kernel, named::random::TESTS),
     ("named::sort", Kind::Kernel, named::sort::TESTS),
-    ("huge", Kind::Huge, sizes::HUGE),
+    ("huge", Kind::Huge, huge::TESTS),
 ];
 
 pub(crate) fn all() -> Vec<Test> {

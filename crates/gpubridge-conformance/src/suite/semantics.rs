@@ -6,7 +6,7 @@ use gpubridge_ir::{BinaryOp, Builder, Comparison, MathFn, UnaryOp, Value, math};
 
 use super::Tests;
 use crate::Fixture;
-use crate::fixture::read;
+use crate::kit::read;
 use crate::random::rng::Rng;
 
 /// More than two vectors of any width, and a tail.

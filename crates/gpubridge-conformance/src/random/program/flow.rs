@@ -180,6 +180,7 @@ impl Generator {
         };
         let outer = self.scope.clone();
         self.scope.trips *= trips;
+        // Twice, so that indices are likelier to be made of the counter.
         self.know(i, span, level);
         self.know(i, span, level);
         match self.d.rng.below(4) {
