@@ -1,16 +1,10 @@
 //! Errors follow the data.
 
-use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::task::{Context, Wake, Waker};
 use std::thread;
 
 use gpubridge_core::ir::{Builder, Comparison};
 use gpubridge_core::lang::{kernel, thread as lane};
-use gpubridge_core::{
-    Buffer, Call, CancelToken, CompileOptions, Config, Error, Grid, Result, Stream, Type, block_on,
-};
+use gpubridge_core::{Buffer, Call, CompileOptions, Error, Grid, Result, Stream, Type, block_on};
 
 use super::Tests;
 use crate::Fixture;
@@ -186,77 +180,13 @@ fn a_panicking_callback_is_an_error(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
-fn cancelling_ends_waits_and_fails_outputs(t: &Fixture) -> Result<()> {
-    let (s, token) = (&t.stream()?, CancelToken::new());
-    let (cancellable, x) = (s.with_cancel(&token), s.full(4, 1)?);
-    let signal = hold(s);
-    let (y, z) = (cancellable.eval(x.expr() + 1)?, s.eval(x.expr() + 2)?);
-    let (blocking, future) = (cancellable.download(&x), cancellable.download(&x));
-    let _never = hold(&cancellable);
-    cancellable.callback(|| panic!("a cancelled callback ran"))?;
-    thread::scope(|scope| {
-        scope.spawn(|| assert_eq!(blocking.wait(), Err(Error::Cancelled)));
-        scope.spawn(|| assert_eq!(block_on(future), Err(Error::Cancelled)));
-        thread::sleep(MOMENT);
-        token.cancel();
-    });
-    assert_eq!(cancellable.upload(&[1]).unwrap_err(), Error::Cancelled);
-    signal.signal();
-    assert_eq!(s.synchronize(), Ok(()));
-    assert_eq!((s.download(&y).wait(), read(s, &z)?), (Err(Error::Cancelled), vec![3; 4]));
-    Ok(())
-}
-
-fn a_token_wakes_the_waits_that_are_left_and_keeps_no_other(t: &Fixture) -> Result<()> {
-    struct Woken(AtomicBool);
-    impl Wake for Woken {
-        fn wake(self: Arc<Self>) {
-            self.0.store(true, SeqCst);
-        }
-    }
-    let ([s, other], token) = (two_streams(t)?, CancelToken::new());
-    let (_never, signal) = (hold(&s), hold(&other));
-    let [mut stuck, mut brief] = [s, other].map(|s| s.with_cancel(&token).callback(|| ()).unwrap());
-    let [task, gone] = [(); 2].map(|()| Arc::new(Woken(false.into())));
-    let poll = |future: &mut _, task: &Arc<Woken>| {
-        Future::poll(Pin::new(future), &mut Context::from_waker(&Waker::from(task.clone())))
-            .is_ready()
-    };
-    assert!(!poll(&mut stuck, &task) && !poll(&mut brief.clone(), &gone));
-    signal.signal();
-    while !(gone.0.load(SeqCst) && Arc::strong_count(&gone) == 1) {
-        thread::yield_now();
-    }
-    // One of a task's waits ends, which must not silence its other.
-    assert!(poll(&mut brief, &task) && !task.0.load(SeqCst));
-    drop(brief);
-    token.cancel();
-    assert!(task.0.load(SeqCst));
-    Ok(())
-}
-
-fn cancelling_frees_a_producer_at_the_cap(t: &Fixture) -> Result<()> {
-    let (s, token) =
-        (t.fresh(Config::default().max_pending(1))?.default_stream(), CancelToken::new());
-    let _signal = hold(&s);
-    let cancellable = s.with_cancel(&token);
-    let producer = thread::spawn(move || cancellable.zeros::<u8>(1).unwrap_err());
-    thread::sleep(MOMENT);
-    token.cancel();
-    assert_eq!(producer.join().unwrap(), Error::Cancelled);
-    Ok(())
-}
-
 pub(super) const TESTS: Tests = tests![
     a_fault_names_its_cause,
     a_failure_reaches_what_is_computed_from_it,
     a_failure_lasts_until_it_is_overwritten,
     a_kernel_lifts_a_failure_only_where_it_must_write,
-    a_token_wakes_the_waits_that_are_left_and_keeps_no_other,
     only_the_thread_at_fault_sees_an_error,
     synchronize_reports_what_nobody_saw,
     a_refused_compile_is_an_error,
     a_panicking_callback_is_an_error,
-    cancelling_ends_waits_and_fails_outputs,
-    cancelling_frees_a_producer_at_the_cap
 ];

@@ -7,6 +7,8 @@ macro_rules! tests {
 }
 
 mod cache;
+mod callbacks;
+mod cancelling;
 mod disk;
 mod errors;
 mod events;
@@ -68,6 +70,8 @@ const MODULES: &[(&str, Kind, Tests)] = &[
     ("semantics", Kind::Kernel, semantics::TESTS),
     ("sizes", Kind::Kernel, sizes::TESTS),
     ("cache", Kind::Runtime, cache::TESTS),
+    ("callbacks", Kind::Runtime, callbacks::TESTS),
+    ("cancelling", Kind::Runtime, cancelling::TESTS),
     ("disk", Kind::Runtime, disk::TESTS),
     ("errors", Kind::Runtime, errors::TESTS),
     ("events", Kind::Runtime, events::TESTS),
