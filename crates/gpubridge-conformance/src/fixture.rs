@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use gpubridge_core::{
-    Capabilities, Config, Device, Element, Error, Result, Runtime, Slice, Stream, ir,
-};
+use gpubridge_core::{Capabilities, Config, Device, Error, Result, Runtime, Stream, ir};
 
 use crate::Target;
 
@@ -79,9 +77,4 @@ impl Fixture {
             _ => false,
         }
     }
-}
-
-/// Downloads, and waits.
-pub fn read<'a, T: Element>(stream: &Stream, from: impl Into<Slice<'a, T>>) -> Result<Vec<T>> {
-    stream.download(from).wait()
 }

@@ -4,16 +4,20 @@ use std::any::TypeId;
 use std::time::Duration;
 
 use gpubridge_core::ir::{Axis, BinaryOp, Builder, Index, Kernel};
-use gpubridge_core::{Call, Error, Result, Signal, Slice, SliceMut, Stream, Type};
+use gpubridge_core::{Call, Element, Error, Result, Signal, Slice, SliceMut, Stream, Type};
 
 use crate::Fixture;
-pub use crate::fixture::read;
 
 /// A wait that is meant to run out.
 pub const MOMENT: Duration = Duration::from_millis(20);
 
 /// A wait that is not.
 pub const AGES: Duration = Duration::from_secs(300);
+
+/// Downloads, and waits.
+pub fn read<'a, T: Element>(stream: &Stream, from: impl Into<Slice<'a, T>>) -> Result<Vec<T>> {
+    stream.download(from).wait()
+}
 
 /// Blocks a stream until the signal is given or dropped.
 pub fn hold(stream: &Stream) -> Signal {

@@ -51,7 +51,7 @@ pub unsafe extern "C" fn cuLinkAddData_v2(
         let cap = unsafe { JitOptions::new(count, keys, values) }?.number(MAX_REGISTERS);
         let options = find(&mut call.linkers, linker, "linker")?.options.clone();
         let added = options.run(call, |compiler| {
-            // SAFETY: the input is terminated.
+            // SAFETY: the input is terminated, and it is the caller's duty that a cubin is whole.
             let source = unsafe { compiler.unpack(data) }?;
             source.texts.iter().try_for_each(|text| compiler.parse(text).map(drop))?;
             Ok(source)

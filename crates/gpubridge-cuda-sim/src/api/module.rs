@@ -52,7 +52,7 @@ pub unsafe extern "C" fn cuModuleLoad(module: Option<&mut Handle>, path: *const 
         let mut image =
             std::fs::read(unsafe { string(path) }?).map_err(|_| status::FILE_NOT_FOUND)?;
         image.push(0);
-        // SAFETY: the image is terminated.
+        // SAFETY: the image is terminated, and it is the caller's duty that a cubin is whole.
         unsafe { load(call, module, image.as_ptr().cast(), &JitOptions::default()) }
     })
 }

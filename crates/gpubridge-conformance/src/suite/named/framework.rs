@@ -9,7 +9,7 @@ use gpubridge_ops::{ADD, SCALE, SCAN, SUM};
 
 use super::assert_refused;
 use crate::Fixture;
-use crate::fixture::read;
+use crate::kit::read;
 use crate::suite::Tests;
 
 fn arithmetic_has_numpys_types(t: &Fixture) -> Result<()> {

@@ -8,7 +8,7 @@ use gpubridge_ops::{self as ops, max, mean, sum};
 
 use super::{assert_refused, assert_same, download, is_thorough, streams, types, upload, values};
 use crate::Fixture;
-use crate::fixture::read;
+use crate::kit::read;
 use crate::suite::Tests;
 
 /// Around a thread's row, a run, a lane's eight loads and a segment.

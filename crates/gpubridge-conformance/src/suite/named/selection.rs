@@ -9,7 +9,7 @@ use gpubridge_ops::{FILTER, HISTOGRAM, SCAN};
 use super::reductions::{LENGTHS, computed, segment_sum};
 use super::{assert_refused, assert_same, download, is_thorough, streams, types, upload, values};
 use crate::Fixture;
-use crate::fixture::read;
+use crate::kit::read;
 use crate::suite::Tests;
 
 /// The running sums, in the order of the manual.
