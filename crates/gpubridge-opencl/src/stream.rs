@@ -14,6 +14,9 @@ use crate::driver::{Handle, blame_memory, call};
 use crate::event::{Command, OpenClEvent};
 use crate::memory::Use;
 
+/// The most bytes for one fill. From 2³¹ on, NVIDIA's driver hangs or fills too little.
+const MAX_FILL: usize = 1 << 30;
+
 pub(crate) struct OpenClStream {
     pub(crate) context: Arc<Shared>,
     queue: Arc<Handle>,
@@ -179,16 +182,29 @@ unsafe impl RawStream for OpenClStream {
         // Drivers store a pattern at a time, so it is as long as they and the span allow.
         let pattern: [u8; 128] = std::array::from_fn(|i| one[i % value.ty().size()]);
         let size = 1 << (to.offset | to.bytes | 128).trailing_zeros();
-        let (memory, offset, bytes) =
-            (target.memory.handle.raw(), to.offset as usize, to.bytes as usize);
-        let pattern = pattern.as_ptr().cast();
-        // SAFETY: the span is a whole number of patterns, and the driver copies the pattern at once.
-        let command = unsafe {
-            self.enqueue("clEnqueueFillBuffer", &[target], |queue| {
-                cl::enqueue_fill_buffer(queue, memory, pattern, size, offset, bytes, 0, ptr::null())
+        let (memory, pattern) = (target.memory.handle.raw(), pattern.as_ptr().cast());
+        let end = (to.offset + to.bytes) as usize;
+        self.all_or_finished(|stream| {
+            (to.offset as usize..end).step_by(MAX_FILL).try_for_each(|at| {
+                let bytes = MAX_FILL.min(end - at);
+                // SAFETY: that is a whole number of patterns, and the driver copies the pattern at once.
+                let command = unsafe {
+                    stream.enqueue("clEnqueueFillBuffer", &[target], |queue| {
+                        cl::enqueue_fill_buffer(
+                            queue,
+                            memory,
+                            pattern,
+                            size,
+                            at,
+                            bytes,
+                            0,
+                            ptr::null(),
+                        )
+                    })
+                };
+                command.map(drop)
             })
-        };
-        command.map(drop)
+        })
     }
 
     unsafe fn write(&mut self, to: Span<'_>, from: *const u8) -> Result<()> {
