@@ -38,10 +38,11 @@ pub(super) fn sort<'a, K: Integer, V: Element>(
     spare: PairsMut<'a, K, V>,
     output: PairsMut<'a, K, V>,
 ) -> Result<()> {
-    // The largest tiles that need no more than 32 KiB of shared memory, with that of OpenCL's warps.
-    match (loads_ahead(plan), size_of::<K>()) {
-        (true, ..8) => passes::<K, V, 11, { 11 * DIGITS }>(plan, order, input, spare, output),
-        (true, _) => passes::<K, V, 7, { 7 * DIGITS }>(plan, order, input, spare, output),
+    // On OpenCL the larger tile needs just over the 32 KiB of shared memory that every GPU has.
+    let has_room = size_of::<K>() < 8 && plan.device().limits.shared_bytes >= 48 << 10;
+    match (loads_ahead(plan), has_room) {
+        (true, true) => passes::<K, V, 12, { 12 * DIGITS }>(plan, order, input, spare, output),
+        (true, false) => passes::<K, V, 7, { 7 * DIGITS }>(plan, order, input, spare, output),
         (false, _) => passes::<K, V, 1, DIGITS>(plan, order, input, spare, output),
     }
 }

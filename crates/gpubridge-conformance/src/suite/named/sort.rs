@@ -32,7 +32,7 @@ fn check(t: &Fixture, keys: &Array, values: Option<Type>) -> Result<()> {
 }
 
 fn keys_around_every_tile(t: &Fixture) -> Result<()> {
-    let lens = [0, 1, 33, 255, 256, 257, 2815, 2816, 2817, 5633];
+    let lens = [0, 1, 33, 255, 256, 257, 3071, 3072, 3073, 6145];
     lens.into_iter().try_for_each(|len| check(t, &Array::random(Type::I16, &[len], 1), None))?;
     check(t, &Array::random(Type::I64, &[1793], 1), Some(Type::F64))
 }
