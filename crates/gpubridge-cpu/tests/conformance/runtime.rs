@@ -174,17 +174,19 @@ fn use_after_fork_is_an_error(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
-fn any_number_of_threads_gives_the_same_result_and_fault(_: &Fixture) -> Result<()> {
+fn any_number_of_threads_gives_the_same_result_and_fault(t: &Fixture) -> Result<()> {
     const LEN: u32 = 150_001;
+    let isa = t.device().info().architecture.as_deref();
+    let &isa = Isa::ALL.iter().find(|known| Some(known.name()) == isa).unwrap();
     for threads in [1, 2, 5] {
         let runtime = Runtime::with_config(Config::default().concurrency(threads));
-        let device = runtime.with(CpuProvider::new()).device("cpu")?;
+        let device = runtime.with(CpuProvider::new().isa(isa)).device("cpu")?;
         assert_eq!(device.info().compute_units, Some(threads as u32));
         let s = &device.default_stream();
         let (x, mut y) = (s.upload(&Vec::from_iter(0..LEN))?, s.alloc(LEN as usize - 1)?);
         s.launch(y.len(), shift(1, &x, &mut y))?;
         assert!(read(s, &y)? == Vec::from_iter(1..LEN));
-        let fault = s.launch(y.len(), shift(u64::from(LEN) - 999, &x, &mut y))?.wait();
+        let fault = s.launch(y.len(), shift(u64::from(LEN) - 1001, &x, &mut y))?.wait();
         assert!(
             matches!(fault, Err(Error::OutOfBounds { index, .. }) if index == LEN.into()),
             "{fault:?}"

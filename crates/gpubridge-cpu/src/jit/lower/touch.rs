@@ -159,9 +159,16 @@ impl Touch {
             ends =
                 [g.scalar_op(Op::TrailingZeros, Type::U64, &[bits]), g.binary_with(Xor, above, 63)];
         }
-        for lane in ends {
-            let index = g.lane_of(index, lane);
-            self.array.check(g, index);
+        let [first, last] = ends.map(|lane| g.lane_of(index, lane));
+        self.array.check(g, first);
+        match (self.array.fault, index.form) {
+            // An exit reports its first operand, and the first lane to overrun has the length as its
+            // index. So the error does not depend on how wide a gang is.
+            (Some(code), Form::Linear(_, 1)) if self.mask == Val::TRUE => {
+                let (test, args) = g.test(Le, self.array.len.retyped(Type::U64), last);
+                g.lir.push(Op::ExitIf(test, code), None, &args);
+            }
+            _ => self.array.check(g, last),
         }
     }
 
