@@ -32,7 +32,7 @@ use std::{fmt::Write, io};
 use gpubridge_ir::{Inst, Kernel, MemoryInfo, Site, Space};
 use memmap2::{Mmap, MmapMut};
 
-use crate::program::Target;
+use crate::program::{Isa, Target};
 
 /// Offsets into the tables must fit an instruction's 32 bits.
 const MAX_TABLE_BYTES: usize = 1 << 30;
@@ -56,9 +56,11 @@ pub(crate) struct Code {
 impl Code {
     /// Compiles a kernel with no math functions left. It fails if the target is for another kind of
     /// processor, or if the system refuses the pages.
-    pub(crate) fn compile(kernel: &Kernel, target: Target) -> io::Result<Self> {
-        let features = target::features(target.isa)
-            .ok_or_else(|| io::Error::other(format!("this build has no JIT for {}", target.isa)))?;
+    pub(crate) fn compile(kernel: &Kernel, mut target: Target) -> io::Result<Self> {
+        let features = |isa| {
+            target::features(isa)
+                .ok_or_else(|| io::Error::other(format!("this build has no JIT for {isa}")))
+        };
         let table = |(_, info): (_, &MemoryInfo)| {
             if let Space::Table(bits) = &info.space { size_of_val(&bits[..]) } else { 0 }
         };
@@ -67,7 +69,13 @@ impl Code {
                 "its constant arrays are too large: pass them as buffers",
             ));
         }
-        let lowered = lower::lower(&prepare::prepare(kernel), target, features);
+        let prepared = prepare::prepare(kernel);
+        let is_single = plan::is_single(&prepared, target, features(target.isa)?);
+        if is_single && target.isa == Isa::Avx512 {
+            // One thread gains nothing from such vectors, and some processors take twice as long.
+            target.isa = Isa::Avx2;
+        }
+        let lowered = lower::lower(&prepared, target, features(target.isa)?, is_single);
         let image = target::assemble(&lowered.function, lowered.frame_size, target);
         // The pages are writable, and then executable, but never both.
         let mut pages = MmapMut::map_anon(image.bytes.len())?;

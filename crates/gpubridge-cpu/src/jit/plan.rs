@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 use super::gang::Features;
 use super::segment::Segment;
 use super::shape::{Shape, Shapes};
+use crate::program::Target;
 
 /// Code for more instructions than this outgrows the caches, so it is made once, for one vector.
 pub(super) const HUGE: usize = 20_000;
@@ -30,9 +31,8 @@ pub(super) fn vectors(kernel: &Kernel, definitions: &[Option<&Pure>], features: 
     let mut most = if wide > 0 { 2 } else { 4 };
     if kernel.size() > HUGE {
         most = 1;
-    } else if let pressure @ 1.. = loop_pressure(kernel, definitions, features) {
-        // A spill in a loop lies on the path from one trip to the next.
-        most = (features.registers / pressure).clamp(2, most);
+    } else {
+        most = most.min(suiting_loops(kernel, definitions, features));
     }
     // A gang should lie within one line of its block.
     let line = kernel.block().and_then(|shape| shape.into_iter().find(|&size| size > 1));
@@ -47,23 +47,24 @@ pub(super) fn vectors(kernel: &Kernel, definitions: &[Option<&Pure>], features: 
     }
 }
 
-/// The most vectors that any innermost loop keeps at once for each vector of threads. Values from
-/// outside do not count, since they can be operands from memory.
-fn loop_pressure(kernel: &Kernel, definitions: &[Option<&Pure>], features: Features) -> usize {
+/// The most vectors of threads that suit every innermost loop.
+fn suiting_loops(kernel: &Kernel, definitions: &[Option<&Pure>], features: Features) -> usize {
     let mut loops = Vec::new();
     kernel.body().walk(&mut |inst| {
-        if let Inst::Loop { head, body, .. } = inst {
+        if let Inst::Loop { head, body, end, .. } = inst {
             let mut is_innermost = true;
             body.walk(&mut |inst| is_innermost &= !matches!(inst, Inst::Loop { .. }));
-            loops.extend(is_innermost.then_some((kernel.label(*head), body)));
+            loops.extend(is_innermost.then_some((kernel.label(*head), body, *end)));
         }
     });
     if loops.is_empty() {
-        return 0;
+        return usize::MAX;
     }
     let segment = Segment::new(kernel, definitions, features.width, true);
     let shapes = Shapes::new(kernel, definitions, &segment, false);
-    let pressure = |(params, body): (&[Value], &Region)| {
+    // The most vectors that a loop keeps at once for each vector of threads. Values from outside do
+    // not count, since they can be operands from memory.
+    let pressure = |params: &[Value], body: &Region| {
         let mut insts = Vec::new();
         body.walk(&mut |inst| insts.push(inst));
         let own: FxHashSet<Value> =
@@ -80,15 +81,24 @@ fn loop_pressure(kernel: &Kernel, definitions: &[Option<&Pure>], features: Featu
             most.max(now)
         })
     };
-    loops.into_iter().map(pressure).max().unwrap_or(0)
+    let suiting = |(params, body, end)| {
+        // A spill in a loop lies on the path from one trip to the next.
+        let fitting = (features.registers / pressure(params, body).max(1)).max(2);
+        // Where lanes leave one by one, a wider gang waits longer, and runs out of mask registers.
+        if shapes.gathers(end) { fitting.min(WARP as usize / features.width) } else { fitting }
+    };
+    loops.into_iter().map(suiting).fold(usize::MAX, usize::min)
+}
+
+/// Whether threads run one at a time.
+pub(super) fn is_single(kernel: &Kernel, target: Target, features: Features) -> bool {
+    let scalar = || target.scalar.unwrap_or_else(|| prefers_scalars(kernel, features));
+    kernel.block() == Some([1; 3]) || (!kernel.is_collective() && scalar())
 }
 
 /// Whether scalar code would be faster, as it is where most of the work goes lane by lane anyway.
-pub(super) fn prefers_scalars(
-    kernel: &Kernel,
-    definitions: &[Option<&Pure>],
-    features: Features,
-) -> bool {
+fn prefers_scalars(kernel: &Kernel, features: Features) -> bool {
+    let definitions = &kernel.definitions();
     let is_indirect = |inst: &Inst| {
         inst.access()
             .is_some_and(|at| !matches!(definitions[at.index.index()], Some(Pure::Index(..))))

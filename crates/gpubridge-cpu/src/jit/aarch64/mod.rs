@@ -37,7 +37,7 @@ pub(super) fn features(isa: Isa) -> Option<Features> {
         all_comparisons: true,
         multiplies_64: true,
         arithmetic_64: false,
-        conversions_64: true,
+        all_conversions: true,
         exact_extremes: true,
         streaming: false,
         adds_to_memory: false,

@@ -240,8 +240,8 @@ fn convert(
     registers @ [to, x, y]: [u8; 3],
 ) {
     let ([first, second], half) = (VECTOR, if high { UPPER } else { 0 });
-    let to_float = |ty: Type| 0x4e21_d800 | u32::from(ty == U64) << 29; // scvtf, ucvtf
-    let to_integer = |ty: Type| 0x4ea1_b800 | u32::from(ty == U64) << 29; // fcvtzs, fcvtzu
+    let to_float = |ty: Type| 0x4e21_d800 | u32::from(ty.is_unsigned()) << 29; // scvtf, ucvtf
+    let to_integer = |ty: Type| 0x4ea1_b800 | u32::from(ty.is_unsigned()) << 29; // fcvtzs, fcvtzu
     match (from, into) {
         (F32, F64) => asm.op(0x0e61_7800 | half, [to, x, 0]), // fcvtl
         (F64, F32) => {

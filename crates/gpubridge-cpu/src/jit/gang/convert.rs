@@ -81,6 +81,9 @@ impl Gang {
                 let (op, reg) = (Op::Convert { from: I64, to, high: false }, self.int(value));
                 Val { ty: to, form: Form::Splat(self.lir.compute(op, Class::Vector, &[reg])) }
             }
+            (U32, F32) | (I64 | U64, F64) if self.features.all_conversions => {
+                self.convert(to, value)
+            }
             (U32, F32) => {
                 let halves =
                     [self.binary_with(Shr, value, 16), self.binary_with(And, value, u16::MAX)];
@@ -92,7 +95,6 @@ impl Gang {
                 let shifted = self.beneath(wide, 52);
                 self.binary_with(Sub, shifted, two_to(52))
             }
-            (I64 | U64, F64) if self.features.conversions_64 => self.convert(to, value),
             (I64 | U64, F64) => {
                 let bias = u64::from(from == I64) << 63;
                 let bits = self.spread(value).retyped(U64);
@@ -146,7 +148,7 @@ impl Gang {
         };
         let x = self.binary_with(Max, number, if to.is_signed() { -two_to(power) } else { 0.0 });
         match (value.ty, to) {
-            (F32, I32) => {
+            (F32, I32 | U32) if to == I32 || self.features.all_conversions => {
                 let whole = self.convert(to, x);
                 self.choose(Ge, [x, past], most, whole)
             }
@@ -160,7 +162,7 @@ impl Gang {
             }
             (_, I64 | U64) => {
                 let x = self.cast(F64, x);
-                let whole = if self.features.conversions_64 {
+                let whole = if self.features.all_conversions {
                     self.convert(to, x)
                 } else {
                     self.join_halves(x).retyped(to)

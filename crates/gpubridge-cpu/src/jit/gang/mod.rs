@@ -31,8 +31,8 @@ pub(super) struct Features {
     pub(super) multiplies_64: bool,
     /// Whether they have `Min`, `Max`, `Abs` and a signed `Shr`.
     pub(super) arithmetic_64: bool,
-    /// Whether they convert to and from `f64`.
-    pub(super) conversions_64: bool,
+    /// Whether they convert to and from `f64`, and `u32` lanes to and from `f32`.
+    pub(super) all_conversions: bool,
     /// Whether floats have `Min`, `Max`, `Minimum` and `Maximum` as the IR defines them.
     pub(super) exact_extremes: bool,
     /// Whether stores can bypass the caches.

@@ -44,16 +44,12 @@ impl Lowerer<'_> {
         else {
             return None;
         };
-        let literal = |value: Value| match self.definitions[value.index()]? {
-            Pure::Const(constant) => Some(constant.bits()),
-            _ => None,
-        };
-        let (ty, step) = (self.kernel.ty(value), literal(step)?);
+        let (ty, step) = (self.kernel.ty(value), self.literal(step)?);
         // `step_by` also leaves before its counter would wrap, which it does on none of these trips.
         let guards_wrap = |inst: &Inst| {
             as_guard(self.kernel, inst).is_some_and(|(condition, _)| {
                 matches!(self.definitions[condition.index()], Some(&Pure::Compare(Gt, a, most))
-                    if a == value && literal(most) >= Some(ty.mask() - step))
+                    if a == value && self.literal(most) >= Some(ty.mask() - step))
             })
         };
         let after = Vec::from_iter(body.insts[guard + 1..].iter().filter(|i| !guards_wrap(i)));

@@ -51,16 +51,19 @@ pub(super) struct Lowered {
 }
 
 /// Lowers a kernel that has been [prepared](super::prepare::prepare).
-pub(super) fn lower(kernel: &Kernel, target: Target, features: Features) -> Lowered {
+pub(super) fn lower(
+    kernel: &Kernel,
+    target: Target,
+    features: Features,
+    is_single: bool,
+) -> Lowered {
     let threads = kernel.block().map(|shape| shape.iter().product::<u32>() as usize);
     let mut gang = Gang::new(features);
     gang.unrolls = kernel.size() <= plan::SMALL;
     let (definitions, read_whole) = (kernel.definitions(), read_whole(kernel));
     gang.vectors = plan::vectors(kernel, &definitions, features);
     let numbers = numbers::find(kernel, &definitions);
-    let scalar =
-        || target.scalar.unwrap_or_else(|| plan::prefers_scalars(kernel, &definitions, features));
-    gang.is_single = threads == Some(1) || (!kernel.is_collective() && scalar());
+    gang.is_single = is_single;
     let (lanes, is_huge) = (gang.lanes(), kernel.size() > plan::HUGE);
     let has_barriers = kernel.any(|inst| matches!(inst, Inst::Barrier { .. }));
     let frames = threads.filter(|_| has_barriers).map_or(1, |threads| threads.div_ceil(lanes));
@@ -256,6 +259,14 @@ impl Lowerer<'_> {
         self.values[value.index()]
     }
 
+    /// The bits of a constant.
+    fn literal(&self, value: Value) -> Option<u64> {
+        match self.definitions[value.index()]? {
+            Pure::Const(constant) => Some(constant.bits()),
+            _ => None,
+        }
+    }
+
     fn define(&mut self, value: Value, val: Val) {
         self.values[value.index()] = self.g.settle(val);
     }
@@ -400,7 +411,7 @@ impl Lowerer<'_> {
                 self.g.mul_add([a.0, b.0, c.0], a.1 != b.1, c.1)
             }
             Pure::Select(condition, yes, no) => self.g.select(of(condition), of(yes), of(no)),
-            Pure::Cast(to, a) if to.is_float() && self.segment.assumes(Limit::Small(a)) => {
+            Pure::Cast(to, a) if to.is_float() && self.is_small(a) => {
                 let small = Val { ty: Type::I32, form: of(a).form };
                 self.g.cast(to, small)
             }
@@ -408,6 +419,17 @@ impl Lowerer<'_> {
             Pure::Bitcast(to, a) => self.g.bitcast(to, of(a)),
             Pure::Math(..) => unreachable!("the kernel has been optimised"),
             _ => unreachable!("beyond this back end's capabilities"),
+        }
+    }
+
+    /// Whether an integer can be read as an `i32`, which every target converts in one instruction.
+    fn is_small(&self, value: Value) -> bool {
+        match self.definitions[value.index()] {
+            _ if self.segment.assumes(Limit::Small(value)) => true,
+            _ if self.kernel.ty(value) != Type::U32 => false,
+            Some(&Pure::Binary(Shr, _, count)) => self.literal(count).is_some_and(|n| n % 32 > 0),
+            Some(&Pure::Binary(And, _, mask)) => self.literal(mask).is_some_and(|n| n < 1 << 31),
+            _ => false,
         }
     }
 }

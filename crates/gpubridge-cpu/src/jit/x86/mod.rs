@@ -42,7 +42,7 @@ pub(super) fn features(isa: Isa) -> Option<Features> {
         all_comparisons: is_512,
         multiplies_64: is_512,
         arithmetic_64: is_512,
-        conversions_64: is_512,
+        all_conversions: is_512,
         exact_extremes: false,
         streaming: true,
         adds_to_memory: true,

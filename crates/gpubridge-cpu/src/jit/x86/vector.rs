@@ -340,6 +340,8 @@ fn convert(a: Selector, (from, into): (Type, Type), high: bool, dst: Reg, args: 
         (I32, F64) => [VEX_Vcvtdq2pd_ymm_xmmm128, EVEX_Vcvtdq2pd_zmm_k1z_ymmm256b32_er],
         (F32, I32) => [VEX_Vcvttps2dq_ymm_ymmm256, EVEX_Vcvttps2dq_zmm_k1z_zmmm512b32_sae],
         (F64, I32) => [VEX_Vcvttpd2dq_xmm_ymmm256, EVEX_Vcvttpd2dq_ymm_k1z_zmmm512b64_sae],
+        (U32, F32) => evex(EVEX_Vcvtudq2ps_zmm_k1z_zmmm512b32_er),
+        (F32, U32) => evex(EVEX_Vcvttps2udq_zmm_k1z_zmmm512b32_sae),
         (I64, F64) => evex(EVEX_Vcvtqq2pd_zmm_k1z_zmmm512b64_er),
         (U64, F64) => evex(EVEX_Vcvtuqq2pd_zmm_k1z_zmmm512b64_er),
         (F64, I64) => evex(EVEX_Vcvttpd2qq_zmm_k1z_zmmm512b64_sae),
