@@ -1,7 +1,7 @@
 //! The product on a CPU, in the manner of GotoBLAS. A block is one gang, whose lanes lie along a row
 //! of `c`. It packs a slab of `b` that stays in the second-level cache, and multiplies that by one
-//! strip of `a` after another, which stays in the first. With a single column or very few rows,
-//! nothing is used often enough to repay packing, and the large matrix just streams by.
+//! strip of `a` after another, which stays in the first. With very few columns or rows, nothing
+//! is used often enough to repay packing, and the large matrix just streams by.
 
 use gpubridge_core::Result;
 use gpubridge_core::operation::Plan;
@@ -33,12 +33,20 @@ pub(super) fn launch<T: Product>(
     c: SliceMut<'_, T>,
 ) -> Result<()> {
     let Sizes { m, n, count, .. } = sizes;
-    if n == 1 {
-        return plan.launch([m.div_ceil(STREAMS), count], one_column(sizes, a, b, c));
-    }
     let vector = vector_lanes(plan);
     let gang_bytes = if vector == 16 { 256 } else { 64 };
     let lanes = n.min(gang_bytes / size_of::<T>()).next_power_of_two().max(vector);
+    let vectors = lanes * size_of::<T>() / (4 * vector);
+    if n <= lanes && vectors <= 2 {
+        // AVX2 has too few registers for so many sums of two vectors each.
+        let (rows, call) = if n == 1 || vectors == 1 || vector == 16 {
+            (STREAMS, few_columns::<T, STREAMS>(sizes, a, b, c))
+        } else {
+            (STREAMS / 2, few_columns::<T, { STREAMS / 2 }>(sizes, a, b, c))
+        };
+        let grid = Grid::blocks([m.div_ceil(rows), count]).block(if n == 1 { 1 } else { lanes });
+        return plan.launch(grid, call);
+    }
 
     // Each block packs its own slab, so cut no finer than will keep the cores evenly busy.
     let cores = plan.device().compute_units.unwrap_or(1) as usize;
@@ -120,22 +128,27 @@ fn matmul<T: Product>(sizes: Sizes, height: usize, width: usize, a: &[T], b: &[T
     }
 }
 
-/// Scalar code, with enough chains side by side to hide the latency of each.
-#[kernel(block = 1)]
-fn one_column<T: Product>(sizes: Sizes, a: &[T], b: &[T], c: &mut [T]) {
+/// A lane for each column, and enough rows side by side to hide the latency of each chain.
+#[kernel]
+fn few_columns<T: Product, const CHAINS: usize>(sizes: Sizes, a: &[T], b: &[T], c: &mut [T]) {
     let Sizes { m, k, a_step, .. } = sizes;
-    let (top, z) = (block::id_x() * STREAMS, block::id_y());
+    let n = if block::size_x() == 1 { 1 } else { sizes.n };
+    let (top, column, z) = (block::id_x() * CHAINS, thread::local_x(), block::id_y());
+    if column >= n {
+        return;
+    }
     let row = |i: usize| (top + i).min(m - 1);
-    let mut sums = [T::ZERO; STREAMS];
+    let mut sums = [T::ZERO; CHAINS];
     for step in 0..k {
+        let b = b[(z * k + step) * n + column];
         #[unroll]
-        for i in 0..STREAMS {
-            sums[i] = sums[i].add_product(a[z * a_step + row(i) * k + step], b[z * k + step]);
+        for i in 0..CHAINS {
+            sums[i] = sums[i].add_product(a[z * a_step + row(i) * k + step], b);
         }
     }
     #[unroll]
-    for i in 0..STREAMS {
-        c[z * m + row(i)] = sums[i];
+    for i in 0..CHAINS {
+        c[(z * m + row(i)) * n + column] = sums[i];
     }
 }
 
