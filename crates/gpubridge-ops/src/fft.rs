@@ -185,8 +185,8 @@ fn transform<T: Float, const TILE: usize>(pass: Pass<T>, roots: &[T], x: &[T], y
         (tile[0][slot], tile[1][slot]) = (z.re, z.im);
     };
     if is_whole && len == radix {
-        for column in 0..width {
-            for point in (0..points).step_by(width) {
+        for point in (0..points).step_by(width) {
+            for column in 0..width {
                 let z = read(((first + column) << radix) + point + lane, 0, 0);
                 set(tile, slot(point, column) + lane * width, z);
             }
@@ -247,15 +247,25 @@ fn transform<T: Float, const TILE: usize>(pass: Pass<T>, roots: &[T], x: &[T], y
     }
     block::barrier();
 
+    let reversed = |point: usize| ((point as u32).reverse_bits() >> 1 >> (31 - radix)) as usize;
+    if is_whole && done == 0 {
+        // Scattering to columns so far apart would keep hitting one set of the cache.
+        for start in (0..2 * points).step_by(width) {
+            let (from, part) = (slot(reversed((start + lane) / 2), 0), lane % 2);
+            let factor = if part == 0 { pass.after.re } else { pass.after.im };
+            for column in 0..width {
+                y[2 * index(first + column, 0, 0) + start + lane] =
+                    tile[part][from + column] * factor;
+            }
+        }
+        return;
+    }
     for point in (line..points).step_by(height) {
         let (point, lane) = share(point, done == 0);
-        let from = slot(((point as u32).reverse_bits() >> 1 >> (31 - radix)) as usize, lane);
+        let from = slot(reversed(point), lane);
         let z = Complex { re: tile[0][from], im: tile[1][from] }.scale(pass.after);
         if is_whole && 1 << done >= width {
             let at = index(first, point, done) + lane;
-            (y[2 * at], y[2 * at + 1]) = (z.re, z.im);
-        } else if is_whole {
-            let at = index(first + lane, point, done);
             (y[2 * at], y[2 * at + 1]) = (z.re, z.im);
         } else if first + lane < columns {
             let at = index(first + lane, point, done);
