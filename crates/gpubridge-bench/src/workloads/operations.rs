@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use gpubridge::ops::{HISTOGRAM, SCAN, SUM};
-use gpubridge::{Arguments, Element, Operation};
+use gpubridge::{Arguments, Buffer, Element, Operation};
 use rayon::prelude::*;
 
 use crate::data::{Floats, N};
@@ -15,16 +15,15 @@ fn integers(below: f32) -> Result<Vec<u32>> {
         .collect())
 }
 
-/// Times an operation of one input, with its default attributes.
-fn time<T: Element>(
+/// An operation of one input, with its default attributes, that fills a buffer.
+fn call<T: Element>(
     bench: &Bench,
-    operation: &Operation,
+    operation: &'static Operation,
     x: &[T],
-    reference: &Reference,
-) -> Result<()> {
+) -> Result<impl Fn(&mut Buffer<T>) -> gpubridge::Result<()>> {
     let stream = bench.device.default_stream();
     let x = stream.upload(x)?;
-    bench.gpubridge::<T>(reference, |out| {
+    Ok(move |out: &mut Buffer<T>| {
         stream.run(operation, Arguments::new().input(&x).output(out))?.completion.wait()
     })
 }
@@ -32,13 +31,17 @@ fn time<T: Element>(
 pub(super) fn sum(bench: &Bench) -> Result<()> {
     let x = &*Floats::uniform(N, 0.0..1.0, 1)?;
     let reference = Reference::new(vec![x.iter().map(|&x| f64::from(x)).sum()]);
-    time(bench, &SUM, x, &reference)?;
-    bench.rayon(&reference, |out| {
-        let piece = |x: &[f32]| {
-            let add = |sums: [f32; 32], x: &[f32; 32]| std::array::from_fn(|i| sums[i] + x[i]);
-            x.as_chunks().0.iter().fold([0.0; 32], add).iter().sum::<f32>()
-        };
-        out[0] = x.par_chunks(1 << 14).map(piece).sum();
+    let ours = call(bench, &SUM, x)?;
+    bench.gpubridge(&reference, &ours)?;
+    let piece = |x: &[f32]| {
+        let add = |sums: [f32; 32], x: &[f32; 32]| std::array::from_fn(|i| sums[i] + x[i]);
+        x.as_chunks().0.iter().fold([0.0; 32], add).iter().sum::<f32>()
+    };
+    let plain = || x.par_chunks(1 << 14).map(piece).sum();
+    bench.rayon(&reference, |out| out[0] = plain())?;
+    bench.report_ratio("rayon", 1, ours, || {
+        std::hint::black_box(plain());
+        Ok(())
     })
 }
 
@@ -49,11 +52,11 @@ pub(super) fn scan(bench: &Bench) -> Result<()> {
         total += *value;
         *value = total;
     }
-    time(bench, &SCAN, &x, &Reference::exact(values))
+    bench.gpubridge(&Reference::exact(values), call(bench, &SCAN, &x)?)
 }
 
 pub(super) fn histogram(bench: &Bench) -> Result<()> {
     let (x, mut values) = (integers(256.0)?, vec![0.0; 256]);
     x.iter().for_each(|&x| values[x as usize] += 1.0);
-    time(bench, &HISTOGRAM, &x, &Reference::exact(values))
+    bench.gpubridge(&Reference::exact(values), call(bench, &HISTOGRAM, &x)?)
 }
