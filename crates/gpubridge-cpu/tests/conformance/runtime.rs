@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 use std::task::{Context, Waker};
-use std::thread::{self, ThreadId};
+use std::thread::{ThreadId, current};
 
 use gpubridge_core::abstractions::Generator;
 use gpubridge_core::ir::{BinaryOp, Builder, Comparison, Kernel};
 use gpubridge_core::lang::{block, kernel};
+use gpubridge_core::prelude::*;
 use gpubridge_core::{
     CancelToken, CompileOptions, Config, Error, GenerationContext, KernelManager, Language, Result,
     Runtime, Source, Type, block_on,
@@ -90,7 +91,7 @@ fn only_a_small_kernel_is_compiled_in_the_call(t: &Fixture) -> Result<()> {
             c: &GenerationContext,
             o: &CompileOptions,
         ) -> Result<Source> {
-            self.1.send(thread::current().id()).unwrap();
+            self.1.send(current().id()).unwrap();
             self.0.generate(k, c, o)
         }
     }
@@ -104,7 +105,7 @@ fn only_a_small_kernel_is_compiled_in_the_call(t: &Fixture) -> Result<()> {
         let x = s.full(1, 1u32)?.expr();
         let sum = s.eval((1..terms).fold(x.clone(), |sum, _| sum + &x))?;
         assert_eq!(read(s, &sum)?, [terms]);
-        assert_eq!(compilers.recv().unwrap() == thread::current().id(), in_the_call);
+        assert_eq!(compilers.recv().unwrap() == current().id(), in_the_call);
     }
     Ok(())
 }
@@ -195,6 +196,26 @@ fn any_number_of_threads_gives_the_same_result_and_fault(t: &Fixture) -> Result<
     Ok(())
 }
 
+fn an_overrun_gives_its_lowest_index_at_any_vector_width(t: &Fixture) -> Result<()> {
+    #[kernel]
+    fn mark(step: u32, y: &mut [u32]) {
+        let i = thread::global_x();
+        if (i as u32).is_multiple_of(step) {
+            y[i] = 1;
+        }
+    }
+    let s = &t.stream()?;
+    for (step, len) in [1, 3, 7].into_iter().flat_map(|step| (60..70).map(move |len| (step, len))) {
+        let fault = s.launch(200, mark(step, &mut s.alloc(len as usize)?))?.wait();
+        let lowest = u32::next_multiple_of(len, step).into();
+        assert!(
+            matches!(fault, Err(Error::OutOfBounds { index, .. }) if index == lowest),
+            "{fault:?}"
+        );
+    }
+    Ok(())
+}
+
 fn settings_are_checked(_: &Fixture) -> Result<()> {
     let open = |provider: CpuProvider| Runtime::new().with(provider).device("cpu");
     assert!(refusal(open(CpuProvider::new().threads(0))).contains("it was given 0 threads"));
@@ -217,5 +238,6 @@ pub(crate) const TESTS: Tests = tests![
     foreign_code_is_refused,
     use_after_fork_is_an_error,
     any_number_of_threads_gives_the_same_result_and_fault,
+    an_overrun_gives_its_lowest_index_at_any_vector_width,
     settings_are_checked
 ];

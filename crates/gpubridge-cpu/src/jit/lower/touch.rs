@@ -161,15 +161,23 @@ impl Touch {
         }
         let [first, last] = ends.map(|lane| g.lane_of(index, lane));
         self.array.check(g, first);
-        match (self.array.fault, index.form) {
-            // An exit reports its first operand, and the first lane to overrun has the length as its
-            // index. So the error does not depend on how wide a gang is.
-            (Some(code), Form::Linear(_, 1)) if self.mask == Val::TRUE => {
-                let (test, args) = g.test(Le, self.array.len.retyped(Type::U64), last);
-                g.lir.push(Op::ExitIf(test, code), None, &args);
-            }
-            _ => self.array.check(g, last),
-        }
+        let (Some(code), Form::Linear(_, 1)) = (self.array.fault, index.form) else {
+            return self.array.check(g, last);
+        };
+        // An exit reports its first operand. That is the lowest index to overrun, so that the error
+        // does not depend on how wide a gang is.
+        let len = self.array.len.retyped(Type::U64);
+        let (test, args) = if self.mask == Val::TRUE {
+            g.test(Le, len, last)
+        } else {
+            let room = g.binary(Sub, len, index.first());
+            let bits = [g.bits(self.mask), g.first_bits(room)];
+            let outside = g.scalar_op(Op::AndNot, Type::U64, &bits);
+            let lane = g.scalar_op(Op::TrailingZeros, Type::U64, &[outside]);
+            let [found, none] = [lane, lane.like(64)].map(|lane| g.lane_of(index, lane));
+            g.test(Ne, found, none)
+        };
+        g.lir.push(Op::ExitIf(test, code), None, &args);
     }
 
     pub(super) fn linear(self, g: &mut Gang, index: Val) -> Option<Val> {
