@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 /// Each fuzz target, and the longest input that is worth giving it.
@@ -52,27 +52,43 @@ fn seed(sh: &Shell) -> Result<()> {
     Ok(())
 }
 
-/// Runs the CPU back end's own tests, and those of its conformance suite that `args` select.
+/// Runs the CPU back end's own tests and its conformance suite, or the part of that which `args` select.
 pub(crate) fn valgrind(sh: &Shell, args: &[String]) -> Result<()> {
-    let host = cmd!(sh, "rustc --print host-tuple").read()?;
     let found = cmd!(sh, "valgrind --version").read();
     found.context("Valgrind is missing: run `apt install valgrind`")?;
+    let _required = sh.push_env("GPUBRIDGE_REQUIRE", "avx2");
+    let suite = ["--test", "conformance", "--"].map(String::from);
+    if args.is_empty() {
+        memcheck(sh, &["--lib".into()])?;
+        return memcheck(sh, &[&suite[..], &["avx2::".into()]].concat());
+    }
+    memcheck(sh, &[&suite, args].concat())
+}
+
+/// Fails on any report. Valgrind gets a few float results wrong, so the processor judges those.
+fn memcheck(sh: &Shell, tests: &[String]) -> Result<()> {
+    let test = || cmd!(sh, "cargo test --locked -p gpubridge-cpu {tests...}");
+    test().run()?;
+
+    let (host, logs) = (cmd!(sh, "rustc --print host-tuple").read()?, sh.create_temp_dir()?);
     let runner = format!("CARGO_TARGET_{}_RUNNER", host.to_uppercase().replace('-', "_"));
     // Valgrind's processor has AVX2 and no AVX-512. Its threads take turns, so none may spin for
-    // long. Code pages are reused, which it has to be told to look out for.
-    let options = "--error-exitcode=1 --fair-sched=yes --smc-check=all-non-file --leak-check=full \
-                   --show-leak-kinds=definite --errors-for-leak-kinds=definite";
-    // Cargo runs tests in their package's folder.
-    let known = "--suppressions=../../xtask/valgrind.supp";
-    let _runner = sh.push_env(runner, format!("valgrind {options} {known}"));
-    let _required = sh.push_env("GPUBRIDGE_REQUIRE", "avx2");
-    let test = ["test", "--locked", "-p", "gpubridge-cpu"];
-    let default = ["avx2::".to_owned()];
-    if args.is_empty() {
-        cmd!(sh, "cargo {test...} --lib").run()?;
+    // long. Code pages are reused, which it has to be told to look out for. A forked child loses
+    // whatever the other threads held. Cargo runs tests in their package's folder.
+    let valgrind = "valgrind --quiet --fair-sched=yes --smc-check=all-non-file --leak-check=full \
+                    --show-leak-kinds=definite --suppressions=../../xtask/valgrind.supp \
+                    --child-silent-after-fork=yes --log-file=%q{GPUBRIDGE_LOGS}/%p";
+    let passed = test().env(runner, valgrind).env("GPUBRIDGE_LOGS", logs.path()).run().is_ok();
+    let logs = sh.read_dir(logs.path())?.into_iter().map(|log| sh.read_file(log));
+    let logs = logs.collect::<Result<Vec<_>, _>>()?;
+    ensure!(!logs.is_empty(), "Valgrind did not start");
+    ensure!(logs.iter().all(String::is_empty), "Valgrind reports:\n{}", logs.concat());
+    if !passed {
+        tracing::warn!(
+            "Valgrind reports nothing; the tests that failed on it pass on the processor"
+        );
     }
-    let args = if args.is_empty() { &default } else { args };
-    Ok(cmd!(sh, "cargo {test...} --test conformance -- {args...}").run()?)
+    Ok(())
 }
 
 /// Runs the scenarios of `gpubridge-model` under `shuttle`.
