@@ -7,7 +7,8 @@ use gpubridge_core::group::{Group, Partition};
 use gpubridge_core::p2p::Method;
 use gpubridge_core::prelude::*;
 use gpubridge_core::{
-    AcceleratorKind, Config, Error, Language, Result, Runtime, Source, Timeline, block_on,
+    AcceleratorKind, Config, Error, Language, ProfileOptions, Result, Runtime, Source, Timeline,
+    block_on,
 };
 use gpubridge_ops::prelude::*;
 use tempfile::TempDir;
@@ -23,6 +24,7 @@ pub(super) const STAGES: &[(&str, Stage)] = &[
     ("own-code", own_code),
     ("streams", streams),
     ("timing", timing),
+    ("profile", profile),
     ("operations", operations),
     ("cache", cache),
     ("peers", peers),
@@ -189,6 +191,14 @@ fn timing(rig: &Rig) -> Result<()> {
     timeline.unwatch(s.device());
     timeline.write(std::io::sink()).expect("a sink takes anything");
     Ok(())
+}
+
+/// It measures the device's peaks too, which in the rig's small pieces would take thousands of calls.
+fn profile(rig: &Rig) -> Result<()> {
+    let s = &drivers::runtime(Config::default()).device(rig.names[0])?.default_stream();
+    let (mut y, twice) = (s.full(5, 3)?, ProfileOptions::default().warm_up(0).iterations(2));
+    assert_eq!(s.profile(5, double(&mut y), twice)?.counts.bytes, Some(40));
+    expect(s, &y, &[3; 5])
 }
 
 fn operations(rig: &Rig) -> Result<()> {
