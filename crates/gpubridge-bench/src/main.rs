@@ -84,7 +84,7 @@ fn main() -> Result<()> {
     };
     let info = device.info();
     let code = info.architecture.as_deref().unwrap_or("unknown");
-    let bits = simd::Isa::best().map_or(0, simd::Isa::vector_bits);
+    let bits = simd::Isa::beside(&device).map_or(0, simd::Isa::vector_bits);
     tracing::info!("{} ({}), {code} code; intrinsics of {bits} bits", info.id, info.name);
     for &(workload, run) in WORKLOADS {
         if wanted(workload) {

@@ -74,7 +74,7 @@ impl Bench {
         self.host("rayon", reference, run)
     }
 
-    /// Times intrinsics for the widest vectors that this processor has, if it has any of ours: alone,
+    /// Times intrinsics for the vectors that the device uses, if this processor has any of ours: alone,
     /// and then in turns with `ours`.
     pub(crate) fn intrinsics<T: Element>(
         &self,
@@ -82,7 +82,7 @@ impl Bench {
         ours: impl Fn(&mut Buffer<T>) -> gpubridge::Result<()>,
         run: impl Fn(Isa, &mut [f32]),
     ) -> Result<()> {
-        let Some(isa) = Isa::best() else { return Ok(()) };
+        let Some(isa) = Isa::beside(&self.device) else { return Ok(()) };
         self.host("intrinsics", reference, |out| run(isa, out))?;
         let mut out = Floats::zeros(reference.values.len())?;
         self.report_ratio("intrinsics", out.len(), ours, || {

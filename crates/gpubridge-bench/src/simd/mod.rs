@@ -9,6 +9,7 @@ mod x86;
 use std::marker::PhantomData;
 use std::ops::{Add, BitAnd, BitXor, Div, Mul, Sub};
 
+use gpubridge::Device;
 use rayon::prelude::*;
 
 /// Elements that one thread takes at a time in [`Isa::zip`].
@@ -77,11 +78,17 @@ pub(crate) struct Isa {
 }
 
 impl Isa {
-    pub(crate) fn best() -> Option<Self> {
+    fn best() -> Option<Self> {
         #[cfg(target_arch = "x86_64")]
         return x86::detect().map(|vector_bits| Self { vector_bits });
         #[cfg(not(target_arch = "x86_64"))]
         None
+    }
+
+    /// The best, or AVX2 if the device has been held to that.
+    pub(crate) fn beside(device: &Device) -> Option<Self> {
+        let is_avx2 = device.info().architecture.as_deref() == Some("avx2");
+        Self::best().map(|best| if is_avx2 { Self { vector_bits: 256 } } else { best })
     }
 
     pub(crate) fn vector_bits(self) -> u32 {
@@ -96,7 +103,7 @@ impl Isa {
 
     pub(crate) fn run(self, work: impl Work) {
         #[cfg(target_arch = "x86_64")]
-        // SAFETY: `best`, which alone makes an `Isa`, has detected the instructions.
+        // SAFETY: `best` has detected these instructions, or wider ones that include them.
         unsafe {
             if self.vector_bits == 512 { x86::avx512(work) } else { x86::avx2(work) }
         }

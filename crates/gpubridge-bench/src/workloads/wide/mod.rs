@@ -83,7 +83,7 @@ fn compare<T: Element + Pod>(
     theirs: impl Piece<T>,
 ) -> Result<()> {
     bench.gpubridge(reference, &mut ours)?;
-    let Some(isa) = Isa::best() else { return Ok(()) };
+    let Some(isa) = Isa::beside(&bench.device) else { return Ok(()) };
     let len = reference.values.len();
     let mut out = Floats::zeros(len * size_of::<T>() / 4)?;
     let (out, chunk) =
