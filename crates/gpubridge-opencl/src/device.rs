@@ -31,7 +31,7 @@ pub(crate) const OCLGRIND: &str = "Oclgrind";
 pub(crate) const NVIDIA: &str = "NVIDIA CUDA";
 
 const INSTALL_VENDOR: &str = "install your GPU's OpenCL driver, or PoCL to run OpenCL on the CPU \
-    (Debian and Ubuntu: `apt install pocl-opencl-icd`)";
+    (Debian and Ubuntu: `apt install pocl-opencl-icd ocl-icd-libopencl1`)";
 
 /// Work-groups in one call. The specification sets no limit but that of `size_t`, which may have 32
 /// bits; these also fit the grids of the hardware that has its own.
