@@ -49,8 +49,9 @@ pub enum Error {
     Compile { kernel: Arc<str>, code: Option<i32>, log: Arc<str> },
     /// A kernel indexed past the end of an argument or an array.
     #[error(
-        "kernel `{kernel}` indexed `{argument}` at {index}, but its length is {len}{}",
-        place_text(place)
+        "kernel `{kernel}` indexed `{argument}` at {index}, but its length is {len}{}{}",
+        place_text(place),
+        wrap_text(*index, *len)
     )]
     #[non_exhaustive]
     OutOfBounds {
@@ -115,7 +116,7 @@ impl Error {
     /// buffer that was passed for the parameter at a position.
     pub fn from_fault(kernel: &Kernel, fault: Fault, len: impl FnOnce(usize) -> u64) -> Self {
         let (name, site) = (kernel.name().into(), kernel.site(fault.site()));
-        let place = (!site.file.is_empty()).then(|| site.to_string().into());
+        let place = kernel.location(fault.site()).map(Arc::from);
         let values = if let Fault::Assert { values, .. } = &fault { &values[..] } else { &[] };
         let (argument, index, len) = match (&fault, values) {
             (&Fault::OutOfBounds { memory, index, .. }, _) => {
@@ -161,6 +162,19 @@ fn code_text(code: Option<i32>) -> String {
 
 fn place_text(place: &Option<Arc<str>>) -> String {
     place.as_ref().map(|place| format!(" (at {place})")).unwrap_or_default()
+}
+
+/// A hint for an index that looks like a negative number.
+fn wrap_text(index: u64, len: u64) -> String {
+    // Half of all 32-bit numbers have their top bit set, and many of those are honest indices.
+    let narrow = u32::try_from(index).map(u32::cast_signed).ok().filter(|_| len < 1 << 31);
+    match (index.cast_signed(), narrow) {
+        (wide @ ..0, _) => format!("; the index wrapped below zero, to {wide}"),
+        (_, Some(narrow @ -65536..0)) => {
+            format!("; the index may have wrapped below zero in 32 bits, to {narrow}")
+        }
+        _ => String::new(),
+    }
 }
 
 /// Recovers a back end's own type from a trait object, such as a `&dyn Context`.

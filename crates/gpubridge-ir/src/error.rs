@@ -1,6 +1,6 @@
 //! Why a kernel is refused, and how a run of one fails.
 
-use crate::{Memory, Scalar, Site, SiteInfo};
+use crate::{Memory, Scalar, Site};
 
 /// Why a [`Builder`](crate::Builder) refused a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,10 +40,10 @@ pub enum Error {
         operation: &'static str,
         /// "block" or "warp".
         group: &'static str,
-        /// Where the operation is.
-        at: Box<SiteInfo>,
-        /// The branch or jump that depends on the thread.
-        cause: Box<SiteInfo>,
+        /// Where the operation is, with the calls that lead to it.
+        at: String,
+        /// Where the branch or jump that depends on the thread is.
+        cause: String,
     },
 }
 

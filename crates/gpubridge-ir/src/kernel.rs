@@ -161,6 +161,8 @@ pub struct SiteInfo {
     pub file: Arc<str>,
     /// The line in it, from 1.
     pub line: u32,
+    /// The call that this line's function was inlined at. It comes earlier among the kernel's sites.
+    pub caller: Option<Site>,
     /// The format of an assertion's message, or of a print.
     pub text: Arc<str>,
     /// Whether `text` is instead the name of an array, whose index and length an assertion shows.
@@ -184,15 +186,6 @@ impl SiteInfo {
     }
 }
 
-impl std::fmt::Display for SiteInfo {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match &*self.file {
-            "" => f.write_str("an unknown line"),
-            file => write!(f, "{file}:{}", self.line),
-        }
-    }
-}
-
 /// A verified kernel. The only way to get one is [`Builder::finish`](crate::Builder::finish), or a
 /// pass over another, so a compiler can trust every one that it is given.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -210,6 +203,11 @@ pub struct Kernel {
 impl Label {
     /// The label around every kernel's body: a jump to it ends the thread.
     pub const RETURN: Self = Self(0);
+}
+
+impl Site {
+    /// The site of an instruction that has no source.
+    pub(crate) const UNKNOWN: Self = Self(0);
 }
 
 impl Kernel {
@@ -251,6 +249,23 @@ impl Kernel {
     /// One of its sites.
     pub fn site(&self, site: Site) -> &SiteInfo {
         &self.sites[site.index()]
+    }
+
+    /// Where a site is, if that is known. The calls that lead to it follow, innermost first, as in
+    /// `src/a.rs:3, called from src/a.rs:9`.
+    pub fn location(&self, site: Site) -> Option<String> {
+        let chain = std::iter::successors(Some(site), |&site| self.site(site).caller);
+        let lines: Vec<_> = (chain.map(|site| self.site(site)))
+            .filter(|site| !site.file.is_empty())
+            .map(|site| format!("{}:{}", site.file, site.line))
+            .collect();
+        (!lines.is_empty()).then(|| lines.join(", called from "))
+    }
+
+    /// [`location`](Self::location), for a sentence that needs one.
+    #[doc(hidden)]
+    pub fn location_or_unknown(&self, site: Site) -> String {
+        self.location(site).unwrap_or_else(|| "an unknown line".into())
     }
 
     /// The site at this position, for back ends that pass sites through a device as numbers.

@@ -55,7 +55,9 @@ impl Display for Kernel {
         }
         for (i, site) in self.sites.iter().enumerate().skip(1) {
             let kind = if site.indexes { "index of " } else { "" };
-            writeln!(f, "  s{i} = site {:?}:{} {kind}{:?}", site.file, site.line, site.text)?;
+            write!(f, "  s{i} = site {:?}:{} {kind}{:?}", site.file, site.line, site.text)?;
+            site.caller.map_or(Ok(()), |caller| write!(f, " called from {caller:?}"))?;
+            writeln!(f)?;
         }
         self.print_region(f, &self.body, 2)?;
         writeln!(f, "}}")

@@ -182,7 +182,7 @@ pub(crate) fn check(kernel: &Kernel) -> Result<(), Error> {
     };
     let (operation, group) =
         if barrier { ("barrier", "block") } else { ("warp operation", "warp") };
-    let [at, cause] = [at, cause].map(|site| Box::new(kernel.site(site).clone()));
+    let [at, cause] = [at, cause].map(|site| kernel.location_or_unknown(site));
     Err(Error::Divergent { kernel: kernel.name().into(), operation, group, at, cause })
 }
 
@@ -199,7 +199,7 @@ struct Frame {
 
 impl Frame {
     fn new(label: Option<Label>) -> Self {
-        Self { label, is_loop: false, waiting: (Level::Uniform, Site(0)) }
+        Self { label, is_loop: false, waiting: (Level::Uniform, Site::UNKNOWN) }
     }
 }
 

@@ -167,7 +167,7 @@ impl Verifier<'_> {
         if let Inst::Assert { args, site, .. } = inst
             && args.len() > MAX_SHOWN
         {
-            let (site, count) = (self.kernel.site(*site), args.len());
+            let (site, count) = (self.kernel.location_or_unknown(*site), args.len());
             return Err(format!(
                 "the assertion at {site} shows {count} values; the limit is {MAX_SHOWN}"
             ));

@@ -109,10 +109,14 @@ impl Case {
         match *outcome {
             Ok(ref args) => format!("success with {} arguments", args.len()),
             Err(Fault::Assert { site, ref values }) => {
-                format!("a failed assertion of {values:?} at {}", self.kernel.site(site))
+                format!(
+                    "a failed assertion of {values:?} at {}",
+                    self.kernel.location_or_unknown(site)
+                )
             }
             Err(Fault::OutOfBounds { memory, index, site }) => {
-                let (name, site) = (&self.kernel.memory(memory).name, self.kernel.site(site));
+                let (name, site) =
+                    (&self.kernel.memory(memory).name, self.kernel.location_or_unknown(site));
                 format!("{name}[{index}] out of bounds at {site}")
             }
             Err(ref other) => other.to_string(),

@@ -28,7 +28,7 @@ impl Case {
             Some(_) => format!("thread {lane} of block {unit}"),
             None => format!("thread {}", unit + u64::from(lane)),
         };
-        let mut text = format!("from {thread} at {}", self.kernel.site(site));
+        let mut text = format!("from {thread} at {}", self.kernel.location_or_unknown(site));
         for (memory, index) in reads {
             let info = self.kernel.memory(memory);
             if let Space::Buffer(param) = info.space {

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use gpubridge_core::ir::{Builder, Comparison};
+use gpubridge_core::ir::{Axis, BinaryOp, Builder, Comparison, Index};
 use gpubridge_core::lang::{kernel, thread as lane};
 use gpubridge_core::{Buffer, Call, CompileOptions, Error, Grid, Result, Stream, Type, block_on};
 
@@ -29,6 +29,35 @@ fn a_fault_names_its_cause(t: &Fixture) -> Result<()> {
     let message = refusal(run(5));
     assert!(message.starts_with("kernel `picky` failed an assertion: n < 5"), "{message}");
     run(4)?;
+    Ok(())
+}
+
+fn a_fault_names_the_calls_that_lead_to_it(t: &Fixture) -> Result<()> {
+    let s = &t.stream()?;
+    for (ty, hint) in [
+        (Type::U64, "; the index wrapped below zero, to -1"),
+        (Type::U32, "; the index may have wrapped below zero in 32 bits, to -1"),
+    ] {
+        // A helper that reads `x[i - back]` is called twice, and the second call overruns.
+        let mut b = Builder::new("previous");
+        let (x, y) = (b.input("x", Type::U32), b.output("y", Type::U32));
+        let i = b.index(Index::Global, Axis::X);
+        let i = b.cast(ty, i);
+        for (line, back) in [(8, 0), (9, 1)] {
+            b.at("a.rs", line);
+            b.enter_call();
+            b.at("b.rs", 3);
+            let index = b.binary_with(BinaryOp::Sub, i, back);
+            let value = b.load(x, index);
+            b.leave_call();
+            b.store_element(y, value);
+        }
+        let (x, mut y) = (s.zeros::<u32>(40)?, s.zeros::<u32>(40)?);
+        let call = s.compile(&b.finish()?)?.call().arg(&x).arg(&mut y);
+        let message = refusal(s.launch(40, call)?.wait());
+        assert!(message.contains("its length is 40 (at b.rs:3, called from a.rs:9"), "{message}");
+        assert!(message.ends_with(hint), "{message}");
+    }
     Ok(())
 }
 
@@ -182,6 +211,7 @@ fn a_panicking_callback_is_an_error(t: &Fixture) -> Result<()> {
 
 pub(super) const TESTS: Tests = tests![
     a_fault_names_its_cause,
+    a_fault_names_the_calls_that_lead_to_it,
     a_failure_reaches_what_is_computed_from_it,
     a_failure_lasts_until_it_is_overwritten,
     a_kernel_lifts_a_failure_only_where_it_must_write,

@@ -95,7 +95,8 @@ fn describes(error: &Error, case: &Case, fault: &Fault) -> bool {
         }
         _ => return false,
     };
-    let placed = place.as_ref().is_some_and(|place| place.starts_with(&site.to_string()));
+    let location = case.kernel.location_or_unknown(fault.site());
+    let placed = place.as_ref().is_some_and(|place| place.starts_with(&location));
     agrees && placed && **kernel == *case.kernel.name()
 }
 

@@ -102,9 +102,9 @@ impl Watch<'_> {
             Touch::Write => "writes it",
             Touch::Atomic => "updates it atomically",
         };
-        match self.kernel.site_at(stamp.site()).map(|site| self.kernel.site(site)) {
-            Some(site) if !site.file.is_empty() => format!("{thread} {verb} at {site}"),
-            _ => format!("{thread} {verb}"),
+        match self.kernel.site_at(stamp.site()).and_then(|site| self.kernel.location(site)) {
+            Some(location) => format!("{thread} {verb} at {location}"),
+            None => format!("{thread} {verb}"),
         }
     }
 }

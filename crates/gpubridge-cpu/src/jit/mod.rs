@@ -105,7 +105,8 @@ impl Code {
         let mut text = String::new();
         for (offset, inst) in target::disassemble(&self.pages, self.entry) {
             while let Some((_, site)) = lines.next_if(|(start, _)| *start <= offset) {
-                _ = writeln!(text, "; {}", kernel.site(*site).to_string().escape_debug());
+                let site = kernel.site(*site);
+                _ = writeln!(text, "; {}:{}", site.file.escape_debug(), site.line);
             }
             _ = writeln!(text, "{offset:6x}  {inst}");
         }

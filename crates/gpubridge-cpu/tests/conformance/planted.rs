@@ -293,7 +293,8 @@ planted! {
          (at «y[thread::global_x()] = 1;», in thread 56 of block 2)";
     looks_before_the_start on 10 =>
         "K indexed `z` at 18446744073709551615, but its length is 256 \
-         (at «y[thread::global_x()] = z[thread::global_x() - 1];», in thread 0)";
+         (at «y[thread::global_x()] = z[thread::global_x() - 1];», in thread 0); \
+         the index wrapped below zero, to -1";
     overruns_a_local_array on 50 =>
         "K indexed `stack` at 4, but its length is 4 \
          (at «stack[thread::global_x() / 10] = 1;», in thread 40)";

@@ -195,7 +195,7 @@ impl Builder {
     /// Jumps to the label of a construct around this point, or to [`Label::RETURN`]. Whatever
     /// follows in the same region is dropped.
     pub fn jump(&mut self, target: Label) {
-        let site = self.site;
+        let site = self.site();
         if self.innermost().jump.is_none() {
             self.innermost().site = site;
             self.terminate(target);
@@ -231,6 +231,7 @@ impl Builder {
     }
 
     pub(crate) fn push(&mut self, inst: Inst) {
+        self.size += 1;
         let open = self.innermost();
         if open.jump.is_none() {
             open.insts.push(inst);
@@ -245,7 +246,8 @@ impl Builder {
         if self.open.len() > self.max_depth {
             self.misuse.get_or_insert("control flow is nested more than 128 deep");
         }
-        let open = Open::new(construct, self.live.len(), self.site, self.kernel.value_count());
+        let site = self.site();
+        let open = Open::new(construct, self.live.len(), site, self.kernel.value_count());
         self.open.push(open);
     }
 

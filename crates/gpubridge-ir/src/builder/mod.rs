@@ -5,6 +5,7 @@
 
 mod flow;
 mod fold;
+mod location;
 mod numbering;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::flow::Var;
 use self::flow::{Construct, Open};
+use self::location::Location;
 use self::numbering::Numbering;
 use crate::*;
 
@@ -28,8 +30,11 @@ pub struct Builder {
     values: Vec<Value>,
     /// The variables in scope, oldest first.
     live: Vec<Var>,
-    site: Site,
+    location: Location,
+    /// The location of each call that is being inlined, outermost first.
+    calls: Vec<Location>,
     sites: FxHashMap<SiteInfo, Site>,
+    size: usize,
     numbering: Option<Numbering>,
     max_depth: usize,
     /// The first misuse that the verifier could not see.
@@ -39,7 +44,7 @@ pub struct Builder {
 impl Builder {
     /// Starts a kernel that is launched by a count of threads.
     pub fn new(name: &str) -> Self {
-        let site = Site(0);
+        let site = Site::UNKNOWN;
         Self::over(Kernel {
             name: name.into(),
             block: None,
@@ -73,11 +78,13 @@ impl Builder {
     fn over(kernel: Kernel) -> Self {
         Self {
             kernel,
-            open: vec![Open::new(Construct::Kernel, 0, Site(0), 0)],
+            open: vec![Open::new(Construct::Kernel, 0, Site::UNKNOWN, 0)],
             values: Vec::new(),
             live: Vec::new(),
-            site: Site(0),
+            location: Location::default(),
+            calls: Vec::new(),
             sites: FxHashMap::default(),
+            size: 0,
             numbering: None,
             max_depth: verify::MAX_DEPTH,
             misuse: None,
@@ -113,24 +120,10 @@ impl Builder {
         self.kernel.block
     }
 
-    /// Says where the instructions that follow were written.
-    pub fn at(&mut self, file: &str, line: u32) {
-        self.site = self.intern(SiteInfo { file: file.into(), line, ..SiteInfo::default() });
-    }
-
-    pub(crate) fn at_site(&mut self, site: Site) {
-        self.site = site;
-    }
-
-    fn site_with(&mut self, text: &str, indexes: bool) -> Site {
-        self.intern(SiteInfo { text: text.into(), indexes, ..self.kernel.site(self.site).clone() })
-    }
-
-    pub(crate) fn intern(&mut self, info: SiteInfo) -> Site {
-        *self.sites.entry(info).or_insert_with_key(|info| {
-            self.kernel.sites.push(info.clone());
-            Site(self.kernel.sites.len() as u32 - 1)
-        })
+    /// How many instructions have been built so far, in constant time. Those that were folded away
+    /// or shared do not count, and those that follow a jump do.
+    pub fn size(&self) -> usize {
+        self.size
     }
 
     /// The type of a value.
@@ -214,6 +207,7 @@ impl Builder {
         let value = self.new_value(verify::result_type(&self.kernel, &op));
         match op {
             Pure::Const(_) | Pure::Arg(_) | Pure::Len(_) | Pure::Index(..) => {
+                self.size += 1;
                 self.open[0].insts.push(Inst::Let(value, op));
             }
             _ => self.push(Inst::Let(value, op)),
@@ -340,7 +334,7 @@ impl Builder {
     }
 
     fn access(&mut self, memory: Memory, index: Value) -> Access {
-        Access { memory, index: self.cast(Type::U64, index), checked: true, site: self.site }
+        Access { memory, index: self.cast(Type::U64, index), checked: true, site: self.site() }
     }
 
     /// Appends an instruction that defines a value of type `ty`.
@@ -404,12 +398,13 @@ impl Builder {
 
     /// Waits for the whole block.
     pub fn barrier(&mut self) {
-        self.push(Inst::Barrier { site: self.site });
+        let site = self.site();
+        self.push(Inst::Barrier { site });
     }
 
     /// Reads `value`, of any type, from the lane of the warp that `mode` and `lane` name.
     pub fn shuffle(&mut self, mode: Shuffle, value: Value, lane: Value) -> Value {
-        let (ty, site) = (self.ty(value), self.site);
+        let (ty, site) = (self.ty(value), self.site());
         if ty.size() < 4 {
             let raw = if ty.is_half() { self.bitcast(Type::U16, value) } else { value };
             let wide = self.cast(Type::U32, raw);
@@ -423,7 +418,7 @@ impl Builder {
 
     /// A `u32` with a bit set for each lane of the warp in which `condition` holds.
     pub fn ballot(&mut self, condition: Value) -> Value {
-        let site = self.site;
+        let site = self.site();
         self.define(Type::U32, |result| Inst::Ballot { result, condition, site })
     }
 

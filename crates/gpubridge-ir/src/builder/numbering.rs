@@ -53,6 +53,7 @@ impl Builder {
         }
         let depth = self.placement(&op);
         let value = self.new_value(verify::result_type(&self.kernel, &op));
+        self.size += 1;
         self.open[depth].insts.push(Inst::Let(value, op.clone()));
         if let Some(numbering) = &mut self.numbering {
             numbering.values[value.index()] = (depth, Some(op.clone()));

@@ -78,7 +78,11 @@ impl Builder {
             _ => None,
         };
         let memories = kernel.memories.iter().map(memory).collect();
-        let sites = kernel.sites.iter().map(|site| self.intern(site.clone())).collect();
+        let mut sites: Vec<Site> = Vec::new();
+        for site in &kernel.sites {
+            let caller = site.caller.map(|caller| sites[caller.index()]);
+            sites.push(self.intern(SiteInfo { caller, ..site.clone() }));
+        }
         let mut inlined = Inlined { kernel, args, index, memories, sites };
         Rewriter::new(kernel, self, false, &mut inlined).evaluate(insts, *value)
     }

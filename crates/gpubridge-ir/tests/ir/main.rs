@@ -1,5 +1,6 @@
 //! The builder, the passes and the interpreter, through the public API.
 
+mod locations;
 mod passes;
 mod semantics;
 mod verifier;
