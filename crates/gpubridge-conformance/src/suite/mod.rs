@@ -24,6 +24,7 @@ pub(crate) mod peers;
 mod profiling;
 mod random;
 mod semantics;
+mod shuffles;
 mod sizes;
 mod soundness;
 mod streams;
@@ -68,6 +69,7 @@ impl Test {
 
 const MODULES: &[(&str, Kind, Tests)] = &[
     ("semantics", Kind::Kernel, semantics::TESTS),
+    ("shuffles", Kind::Kernel, shuffles::TESTS),
     ("sizes", Kind::Kernel, sizes::TESTS),
     ("cache", Kind::Runtime, cache::TESTS),
     ("callbacks", Kind::Runtime, callbacks::TESTS),

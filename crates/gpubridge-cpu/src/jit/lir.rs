@@ -129,6 +129,12 @@ pub(super) enum Op {
     },
     /// The 32-bit lanes of the second argument that the first names.
     Permute,
+    /// Reorders each four lanes alike, by two bits of `order` for each. The lanes have 64 bits if
+    /// `wide`, else 32. It is for targets with over 128 bits, where it is quicker than `Permute`.
+    PermuteFours {
+        wide: bool,
+        order: u8,
+    },
     /// The 32-bit lanes of the second argument where these bits are set, else of the first.
     Blend(u16),
 

@@ -124,6 +124,11 @@ impl<'k> Segment<'k> {
         period == Some(self.lanes) && is_aligned && self.trend(value) == Some(Trend::Step)
     }
 
+    /// Whether it steps from a multiple of the lanes in every gang, so that its low bits are the lane's.
+    pub(super) fn starts_with_gang(&self, value: Value) -> bool {
+        self.is_aligned(value) && self.trend(value) == Some(Trend::Step)
+    }
+
     /// Whether it is a multiple of the lanes for the first thread of every gang.
     fn is_aligned(&self, value: Value) -> bool {
         self.known[value.index()].is_some_and(|k| k.zeros >= self.lanes.next_power_of_two().ilog2())

@@ -315,7 +315,7 @@ impl Lowerer<'_> {
             }
             Inst::Barrier { .. } => return,
             Inst::Shuffle { result, mode, value, lane, .. } => {
-                self.shuffle(self.shapes.of(result), mode, self.value(value), self.value(lane))
+                self.shuffle(self.shapes.of(result), mode, self.value(value), lane)
             }
             Inst::Ballot { condition, .. } => {
                 let votes = self.g.binary(And, self.mask, self.value(condition));
@@ -362,6 +362,12 @@ impl Lowerer<'_> {
 
     /// Computes an operation: only for the first lane, if that tells the rest.
     fn evaluate(&mut self, value: Value, op: &Pure, shape: Shape) -> Val {
+        if let (&Pure::Select(condition, yes, no), Shape::Varying) = (op, shape)
+            && self.shapes.of(condition) == Shape::Varying
+        {
+            let condition = self.lane_condition(condition);
+            return self.g.select(condition, self.value(yes), self.value(no));
+        }
         let first_only = matches!(shape, Shape::Uniform | Shape::Linear(_));
         let values = &self.values;
         let of = |value: Value| {

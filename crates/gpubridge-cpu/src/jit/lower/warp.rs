@@ -1,30 +1,83 @@
 //! Shuffles. A gang is a warp here, so they move values between its lanes.
 
-use gpubridge_ir::{BinaryOp::*, Comparison::Lt, Shuffle, Type, WARP};
+use gpubridge_ir::{BinaryOp::*, Comparison::Lt, Pure, Scalar, Shuffle, Type, Value, WARP};
 
 use super::Lowerer;
 use crate::jit::gang::{Form, Val};
 use crate::jit::lir::{Class, Op, Regs};
 use crate::jit::shape::Shape;
 
+/// How many operations may lie between a lane's number and a value that is worked out from it.
+const DEPTH: u32 = 5;
+
+/// Every bit of a value.
+const ALL: u64 = u64::MAX;
+
 impl Lowerer<'_> {
-    pub(super) fn shuffle(&mut self, shape: Shape, mode: Shuffle, value: Val, operand: Val) -> Val {
+    /// The `wanted` bits of `value` in each lane, if they follow from the lane's number alone.
+    fn by_lane(&self, value: Value, wanted: u64) -> Option<Vec<i64>> {
+        let bits = |lane| Some((self.in_lane(value, lane, wanted, DEPTH)?.bits() & wanted) as i64);
+        (0..self.g.lanes() as u64).map(bits).collect()
+    }
+
+    /// A number that has the `wanted` bits of `value` in this lane, and any others.
+    ///
+    /// A thread's number differs from gang to gang, but its low bits are those of its lane. So each
+    /// bitwise operation passes on which bits matter, and any other operation needs them all.
+    fn in_lane(&self, value: Value, lane: u64, wanted: u64, depth: u32) -> Option<Scalar> {
+        let (ty, op) = (self.kernel.ty(value), self.definitions[value.index()]?);
+        let of = |operand, wanted| self.in_lane(operand, lane, wanted, depth.checked_sub(1)?);
+        let counts_lanes = wanted < self.g.lanes() as u64 && self.segment.starts_with_gang(value);
+        Some(match *op {
+            Pure::Const(constant) => constant,
+            _ if counts_lanes || self.segment.is_lane(value, op) => Scalar::from_bits(ty, lane),
+            Pure::Binary(And, a, b) if self.literal(b).is_some() => {
+                let mask = of(b, ALL)?;
+                And.apply(of(a, wanted & mask.bits())?, mask)
+            }
+            Pure::Binary(op @ (And | Or | Xor), a, b) => op.apply(of(a, wanted)?, of(b, wanted)?),
+            Pure::Binary(op, a, b) => op.apply(of(a, ALL)?, of(b, ALL)?),
+            Pure::Compare(op, a, b) => op.apply(of(a, ALL)?, of(b, ALL)?),
+            Pure::Cast(_, a) if ty.is_int() && self.kernel.ty(a).is_unsigned() => {
+                of(a, wanted)?.cast(ty)
+            }
+            _ => return None,
+        })
+    }
+
+    /// A condition, as constant bits if it follows from the lane's number alone.
+    pub(super) fn lane_condition(&mut self, condition: Value) -> Val {
+        let Some(truths) = self.by_lane(condition, ALL) else { return self.value(condition) };
+        let bits = truths.iter().rfold(0, |bits, &truth| bits << 1 | truth as u64);
+        self.g.condition_of(Val::constant(bits))
+    }
+
+    pub(super) fn shuffle(
+        &mut self,
+        shape: Shape,
+        mode: Shuffle,
+        value: Val,
+        operand: Value,
+    ) -> Val {
         if value.is_uniform() {
             return value;
         }
         let threads: u32 = self.kernel.block().unwrap_or([1; 3]).iter().product();
         let value = self.g.spread(value);
-        if let Some(operand) = operand.known().filter(|_| threads.is_multiple_of(WARP)) {
-            let moved = self.permute(value, |own| match mode {
-                Shuffle::Index => operand % i64::from(WARP),
-                Shuffle::Xor => own ^ operand,
-                Shuffle::Up => own - operand,
-                Shuffle::Down => own + operand,
-            });
+        let wanted = if mode == Shuffle::Index { u64::from(WARP - 1) } else { ALL };
+        let operands = self.by_lane(operand, wanted).filter(|_| threads.is_multiple_of(WARP));
+        let source = |operands: &[i64], own: i64| match (mode, operands[own as usize]) {
+            (Shuffle::Index, lane) => lane,
+            (Shuffle::Xor, mask) => own ^ mask,
+            (Shuffle::Up, distance) => own - distance,
+            (Shuffle::Down, distance) => own + distance,
+        };
+        if let Some(moved) = operands.and_then(|all| self.permute(value, |own| source(&all, own))) {
             let form =
                 if shape == Shape::Uniform { Form::Splat(moved.part(0)) } else { moved.form };
             return Val { form, ..moved };
         }
+        let operand = self.value(operand);
         let g = &mut *self.g;
         let (used, staged, frame) = (g.frame_used, g.stage(value), g.frame());
         g.frame_used = used;
@@ -51,17 +104,35 @@ impl Lowerer<'_> {
     }
 
     /// Gives each lane the value of the one that `source` names, or its own if there is no such
-    /// lane. It moves 32-bit words, and in the same order within every vector.
-    fn permute(&mut self, value: Val, source: impl Fn(i64) -> i64) -> Val {
+    /// lane. It moves 32-bit words, and gives up unless their order is the same in every vector.
+    fn permute(&mut self, value: Val, source: impl Fn(i64) -> i64) -> Option<Val> {
         let (g, words) = (&mut *self.g, value.ty.size() as i64 / 4);
         let (width, parts) = (g.features.width, g.parts(value.ty));
         let from = |word: usize| source(word as i64 / words) * words + word as i64 % words;
         let within = |word: usize| from(word).rem_euclid(width as i64);
-        let mut moved = value;
-        if (0..width).any(|word| within(word) != word as i64) {
-            let order = g.vector_constant(Type::I32, within);
-            moved = g.each_part(value.ty, Op::Permute, |i| [order, value.part(i)]);
+        if (width..parts * width).any(|word| within(word) != within(word % width)) {
+            return None;
         }
+        // The order of the first four lanes of `size` words, if every four has it.
+        let in_fours = |size: usize| {
+            let first = |word: usize| within(word % (4 * size)) as usize;
+            let fits = |word: usize| {
+                first(word) < 4 * size
+                    && within(word) as usize == first(word) + (word & !(4 * size - 1))
+            };
+            let order =
+                || (0..4).map(|lane| ((first(lane * size) / size) as u8) << (2 * lane)).sum();
+            (width > 4 && (0..width).all(fits))
+                .then(|| Op::PermuteFours { wide: size == 2, order: order() })
+        };
+        let moved = if (0..width).all(|word| within(word) == word as i64) {
+            value
+        } else if let Some(op) = in_fours(1).or_else(|| in_fours(words as usize)) {
+            g.each_part(value.ty, op, |i| [value.part(i)])
+        } else {
+            let order = g.vector_constant(Type::I32, within);
+            g.each_part(value.ty, Op::Permute, |i| [order, value.part(i)])
+        };
         let merged = (0..parts).map(|part| {
             let origin = |word: usize| match usize::try_from(from(part * width + word)) {
                 Ok(from) if from < parts * width => moved.part(from / width),
@@ -77,6 +148,6 @@ impl Lowerer<'_> {
             merged.expect("a vector has lanes")
         });
         let merged: Regs = merged.collect();
-        g.each_part(value.ty, Op::Copy, |i| [merged[i]])
+        Some(g.each_part(value.ty, Op::Copy, |i| [merged[i]]))
     }
 }

@@ -162,6 +162,14 @@ pub(super) fn select(a: Selector, op: Op, dst: Reg, args: &[Reg]) {
         Op::MulWide { signed: true } => three(a, [VEX_Vpmuldq_ymm_ymm_ymmm256, EVEX_Vpmuldq_zmm_k1z_zmm_zmmm512b64], true, dst, x, y),
         Op::MulWide { signed: false } => three(a, [VEX_Vpmuludq_ymm_ymm_ymmm256, EVEX_Vpmuludq_zmm_k1z_zmm_zmmm512b64], true, dst, x, y),
         Op::Permute => three(a, [VEX_Vpermps_ymm_ymm_ymmm256, EVEX_Vpermps_zmm_k1z_zmm_zmmm512b32], false, dst, x, y),
+        Op::PermuteFours { wide, order } => {
+            let codes = match wide {
+                false => [VEX_Vpermilps_ymm_ymmm256_imm8, EVEX_Vpermilps_zmm_k1z_zmmm512b32_imm8],
+                true => [VEX_Vpermpd_ymm_ymmm256_imm8, EVEX_Vpermpd_zmm_k1z_zmmm512b64_imm8],
+            };
+            let (x, to) = (a.anywhere(x), a.result(dst));
+            a.machine.vop(codes, [to, x, Byte(order)]);
+        }
         Op::Unary(UnaryOp::Abs, ty) => {
             two(a, by_width(ty, [VEX_Vpabsd_ymm_ymmm256, EVEX_Vpabsd_zmm_k1z_zmmm512b32], evex(EVEX_Vpabsq_zmm_k1z_zmmm512b64)), dst, x);
         }
