@@ -1,7 +1,7 @@
 //! The types of results, which are NumPy's, and the step from a run-time type to a generic kernel.
 
 use gpubridge_core::ir::text::{Reduction, promote};
-use gpubridge_core::{Element, Type, bf16, f16};
+use gpubridge_core::{Element, Scalar, Type, bf16, f16};
 
 /// Evaluates `$body` with `$alias` standing for the listed Rust type that `$ty` names. The body is
 /// compiled once for each, so keep it to a call of a generic function, and the list short:
@@ -60,6 +60,11 @@ reducible! {
 /// Whether it is a float of any width.
 pub(crate) fn is_real(ty: Type) -> bool {
     ty.is_float() || ty.is_half()
+}
+
+/// The value of an integer of any type.
+pub(crate) fn exact(integer: Scalar) -> i128 {
+    if integer.ty().is_signed() { integer.extended().into() } else { integer.bits().into() }
 }
 
 /// See [`Reducible::Mean`].

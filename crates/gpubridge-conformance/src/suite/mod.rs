@@ -89,6 +89,7 @@ const MODULES: &[(&str, Kind, Tests)] = &[
     ("text", Kind::Kernel, text::TESTS),
     ("named", Kind::Runtime, named::framework::TESTS),
     ("named::reductions", Kind::Kernel, named::reductions::TESTS),
+    ("named::scan", Kind::Kernel, named::scan::TESTS),
     ("named::selection", Kind::Kernel, named::selection::TESTS),
     ("named::convolve", Kind::Kernel, named::convolve::TESTS),
     ("named::fft", Kind::Kernel, named::fft::TESTS),

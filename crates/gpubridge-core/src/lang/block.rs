@@ -129,32 +129,48 @@ pub fn reduce<T: Copy + 'static>(value: T, combine: impl Fn(T, T) -> T) -> T {
     }
 }
 
-/// Puts the combination of all earlier warps in front of `own`. `last` is the warp's inclusive scan.
+/// Gives the combination of all earlier warps, and `own` with that put in front. `last` is the warp's
+/// inclusive scan.
+///
+/// It continues the tree of the warp's scan. Each set bit of a warp's number stands for an aligned
+/// run of earlier warps, and those runs are put in front one at a time, from the nearest.
 #[library]
-fn across_warps<T: Copy + 'static>(last: T, own: T, combine: impl Fn(T, T) -> T) -> (T, T) {
-    if warp::count() == 1 {
-        (own, own)
-    } else {
-        let (totals, prefixes) = (per_warp(last), per_warp(last));
+fn across_warps<T: Copy + 'static>(last: T, mut own: T, combine: impl Fn(T, T) -> T) -> (T, T) {
+    let mut before = own;
+    if warp::count() > 1 {
+        // `runs[w]` is the combination of the longest aligned run that ends with warp `w`.
+        let (totals, runs) = (per_warp(last), per_warp(last));
         if warp::lane() == warp::size() - 1 {
             totals[warp::id()] = last;
         }
         barrier();
         if warp::id() == 0 {
-            let total = totals[warp::lane().min(warp::count() - 1)];
-            let prefix = warp::inclusive_scan(total, &combine);
+            let mut run = totals[warp::lane().min(warp::count() - 1)];
+            #[unroll]
+            for level in 0..warp::count().ilog2() {
+                let length: usize = 1 << level;
+                let earlier = warp::shuffle_up(run, length);
+                if (warp::lane() + 1) % (2 * length) == 0 {
+                    run = combine(earlier, run);
+                }
+            }
             if warp::lane() < warp::count() {
-                prefixes[warp::lane()] = prefix;
+                runs[warp::lane()] = run;
             }
         }
         barrier();
-        if warp::id() == 0 {
-            (own, own)
-        } else {
-            let before = prefixes[warp::id() - 1];
-            (before, combine(before, own))
+        #[unroll]
+        for level in 0..(warp::count() - 1).ilog2() + 1 {
+            let length: usize = 1 << level;
+            if warp::id() & length != 0 {
+                // The limit never bites. It lets the optimiser drop the bounds check.
+                let run = runs[(warp::id() / length * length - 1).min(warp::count() - 1)];
+                before = if warp::id() % length == 0 { run } else { combine(run, before) };
+                own = combine(run, own);
+            }
         }
     }
+    (before, own)
 }
 
 /// Combines the values of the threads up to and including this one.

@@ -4,8 +4,10 @@
 //! fewer than 32, and everything here allows for that. Values can be numbers, or tuples, arrays and
 //! structs of them.
 //!
-//! Reductions pair neighbours, then pairs of pairs, and so on. Scans reach 1, 2, 4, 8 and 16 lanes
-//! back. Both keep operands in order, so an operation must be associative but need not commute.
+//! Reductions pair neighbours, then pairs of pairs, and so on. Scans follow the same tree
+//! (Sklansky's): the last result of each first half is put in front of every result of the second.
+//! So float sums of non-negative values never fall. Both keep operands in order, so an operation
+//! must be associative but need not commute.
 
 use crate::ir::Shuffle;
 use gpubridge_macros::library;
@@ -118,9 +120,9 @@ pub(super) fn fold<T: Copy>(mut value: T, lanes: usize, combine: impl Fn(T, T) -
 pub fn inclusive_scan<T: Copy>(mut value: T, combine: impl Fn(T, T) -> T) -> T {
     #[unroll]
     for level in 0..SIZE.ilog2() {
-        let distance = 1 << level;
-        let earlier = shuffle_up(value, distance);
-        if lane() >= distance {
+        let half: usize = 1 << level;
+        let earlier = shuffle(value, (lane() | (half - 1)) & !half);
+        if lane() & half != 0 {
             value = combine(earlier, value);
         }
     }

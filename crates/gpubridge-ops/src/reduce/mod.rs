@@ -49,7 +49,7 @@ operations! {
 }
 
 /// Segments in each stream that a core reads, where there are many.
-const SPAN: usize = 64;
+pub(crate) const SPAN: usize = 64;
 
 /// How elements are combined.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,7 +70,14 @@ fn reduce(plan: &mut Plan<'_>, reduction: Reduction) -> Result<()> {
     })?;
     let (fold, x) = match reduction {
         Dot => {
-            same_shape(plan)?;
+            // Of two matrices, NumPy's `dot` is their product, not the sum over all elements.
+            let axes = same_shape(plan)?;
+            if axes.len() > shape.len() + 1 {
+                return Err(plan.error(format_args!(
+                    "takes arrays of one axis, not of shape {axes:?}; use `matmul` for a product \
+                     of matrices, or `by_row` for that of each pair of rows"
+                )));
+            }
             (Fold::Sum, apply(BinaryOp::Mul, ty, [plan.expr(0), plan.expr(1)])?)
         }
         Sum | Mean => (Fold::Sum, plan.expr(0).cast_to(ty)),

@@ -8,6 +8,7 @@ pub(super) mod framework;
 pub(super) mod matrices;
 pub(super) mod random;
 pub(super) mod reductions;
+pub(super) mod scan;
 pub(super) mod selection;
 pub(super) mod sort;
 

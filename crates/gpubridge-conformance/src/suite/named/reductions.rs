@@ -40,7 +40,7 @@ pub(super) fn computed(ty: Type) -> Type {
 }
 
 /// The sum of a segment, in the order of the manual.
-pub(super) fn segment_sum(x: &[Scalar]) -> Scalar {
+fn segment_sum(x: &[Scalar]) -> Scalar {
     fn tree(x: &[Scalar]) -> Scalar {
         let (left, right) = x.split_at(x.len() / 2);
         if left.is_empty() { right[0] } else { BinaryOp::Add.apply(tree(left), tree(right)) }
@@ -109,9 +109,10 @@ fn check(
     let (ty, y) = (x[0].ty(), x.iter().rev().copied().collect::<Vec<_>>());
     let (xs, ys) = (upload(stream, ty, x)?, upload(stream, ty, &y)?);
     for &(name, reduction) in reductions {
-        let mut arguments = Arguments::new().shaped(&xs, &shape).set("by_row", shape[0] > 1);
+        let axes = &shape[usize::from(shape[0] == 1)..];
+        let mut arguments = Arguments::new().shaped(&xs, axes).set("by_row", shape[0] > 1);
         if reduction == Reduction::Dot {
-            arguments = arguments.shaped(&ys, &shape);
+            arguments = arguments.shaped(&ys, axes);
         }
         let result = &stream.run(stream.device().operation(name)?, arguments)?.outputs[0];
         assert_eq!(result.shape, &shape[..usize::from(shape[0] > 1)]);
@@ -198,6 +199,18 @@ fn nothing_gives_the_identity(t: &Fixture) -> Result<()> {
     stream.synchronize()
 }
 
+/// NumPy's other reductions take a matrix as one list, but its `dot` is then a product of matrices.
+fn dot_does_not_flatten(t: &Fixture) -> Result<()> {
+    let stream = t.stream()?;
+    let x = stream.upload(&[1, 2, 3, 4])?;
+    for shape in [&[2, 2][..], &[1, 4], &[4, 1], &[2, 1, 2]] {
+        let both = Arguments::new().shaped(&x, shape).shaped(&x, shape);
+        assert_refused(stream.run(&ops::DOT, both), "`dot` takes arrays of one axis");
+    }
+    assert_eq!(read(&stream, &stream.dot_by_row(&x, &x, [2, 2])?)?, [5, 25]);
+    Ok(())
+}
+
 /// A running sum of ones would stop at 2²⁴, and one of tenths be wrong in the third digit.
 fn sums_keep_their_precision(t: &Fixture) -> Result<()> {
     let (stream, len) = (&streams(t)?[0], if is_thorough(t) { 1 << 25 } else { 1 << 17 });
@@ -270,6 +283,7 @@ pub(crate) const TESTS: Tests = tests![
     long_rows,
     nans_and_ties_are_as_in_numpy,
     nothing_gives_the_identity,
+    dot_does_not_flatten,
     sums_keep_their_precision,
     an_expression_is_reduced_in_one_pass,
     reductions_are_terms,

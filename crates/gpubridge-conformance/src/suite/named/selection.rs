@@ -1,82 +1,15 @@
-//! `scan`, `filter` and `histogram`.
+//! `filter` and `histogram`.
 
-use gpubridge_core::ir::BinaryOp;
-use gpubridge_core::ir::text::Reduction;
 use gpubridge_core::{Arguments, Result, Scalar, Stream, Type};
 use gpubridge_ops::prelude::*;
-use gpubridge_ops::{FILTER, HISTOGRAM, SCAN};
+use gpubridge_ops::{FILTER, HISTOGRAM};
 
-use super::reductions::{LENGTHS, computed, segment_sum};
+use super::array::{Array, run};
+use super::reductions::LENGTHS;
 use super::{assert_refused, assert_same, download, is_thorough, streams, types, upload, values};
 use crate::Fixture;
 use crate::kit::read;
 use crate::suite::Tests;
-
-/// The running sums, in the order of the manual.
-fn running_sums(x: &[Scalar]) -> Vec<Scalar> {
-    let add = |a, b| BinaryOp::Add.apply(a, b);
-    let nothing = Scalar::from(-0f32).cast(x[0].ty());
-    if !nothing.ty().is_float() {
-        let mut total = nothing;
-        return x.iter().map(|&x| (total = add(total, x), total).1).collect();
-    }
-    let mut offsets = vec![nothing];
-    if x.len() > 1024 {
-        offsets.extend(running_sums(&x.chunks(1024).map(segment_sum).collect::<Vec<_>>()));
-    }
-    let mut sums = Vec::new();
-    for (segment, offset) in x.chunks(1024).zip(offsets) {
-        let mut carry = nothing;
-        for mut run in segment.chunks(32).map(<[_]>::to_vec) {
-            for distance in [1, 2, 4, 8, 16] {
-                (distance..run.len()).rev().for_each(|i| run[i] = add(run[i - distance], run[i]));
-            }
-            sums.extend(run.iter().map(|&sum| add(offset, add(carry, sum))));
-            carry = add(carry, run[run.len() - 1]);
-        }
-    }
-    sums
-}
-
-fn check_scan(stream: &Stream, from: Type, to: Option<Type>, shape: [usize; 2]) -> Result<()> {
-    let x = values(from, shape[0] * shape[1], 4);
-    let (xs, ty) = (upload(stream, from, &x)?, to.unwrap_or(Reduction::Sum.result_type(from)));
-    let wide: Vec<_> = x.iter().map(|x| x.cast(ty).cast(computed(ty))).collect();
-    let mut expected: Vec<_> =
-        wide.chunks(shape[1]).flat_map(running_sums).map(|x| x.cast(ty)).collect();
-    for exclusive in [false, true] {
-        let arguments = Arguments::new().shaped(&xs, &shape).set("by_row", true);
-        let arguments = to.into_iter().fold(arguments, Arguments::output_type);
-        let result = &stream.run(&SCAN, arguments.set("exclusive", exclusive))?.outputs[0];
-        let case = format_args!("a scan of {from} {shape:?}, exclusive: {exclusive}");
-        assert_same(&download(stream, result)?, &expected, case);
-        for row in expected.chunks_mut(shape[1]) {
-            row.rotate_right(1);
-            row[0] = Scalar::zero(ty);
-        }
-    }
-    Ok(())
-}
-
-fn scans_of_every_shape(t: &Fixture) -> Result<()> {
-    for stream in streams(t)? {
-        for shape in LENGTHS.map(|len| [1, len]).into_iter().chain([[33, 1], [9, 33], [3, 1025]]) {
-            check_scan(&stream, Type::F32, None, shape)?;
-        }
-        assert_eq!(read(&stream, &stream.exclusive_scan(&stream.upload::<f32>(&[])?)?)?, []);
-    }
-    let len = if is_thorough(t) { (1 << 20) + 1 } else { 33 << 10 };
-    check_scan(&streams(t)?[0], Type::U32, Some(Type::U32), [1, len])
-}
-
-fn scans_of_every_type(t: &Fixture) -> Result<()> {
-    let stream = &streams(t)?[0];
-    for ty in types(t, &[Type::I16]) {
-        check_scan(stream, ty, None, [1, 1300])?;
-        check_scan(stream, Type::I8, Some(ty).filter(|&ty| ty != Type::Bool), [1, 100])?;
-    }
-    Ok(())
-}
 
 /// `keep` says, from a random byte, whether to keep an element.
 fn check_filter(stream: &Stream, ty: Type, len: usize, keep: fn(u64) -> bool) -> Result<()> {
@@ -176,11 +109,70 @@ fn ranges_are_cut_at_their_edges(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
+/// The counts of `x`, with attributes as text.
+fn counts(t: &Fixture, x: &Array, attributes: &[(&str, &str)]) -> Result<Vec<u64>> {
+    let counts = run(t, &HISTOGRAM, &[x], attributes, None)?.remove(0);
+    Ok(counts.values.iter().map(|count| count.bits()).collect())
+}
+
+fn bins_that_floats_cannot_tell_apart_are_refused(t: &Fixture) -> Result<()> {
+    for (ty, least, step) in [(Type::F64, 1e16, 0.0), (Type::F32, 1e8, 8.0), (Type::F16, 1.0, 1e-3)]
+    {
+        let x = Array::from_fn(ty, &[3], |i| (least + i as f64 * step).into());
+        let bins = ("bins", if ty == Type::F16 { "100000" } else { "10" });
+        assert_refused(counts(t, &x, &[bins]), "too fine");
+        let (low, high) =
+            (least.to_string(), (least + (2.0 * step).max(2e-16 * least)).to_string());
+        assert_refused(counts(t, &x, &[bins, ("low", &low), ("high", &high)]), "too fine");
+    }
+    Ok(())
+}
+
+/// With bins of little more than one float each, the first estimate can be several bins out.
+fn the_finest_bins_are_counted_by_their_edges(t: &Fixture) -> Result<()> {
+    let stream = &streams(t)?[0];
+    let (low, high, bins) = (-0.999_999_91, 0.999_999_97, t.scaled(16_000_000).min(16_000_000));
+    let edge = |i: usize| (i as f64 * ((high - low) / bins as f64) + low) as f32;
+    let marked = Vec::from_iter(bins - 3000..bins);
+    let x: Vec<_> = marked.iter().flat_map(|&bin| [edge(bin), edge(bin + 1).next_down()]).collect();
+    let counts = stream.histogram(&stream.upload(&x)?, bins, low..=high)?;
+    assert!(read(stream, counts.slice(marked[0]..)?)? == [2; 3000]);
+    Ok(())
+}
+
+fn integers_beyond_the_floats_are_counted_exactly(t: &Fixture) -> Result<()> {
+    let from =
+        |ty, first: i128| Array::from_fn(ty, &[1000], |i| ((first + i as i128) as u64).into());
+    let (big, top) = (1_700_000_000_000_000_000, i128::from(u64::MAX));
+    for (ty, first) in [(Type::I64, big), (Type::I64, i64::MIN.into()), (Type::U64, top - 999)] {
+        let (x, [low, high]) = (from(ty, first), [first, first + 999].map(|end| end.to_string()));
+        assert_eq!(counts(t, &x, &[("low", &low), ("high", &high)])?, [100; 10], "from {first}");
+    }
+    for (x, low, high, bins, expected) in [
+        (from(Type::I64, big - 1), "1.7e18", "1700000000000000002", "4", &[1, 0, 1, 1][..]),
+        (from(Type::I64, (1 << 53) - 9), "0.5", "9007199254740992", "2", &[0, 10]),
+        (from(Type::I64, big - 400), "0", "3.4e18", "2", &[400, 600]),
+        (from(Type::I64, -300), "-1e300", "1e300", "4", &[0, 300, 700, 0]),
+        (from(Type::U64, top - 999), "-3e19", "3e19", "6", &[0, 0, 0, 0, 1000, 0]),
+        (from(Type::U64, 0), "-3e19", "-1", "2", &[0, 0]),
+        (from(Type::I64, i128::from(i64::MAX) - 999), "1e19", "2e19", "2", &[0, 0]),
+    ] {
+        let attributes = [("low", low), ("high", high), ("bins", bins)];
+        assert_eq!(counts(t, &x, &attributes)?, expected, "{attributes:?}");
+    }
+    let stream = &streams(t)?[0];
+    let x = stream.upload(&Vec::from_iter(big as i64..big as i64 + 1000))?;
+    let eighths = stream.histogram(&x, 8, 1.7e18..=1.7e18 + 1024.0)?;
+    assert_eq!(read(stream, &eighths)?, [128, 128, 128, 128, 128, 128, 128, 104]);
+    Ok(())
+}
+
 pub(crate) const TESTS: Tests = tests![
-    scans_of_every_shape,
-    scans_of_every_type,
     filters,
     integers_are_counted_by_value,
     every_type_is_counted,
     ranges_are_cut_at_their_edges,
+    bins_that_floats_cannot_tell_apart_are_refused,
+    the_finest_bins_are_counted_by_their_edges,
+    integers_beyond_the_floats_are_counted_exactly,
 ];
