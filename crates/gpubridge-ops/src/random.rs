@@ -11,7 +11,7 @@ use gpubridge_core::prelude::*;
 use gpubridge_core::{Arguments, Call, Operation, Result, Type, Untyped};
 
 use crate::complex::Complex;
-use crate::types::{is_real, widened, with_bits};
+use crate::types::{exact, is_real, widened, with_bits};
 
 const SHAPE: (&str, &str) = ("shape", "the size along each axis");
 const SEED: (&str, &str) = ("seed", "an integer of 64 bits; 0 by default");
@@ -99,9 +99,32 @@ fn uniform_integers<T: Element>(seed: u64, low: u64, span: u64, y: &mut [T]) {
     }
 }
 
+/// How standard values become those that were asked for.
+#[derive(Clone, Copy)]
+struct Spread {
+    offset: f64,
+    scale: f64,
+    /// For uniform values, the least of the result's type that is allowed, and the end of those.
+    within: [f64; 2],
+}
+
 /// Normal values come in pairs, by the Box-Muller transform.
 #[kernel]
-fn floats<F: Float, T: Element, const NORMAL: bool>(seed: u64, offset: F, scale: F, y: &mut [T]) {
+fn floats<F: Float, T: Element, const NORMAL: bool>(
+    seed: u64,
+    offset: F,
+    scale: F,
+    least: F,
+    end: F,
+    y: &mut [T],
+) {
+    // Rounding to nearest gives the two ends of a range half a share each. Moving the share of the
+    // excluded end to the least value keeps the spread even, which clamping would not.
+    let finish = |standard: F| -> T {
+        let value: T = standard.mul_add(scale, offset).cast();
+        let is_within = (value.cast::<F>() >= least) & (value.cast::<F>() < end);
+        if NORMAL || is_within { value } else { least.cast() }
+    };
     let (bits, count) = (philox(seed), const { 16 / size_of::<F>() });
     let digits = const { digits(if NORMAL { F::TYPE } else { T::TYPE }) };
     #[unroll]
@@ -112,8 +135,8 @@ fn floats<F: Float, T: Element, const NORMAL: bool>(seed: u64, offset: F, scale:
             let direction = Complex::turn(pair.1);
             pair = (radius * direction.re, radius * direction.im);
         }
-        put(y, i, count, pair.0.mul_add(scale, offset).cast());
-        put(y, i + 1, count, pair.1.mul_add(scale, offset).cast());
+        put(y, i, count, finish(pair.0));
+        put(y, i + 1, count, finish(pair.1));
     }
 }
 
@@ -142,39 +165,57 @@ fn generate<'a>(
 fn generate_floats<const NORMAL: bool>(
     plan: &mut Plan<'_>,
     ty: Type,
-    offset: f64,
-    scale: f64,
+    Spread { offset, scale, within: [least, end] }: Spread,
 ) -> Result<()> {
-    let (near, by) = (offset as f32, scale as f32);
+    let [near, by, from, to] = [offset, scale, least, end].map(|value| value as f32);
     generate(plan, ty, |seed, y| {
         Ok(match ty {
-            Type::F64 => floats::<f64, f64, NORMAL>(seed, offset, scale, y.typed()?),
-            Type::F32 => floats::<f32, f32, NORMAL>(seed, near, by, y.typed()?),
-            Type::F16 => floats::<f32, f16, NORMAL>(seed, near, by, y.typed()?),
-            _ => floats::<f32, bf16, NORMAL>(seed, near, by, y.typed()?),
+            Type::F64 => floats::<f64, f64, NORMAL>(seed, offset, scale, least, end, y.typed()?),
+            Type::F32 => floats::<f32, f32, NORMAL>(seed, near, by, from, to, y.typed()?),
+            Type::F16 => floats::<f32, f16, NORMAL>(seed, near, by, from, to, y.typed()?),
+            _ => floats::<f32, bf16, NORMAL>(seed, near, by, from, to, y.typed()?),
         })
     })
 }
 
-fn is_finite(value: f64, ty: Type) -> bool {
-    if ty == Type::F64 { value.is_finite() } else { (value as f32).is_finite() }
+/// The nearest value of the float type `ty`.
+fn nearest(value: f64, ty: Type) -> f64 {
+    f64::from_bits(Scalar::from(value).cast(ty).cast(Type::F64).bits())
+}
+
+/// The least value of the float type `ty` that is not below `value`.
+fn at_least(value: f64, ty: Type) -> f64 {
+    let near = nearest(value, ty);
+    if near >= value {
+        return near;
+    }
+    // A float's bits count upwards from zero, on either side of it.
+    let bits = Scalar::from(near).cast(ty).bits();
+    let next = Scalar::from_bits(ty, if near < 0.0 { bits - 1 } else { bits + 1 });
+    f64::from_bits(next.cast(Type::F64).bits())
+}
+
+fn uniform_floats(plan: &mut Plan<'_>, ty: Type) -> Result<()> {
+    let (low, high) = (plan.number("low")?.unwrap_or(0.0), plan.number("high")?.unwrap_or(1.0));
+    let (end, width) = (nearest(high, ty), nearest(high - low, widened(ty)));
+    if low > high || ![nearest(low, ty), end, width].iter().all(|value| value.is_finite()) {
+        let wanted = format!("an ascending range that is finite in {ty}");
+        return Err(plan.error(format_args!("takes {wanted}, not {low:?}..{high:?}")));
+    }
+    // As in NumPy, equal ends give that value.
+    let least = if low == high { end } else { at_least(low, ty) };
+    if low < high && least >= high {
+        return Err(plan.error(format_args!("finds no {ty} in the range {low:?}..{high:?}")));
+    }
+    let spread = Spread { offset: low, scale: high - low, within: [least, end] };
+    generate_floats::<false>(plan, ty, spread)
 }
 
 fn uniform(plan: &mut Plan<'_>) -> Result<()> {
     let ty = plan.output_type(Type::F64, |_| true)?;
     if is_real(ty) {
-        let (low, high) = (plan.number("low")?.unwrap_or(0.0), plan.number("high")?.unwrap_or(1.0));
-        if low > high || ![low, high, high - low].iter().all(|&value| is_finite(value, ty)) {
-            return Err(
-                plan.error(format_args!("takes a range of finite width, not {low:?}..{high:?}"))
-            );
-        }
-        return generate_floats::<false>(plan, ty, low, high - low);
+        return uniform_floats(plan, ty);
     }
-    let exact = |number: Scalar| match number.ty().is_signed() {
-        true => i128::from(number.extended()),
-        false => number.bits().into(),
-    };
     let least = -i128::from(ty.is_signed()) << (ty.bits() - 1);
     let low = plan.scalar("low", ty)?.map_or(least, exact);
     let high = plan.scalar("high", ty)?.map_or(least + (1 << ty.bits()), exact);
@@ -190,17 +231,21 @@ fn uniform(plan: &mut Plan<'_>) -> Result<()> {
 fn normal(plan: &mut Plan<'_>) -> Result<()> {
     let ty = plan.output_type(Type::F64, is_real)?;
     let (mean, std) = (plan.number("mean")?.unwrap_or(0.0), plan.number("std")?.unwrap_or(1.0));
-    if !(is_finite(mean, ty) && is_finite(std, ty) && std >= 0.0) {
-        let wanted = "a finite `mean`, and a finite `std` of at least 0";
-        return Err(plan.error(format_args!("takes {wanted}, not {mean:?} and {std:?}")));
+    // The greatest radius is √(2 ln 2ⁿ), for fractions of n bits.
+    let deviations = if ty == Type::F64 { 8.6 } else { 5.8 };
+    if !(std >= 0.0 && nearest(f64::abs(mean) + deviations * std, ty).is_finite()) {
+        return Err(plan.error(format_args!(
+            "takes a `mean`, and a `std` of at least 0, for which {deviations} deviations out is \
+             finite in {ty}, not {mean:?} and {std:?}"
+        )));
     }
-    generate_floats::<true>(plan, ty, mean, std)
+    generate_floats::<true>(plan, ty, Spread { offset: mean, scale: std, within: [0.0; 2] })
 }
 
 /// Random numbers, in a new buffer. They depend on the seed alone, not on the device, and a longer
 /// run begins with a shorter one. They are not fit for secrets.
 pub trait Random: crate::sealed::Sealed {
-    /// `len` floats or integers, spread evenly over `range`.
+    /// `len` floats or integers, spread evenly over `range`. None is its end.
     ///
     /// ```
     /// # use gpubridge_ops::prelude::*;

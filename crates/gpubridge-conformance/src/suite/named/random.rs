@@ -4,11 +4,13 @@ use std::f64::consts::TAU;
 
 use gpubridge_core::ir::Scalar;
 use gpubridge_core::{Operation, Result, Type};
+use gpubridge_ops::prelude::*;
 use gpubridge_ops::{NORMAL, UNIFORM};
 
 use super::array::{Array, run};
+use super::{assert_refused, is_thorough};
 use crate::Fixture;
-use crate::kit::refusal;
+use crate::kit::{read, refusal};
 use crate::suite::Tests;
 
 const SEED: u64 = 0x299f_31d0_a409_3822;
@@ -64,6 +66,52 @@ fn uniform_floats(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
+/// Each range holds so few floats that rounding would often reach an end.
+fn uniform_floats_stay_within_their_range(t: &Fixture) -> Result<()> {
+    for (ty, low, high, floats) in [
+        (Type::F32, 8388608.0, 8388612.0, 4),
+        (Type::F32, -1.000_000_31, -1.0, 2),
+        (Type::F16, 100.0, 101.0, 16),
+        (Type::F16, 100.01, 100.24, 3),
+        (Type::F16, 100.0, 100.01, 1),
+        (Type::BF16, 100.0, 101.0, 2),
+        (Type::F64, 1e16, 1e16 + 8.0, 4),
+    ] {
+        let ends = [low, high].map(|end: f64| format!("{end:?}"));
+        let mut y = draw(t, &UNIFORM, ty, 4000, &[("low", &ends[0]), ("high", &ends[1])])?.floats();
+        y.sort_by(f64::total_cmp);
+        assert!(y[0] >= low && y[3999] < high, "{ty} in {ends:?} has {} and {}", y[0], y[3999]);
+        let counts = Vec::from_iter(y.chunk_by(|a, b| a == b).map(<[_]>::len));
+        assert_eq!(counts.len(), floats, "{ty} in {ends:?}");
+        if (low.fract(), high.fract()) == (0.0, 0.0) {
+            let is_even = counts.iter().all(|count| (count * floats).abs_diff(4000) < 800);
+            assert!(is_even, "{ty} in {ends:?} has the counts {counts:?}");
+        }
+    }
+    if is_thorough(t) {
+        let stream = t.stream()?;
+        let y = read(&stream, &stream.uniform(1_000_000, 100f32..101.0, 0)?)?;
+        assert!(y.iter().all(|y| (100.0..101.0).contains(y)));
+    }
+    Ok(())
+}
+
+fn values_that_the_type_cannot_hold_are_refused(t: &Fixture) -> Result<()> {
+    for (operation, ty, attributes, cause) in [
+        (&UNIFORM, Type::F16, &[("high", "100000")][..], "finite in f16"),
+        (&UNIFORM, Type::F16, &[("low", "-70000")], "finite in f16"),
+        (&UNIFORM, Type::BF16, &[("high", "3.4e38")], "finite in bf16"),
+        (&UNIFORM, Type::F16, &[("low", "100.01"), ("high", "100.02")], "no f16"),
+        (&NORMAL, Type::F16, &[("mean", "100000")], "finite in f16"),
+        (&NORMAL, Type::F16, &[("std", "30000")], "finite in f16"),
+        (&NORMAL, Type::F32, &[("mean", "-3e38"), ("std", "1e38")], "finite in f32"),
+        (&NORMAL, Type::F64, &[("std", "1e308")], "finite in f64"),
+    ] {
+        assert_refused(draw(t, operation, ty, 1, attributes), cause);
+    }
+    Ok(())
+}
+
 fn uniform_integers(t: &Fixture) -> Result<()> {
     let range = [("low", "-3"), ("high", "4")];
     for (ty, range, low, span) in [
@@ -107,4 +155,11 @@ fn wrong_attributes(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
-pub(crate) const TESTS: Tests = tests![uniform_floats, uniform_integers, normals, wrong_attributes];
+pub(crate) const TESTS: Tests = tests![
+    uniform_floats,
+    uniform_floats_stay_within_their_range,
+    values_that_the_type_cannot_hold_are_refused,
+    uniform_integers,
+    normals,
+    wrong_attributes
+];
