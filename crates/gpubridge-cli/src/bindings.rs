@@ -92,26 +92,34 @@ impl Value {
     }
 
     fn literal(text: &str) -> Result<Self> {
-        let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        let untrimmed = text.trim_matches('\u{feff}');
+        let text = untrimmed.trim();
         let inside = |open, close| text.strip_prefix(open)?.strip_suffix(close);
         let bracketed = inside('[', ']').or(inside('(', ')').filter(|list| list.contains(',')));
         let list = bracketed.unwrap_or(text).trim();
         ensure!(!list.starts_with('['), "lists have one axis: use a .npy file for more");
+        // Outside brackets, a break before the first value or after the last marks an empty cell,
+        // except that the last line may be ended.
+        let lines = bracketed.map_or(untrimmed, str::trim).replace("\r\n", "\n");
+        let lines = lines.trim_matches(' ');
+        let lines = lines.strip_suffix(['\n', '\r']).unwrap_or(lines);
         let items: Vec<_> = if list.contains(',') {
             let rows = list.split(',').any(|item| item.trim().contains(BREAKS));
             ensure!(!rows, "a list has one kind of separator, and the decimal point is `.`");
             check_commas(list)?;
             list.split_terminator(',').collect()
-        } else if bracketed.is_some() || list.contains(BREAKS) {
+        } else if bracketed.is_some() && list.is_empty() {
+            Vec::new()
+        } else if bracketed.is_some() || lines.contains(BREAKS) {
             let is_table = list.contains(['\n', '\r']) && list.contains(['\t', ';']);
             ensure!(!is_table, "lists have one axis: use a .npy file for rows and columns");
+            let cells = lines.strip_suffix(';').unwrap_or(lines).split(BREAKS);
             // Spaces need brackets, since `1 000` may be one number.
-            let separates = |c: char| BREAKS.contains(&c) || bracketed.is_some() && c == ' ';
-            let cells = list.split_terminator(['\t', ';']).flat_map(|cell| {
-                let words = cell.split(separates).filter(|word| !word.trim().is_empty());
-                words.chain(cell.trim().is_empty().then_some(""))
+            let words = cells.flat_map(|cell| match cell.trim() {
+                cell if bracketed.is_none() || cell.is_empty() => vec![cell],
+                cell => cell.split(' ').filter(|word| !word.is_empty()).collect(),
             });
-            cells.collect()
+            words.collect()
         } else {
             return number(text).map(Self::Number).context("not a number, a list or a file");
         };

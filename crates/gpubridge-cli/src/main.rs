@@ -66,7 +66,7 @@ fn main() -> ExitCode {
     start_log();
     let command = Command::parse();
     let out = &mut BufWriter::new(io::stdout().lock());
-    let result = match command {
+    let result = output::check_environment().and_then(|()| match command {
         Command::Run(args) => run::run(args, out),
         Command::Op(args) => op::run(args, out),
         Command::Profile(args) => profile::run(args, out),
@@ -76,15 +76,25 @@ fn main() -> ExitCode {
         Command::Completions(args) => completions::run(args, out),
         Command::Doctor => doctor::run(out),
         Command::Topology(args) => topology::run(args, out),
-    };
+    });
     match result.and_then(|()| Ok(out.flush()?)) {
         Err(error) if !reader_left(&error) => {
             // With standard error closed too, the status is all that is left.
-            let _ = writeln!(io::stderr(), "error: {error:#}");
+            let _ = writeln!(io::stderr(), "error: {}", describe(&error));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,
     }
+}
+
+/// The error and its causes. Every kernel here is our own, and its assertions are about the user's
+/// input, so they are shown without the kernel's name and line.
+fn describe(error: &anyhow::Error) -> String {
+    let causes = error.chain().map(|cause| match cause.downcast_ref() {
+        Some(gpubridge::Error::Assertion { message, .. }) => message.to_string(),
+        _ => cause.to_string(),
+    });
+    causes.collect::<Vec<_>>().join(": ")
 }
 
 /// Logs what `RUST_LOG` asks for, and otherwise warnings.

@@ -25,7 +25,7 @@ pub(crate) struct Args {
     /// A .npy file, or a list such as 1,2,3, for each input; and attributes, as NAME=VALUE
     #[arg(value_name = "FILE")]
     operands: Vec<OsString>,
-    /// Saves a result instead of printing it. Give it once for each result
+    /// Saves a result instead of printing it; `-` is standard output. Give it once for each result
     #[arg(short, long, value_name = "OUT.npy")]
     output: Vec<PathBuf>,
     /// The type of the first result, such as f64 or float64 [default: NumPy's]
@@ -86,11 +86,10 @@ pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
 
     let (name, wanted, given) = (operation.name, results.len(), args.output.len());
     ensure!(wanted == given, "`{name}` needs -o once for each result ({wanted}), but got {given}");
-    let mut files = Vec::new();
-    for ((layout, buffer), path) in results.iter().zip(&args.output) {
-        let mut file = Output::array(path, layout)?;
+    let (paths, layouts) = (args.output.iter().map(PathBuf::as_path), results.iter().map(|r| &r.0));
+    let mut files = Output::arrays(&Vec::from_iter(paths.zip(layouts)))?;
+    for ((_, buffer), file) in results.iter().zip(&mut files) {
         stream.read_bytes_with(buffer, |bytes| file.write(bytes))??;
-        files.push(file);
     }
     files.into_iter().try_for_each(Output::commit)
 }

@@ -42,7 +42,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
     let mut job = Job::new(&args.expression, &args.values)?;
     ensure!(job.layout.len() > 0, "the arrays are empty, so there is nothing to time");
-    let trace = args.trace.as_deref().map(Output::create).transpose()?;
+    let trace = args.trace.as_deref().map(Output::trace).transpose()?;
     let (device, timeline) = (args.device.open()?, Timeline::new());
     if trace.is_some() {
         timeline.watch(&device);

@@ -24,7 +24,7 @@ pub(crate) struct Args {
     /// A .npy file, a number, or a list such as 1,2,3, for each name
     #[arg(value_name = "NAME=VALUE")]
     values: Vec<OsString>,
-    /// Saves the result instead of printing it
+    /// Saves the result instead of printing it; `-` is standard output
     #[arg(short, long, value_name = "OUT.npy")]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -46,7 +46,7 @@ pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
         evaluate(&mut |piece| Ok(bytes.write_all(piece)?))?;
         return Ok(print::print(out, &layout, &bytes)?);
     };
-    let mut output = Output::array(path, &layout)?;
+    let mut output = Output::arrays(&[(path, &layout)])?.remove(0);
     evaluate(&mut |piece| output.write(piece))?;
     output.commit()
 }

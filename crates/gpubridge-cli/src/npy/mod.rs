@@ -14,7 +14,7 @@ use gpubridge::ir::Type;
 
 use crate::array::{Array, Layout, Order, Storage};
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// Far above what 64 axes need, and enough to see that a type is a structure.
 const MAX_HEADER: u64 = 1 << 20;

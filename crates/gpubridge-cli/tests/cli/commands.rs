@@ -16,6 +16,10 @@ fn values_are_numbers_and_lists() {
         (&["x", "x=1,2, 345"], "[  1   2 345]"),
         (&["x", "x=1\r\n2\r\n"], "[1 2]"),
         (&["x", "x=\"1\"\t−2;3"], "[ 1 -2  3]"),
+        (&["x", "x=[\n  1 2\n  3\n]"], "[1 2 3]"),
+        (&["x", "x=\n1,\n\n2\n\n"], "[1 2]"),
+        (&["x", "x=1;2;\n"], "[1 2]"),
+        (&["x", "x= 7\r\n"], "7"),
         (&["x + 1", "x=[]"], "[]"),
         (&["~x", "x=True,false"], "[False  True]"),
         (&["x", "x=18446744073709551615,"], "[18446744073709551615]"),
@@ -59,6 +63,29 @@ fn mistakes_are_named() {
         folder.refuses(&[&["run"], args].concat(), cause);
     }
     folder.refuses(&["emit", "x", "x=f33", "--target", "ir"], "`f33`");
+}
+
+#[test]
+fn an_empty_cell_is_refused_wherever_it_is() {
+    let folder = Folder::new();
+    for (list, item) in [
+        ("1\n\n3", 2),
+        ("1\r\n\r\n3\r\n", 2),
+        ("1\r\r3", 2),
+        ("1\n \n3", 2),
+        ("1\n\"\"\n3", 2),
+        ("\n2\n3", 1),
+        ("\u{feff}\r\n2", 1),
+        ("1\n2\n\n", 3),
+        ("[1\n\n3]", 2),
+        ("\t2\t3", 1),
+        ("1\t\t3", 2),
+        ("1\t2\t\n", 3),
+    ] {
+        let cause = format!("item {item} of the list: it is empty");
+        folder.refuses(&["run", "x", &format!("x={list}")], &cause);
+        folder.refuses(&["op", "sum", list], &cause);
+    }
 }
 
 #[test]

@@ -5,6 +5,8 @@ mod files;
 mod help;
 mod manual;
 mod operations;
+#[cfg(unix)]
+mod outputs;
 mod profile;
 
 use std::fs;

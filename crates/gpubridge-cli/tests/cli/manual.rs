@@ -3,8 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+/// The repository; or the folder in which `cargo xtask ci released` has put a release's manual.
 fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+    let released = std::env::var_os("GPUBRIDGE_MANUAL").map(PathBuf::from);
+    released.unwrap_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."))
 }
 
 fn read(path: impl AsRef<Path>) -> String {

@@ -2,7 +2,8 @@
 
 use std::ffi::c_int;
 use std::fs::File;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process;
 use std::sync::OnceLock;
 
@@ -35,15 +36,25 @@ pub(crate) fn from_environment() -> Option<&'static Timeline> {
     REQUEST.get_or_init(read).as_ref().map(|request| &request.timeline)
 }
 
+/// Empties the file, unless the path leads to an open descriptor, as `/dev/stdout` does. What that
+/// holds is somebody else's output.
+fn open(path: &Path) -> io::Result<File> {
+    let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    let links = std::iter::successors(Some(path.to_owned()), follow).take(40);
+    let mut folders = links.filter_map(|link| link.parent()?.canonicalize().ok());
+    let appends = Path::new("/dev/fd").canonicalize().is_ok_and(|fd| folders.any(|f| f == fd));
+    File::options().write(true).create(true).append(appends).truncate(!appends).open(path)
+}
+
 extern "C" fn save() {
     let request = REQUEST.get().and_then(Option::as_ref);
     let Some(Request { timeline, path, .. }) = request.filter(|r| r.process == process::id())
     else {
         return;
     };
-    if let Err(error) = File::create(path).and_then(|file| timeline.write(file)) {
+    if let Err(error) = open(path).and_then(|file| timeline.write(file)) {
         // A subscriber's thread-local state may be gone by now.
         let message = format!("gpubridge: cannot write the trace to {path:?}: {error}\n");
-        _ = std::io::Write::write_all(&mut std::io::stderr(), message.as_bytes());
+        _ = io::Write::write_all(&mut io::stderr(), message.as_bytes());
     }
 }
