@@ -25,6 +25,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # The step `released` reads each release's manual from the history.
+          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
       - uses: Swatinem/rust-cache@v2
       - run: bash .ci/run

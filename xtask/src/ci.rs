@@ -23,6 +23,7 @@ const STEPS: &[(&str, Step)] = &[
         let _required = sh.push_env("GPUBRIDGE_REQUIRE", "opencl");
         cargo(sh, "test --locked --workspace --no-fail-fast")
     }),
+    ("released", released),
     ("checked", |sh| examples(sh, "cpu:checked")),
     ("opencl", |sh| examples(sh, "opencl:0")),
     ("oclgrind", |sh| crate::oclgrind::run(sh, &[]).map(|()| Outcome::Passed)),
@@ -32,9 +33,13 @@ const STEPS: &[(&str, Step)] = &[
         let _required = sh.push_env("GPUBRIDGE_REQUIRE", "opencl");
         cargo(sh, "test --locked --workspace --features gpubridge-mpi/mpi --test ranks")
     }),
+    ("model", |sh| crate::soundness::short_model(sh).map(|()| Outcome::Passed)),
+    ("fuzz", |sh| crate::soundness::short_fuzz(sh).map(|()| Outcome::Passed)),
     ("neon", |sh| crate::arm::run(sh, &[]).map(|()| Outcome::Passed)),
-    ("doc", |sh| document(sh).map(|()| Outcome::Passed)),
-    ("api", |sh| crate::api::run(sh, &[]).map(|()| Outcome::Passed)),
+    ("doc", |sh| {
+        let _flags = sh.push_env("RUSTDOCFLAGS", "-D warnings");
+        cargo(sh, "doc --locked --workspace --all-features --no-deps")
+    }),
     ("package", |sh| crate::package::pack(sh).map(|_| Outcome::Passed)),
     ("deny", |sh| deny(sh, "check bans licenses sources")),
     ("advisories", advisories),
@@ -82,9 +87,12 @@ fn examples(sh: &Shell, device: &str) -> Result<Outcome> {
     cargo(sh, "test --locked --workspace --examples")
 }
 
-pub(crate) fn document(sh: &Shell) -> Result<()> {
-    let _flags = sh.push_env("RUSTDOCFLAGS", "-D warnings");
-    cargo(sh, "doc --locked --workspace --all-features --no-deps").map(drop)
+/// GitHub's workflow fetches the whole history, so there this is never skipped.
+fn released(sh: &Shell) -> Result<Outcome> {
+    if sh.var("GITHUB_ACTIONS").is_err() && !crate::released::has_history(sh) {
+        return Ok(Outcome::Skipped("this clone lacks the released commits"));
+    }
+    crate::released::run(sh).map(|()| Outcome::Passed)
 }
 
 fn deny(sh: &Shell, line: &str) -> Result<Outcome> {

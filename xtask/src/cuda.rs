@@ -65,6 +65,14 @@ impl Artifacts {
         });
         files.map(PathBuf::from).next().with_context(|| format!("cargo did not build `{target}`"))
     }
+
+    /// The `.rlib` of any crate, by its name in Rust.
+    pub(crate) fn library(&self, name: &str) -> Result<PathBuf> {
+        let built = self.0.iter().filter(|message| message["target"]["name"] == name);
+        let files = built.filter_map(|message| message["filenames"].as_array()).flatten();
+        let rlib = files.filter_map(Value::as_str).find(|file| file.ends_with(".rlib"));
+        rlib.map(PathBuf::from).with_context(|| format!("cargo did not build `{name}`"))
+    }
 }
 
 /// Writes the PTX of the benchmarks' CUDA C, and gives its path.

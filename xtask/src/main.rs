@@ -3,7 +3,6 @@
 //! Every contributor builds this crate, so it stays light: a task that needs the product or
 //! optimised code starts `cargo run` on another package.
 
-mod api;
 mod arm;
 mod bench;
 mod chart;
@@ -13,6 +12,7 @@ mod emulate;
 mod math;
 mod oclgrind;
 mod package;
+mod released;
 mod soak;
 mod soundness;
 mod tools;
@@ -33,7 +33,6 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("build-ptx [--arch sm_70,sm_90,sm_120] [--out DIR] [--deny-spills] [FOLDER]", "write and assemble the PTX of the shipped kernels and of a folder's CUDA C", cuda::build_ptx::run),
     ("test-gpu [--simulated | --bundle DIR]", "run the conformance suite on each GPU, or pack it for a machine that has one", cuda::test_gpu::run),
     ("ci [STEP...]", "run everything that a change has to pass", ci::run),
-    ("api [--bless]", "compare the public API with its record, or record it", api::run),
     ("package [crates] [git] [features]", "build and run the packages, and the last commit, outside the checkout", package::run),
     ("emulate [--package P] [--lib | --test NAME | --binary PATH] [--timeout SECONDS] [-- ARGS...]", "run tests on an emulated processor with AVX-512", emulate::run),
     ("test-arm [TEST...]", "run the NEON tests under qemu", arm::run),

@@ -12,10 +12,9 @@ const CHECKS: &[(&str, Check)] = &[("crates", crates), ("git", git), ("features"
 
 /// A crate that is published.
 pub(crate) struct Package {
-    pub(crate) name: String,
+    name: String,
     version: String,
     features: Vec<String>,
-    pub(crate) is_library: bool,
 }
 
 impl Package {
@@ -25,7 +24,7 @@ impl Package {
 }
 
 /// The published crates, each of which must have what a registry shows.
-pub(crate) fn published(sh: &Shell) -> Result<Vec<Package>> {
+fn published(sh: &Shell) -> Result<Vec<Package>> {
     let metadata = cmd!(sh, "cargo metadata --no-deps --format-version 1").quiet().read()?;
     let metadata: Value = serde_json::from_str(&metadata)?;
     let all = metadata["packages"].as_array().context("cargo lists no packages")?;
@@ -39,13 +38,7 @@ pub(crate) fn published(sh: &Shell) -> Result<Vec<Package>> {
             ensure!(json[key][0].is_string(), "{name} has no {key}");
         }
         let features = json["features"].as_object().into_iter().flat_map(|map| map.keys());
-        let is_library = json["targets"][0]["kind"][0] != "bin";
-        Ok(Package {
-            name,
-            version: text("version"),
-            features: features.cloned().collect(),
-            is_library,
-        })
+        Ok(Package { name, version: text("version"), features: features.cloned().collect() })
     };
     all.iter().filter(|json| json["publish"].is_null()).map(package).collect()
 }

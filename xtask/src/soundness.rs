@@ -1,9 +1,11 @@
-//! The long checks of memory safety and of wake-ups, which `docs/soundness.md` describes.
+//! The checks of memory safety and of wake-ups, which `docs/soundness.md` describes.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
+
+use crate::cuda::Artifacts;
 
 /// Each fuzz target, and the longest input that is worth giving it.
 const TARGETS: [(&str, &str); 5] =
@@ -26,28 +28,65 @@ pub(crate) fn fuzz(sh: &Shell, args: &[String]) -> Result<()> {
         names => (600u32, names),
     };
     let targets = crate::select("target", &TARGETS, names)?;
-    let found = cmd!(sh, "cargo fuzz --version").ignore_stderr().read();
-    found.context("cargo-fuzz is missing: run `cargo install --locked cargo-fuzz`")?;
-    seed(sh)?;
-    // Sanitizers need a nightly compiler, and cannot see generated code, which guard pages watch.
-    let build = ["--sanitizer", "none", "--codegen-units", "16"];
-    let _level = sh.push_env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "1");
-    for (target, len) in targets {
-        let limits = [format!("-max_total_time={seconds}"), format!("-max_len={len}")];
-        cmd!(sh, "cargo fuzz run {build...} {target} -- {limits...} -print_final_stats=1").run()?;
+    fuzz_targets(sh, &targets, "emulate", seconds, Path::new("fuzz/corpus"), "0")
+}
+
+/// The step of `ci`: a few seconds of each target, unoptimised, from the same start every time.
+pub(crate) fn short_fuzz(sh: &Shell) -> Result<()> {
+    let corpus = sh.create_temp_dir()?;
+    fuzz_targets(sh, &Vec::from_iter(&TARGETS), "dev", 4, corpus.path(), "1")
+}
+
+/// libFuzzer takes a `random_seed` of 0 to mean any. There is no sanitizer: those need a nightly
+/// compiler, and cannot see generated code, which guard pages watch.
+fn fuzz_targets(
+    sh: &Shell,
+    targets: &[&(&str, &str)],
+    profile: &str,
+    seconds: u32,
+    corpus: &Path,
+    random_seed: &str,
+) -> Result<()> {
+    let names = Vec::from_iter(targets.iter().map(|(name, _)| *name));
+    let programs = build(sh, "fuzzing", profile, "fuzz", &names)?;
+    seed(sh, corpus)?;
+    for ((target, len), program) in targets.iter().zip(programs) {
+        let inputs = sh.create_dir(corpus.join(target))?;
+        let findings = sh.create_dir(format!("fuzz/artifacts/{target}"))?;
+        let seconds = seconds.to_string();
+        cmd!(sh, "{program} {inputs} -artifact_prefix={findings}/ -max_total_time={seconds} -max_len={len} -seed={random_seed} -verbosity=0 -print_final_stats=1").run()?;
     }
     Ok(())
 }
 
+/// Builds programs of the package in `folder`, through the script of `xtask/rustc` for this `cfg`.
+///
+/// Cargo keeps what it builds through such a wrapper apart, but uses it only for the workspace's own
+/// crates. So the dependencies that the tests have built serve again, as they would not with `RUSTFLAGS`.
+fn build(
+    sh: &Shell,
+    cfg: &str,
+    profile: &str,
+    folder: &str,
+    names: &[&str],
+) -> Result<Vec<PathBuf>> {
+    let wrapper = sh.current_dir().join(format!("xtask/rustc/{cfg}.sh"));
+    let _wrapper = sh.push_env("RUSTC_WORKSPACE_WRAPPER", wrapper);
+    let programs = names.join(" --bin ");
+    let args = format!("--locked --workspace --profile {profile} --bin {programs}");
+    let built = Artifacts::build(sh, &args)?;
+    names.iter().map(|name| built.find(folder, name)).collect()
+}
+
 /// Gives the targets that read text something valid to start from.
-fn seed(sh: &Shell) -> Result<()> {
+fn seed(sh: &Shell, corpus: &Path) -> Result<()> {
     let answers = sh.read_file("crates/gpubridge-ir/src/text/tests/answers.txt")?;
     let formulas = answers.lines().filter_map(|line| line.strip_prefix("= ")?.split('\t').next());
     let formulas = formulas.map(|formula| ("text", formula.as_bytes()));
     for (i, (target, input)) in
         VALUES.map(|value| ("values", value)).into_iter().chain(formulas).enumerate()
     {
-        sh.write_file(format!("fuzz/corpus/{target}/seed-{i}"), input)?;
+        sh.write_file(corpus.join(format!("{target}/seed-{i}")), input)?;
     }
     Ok(())
 }
@@ -93,8 +132,11 @@ fn memcheck(sh: &Shell, tests: &[String]) -> Result<()> {
 
 /// Runs the scenarios of `gpubridge-model` under `shuttle`.
 pub(crate) fn model(sh: &Shell, args: &[String]) -> Result<()> {
-    let _flags = sh.push_env("RUSTFLAGS", "--cfg shuttle");
-    let folder = Path::new("target").join("model");
-    let run = cmd!(sh, "cargo run --locked --target-dir {folder} -p gpubridge-model");
-    Ok(run.arg("--").args(args).run()?)
+    let program = &build(sh, "shuttle", "dev", "gpubridge-model", &["gpubridge-model"])?[0];
+    Ok(cmd!(sh, "{program} {args...}").run()?)
+}
+
+/// The step of `ci`.
+pub(crate) fn short_model(sh: &Shell) -> Result<()> {
+    model(sh, &["120".into()])
 }
