@@ -11,6 +11,10 @@ use crate::cuda::Artifacts;
 const TARGETS: [(&str, &str); 5] =
     [("text", "300"), ("values", "300"), ("cache", "100"), ("jit", "16"), ("builder", "150")];
 
+/// Cargo's options for the quickest build: the tests' profile, less what is slow to compile.
+const QUICK: &str =
+    "--config profile.dev.debug=false --config profile.dev.package.gpubridge-ir.opt-level=0";
+
 /// What the corpus of `values` starts from.
 const VALUES: [&[u8]; 4] = [
     b"[1.5, -2e3, nan]",
@@ -28,13 +32,13 @@ pub(crate) fn fuzz(sh: &Shell, args: &[String]) -> Result<()> {
         names => (600u32, names),
     };
     let targets = crate::select("target", &TARGETS, names)?;
-    fuzz_targets(sh, &targets, "emulate", seconds, Path::new("fuzz/corpus"), "0")
+    fuzz_targets(sh, &targets, "--profile emulate", seconds, Path::new("fuzz/corpus"), "0")
 }
 
 /// The step of `ci`: a few seconds of each target, unoptimised, from the same start every time.
 pub(crate) fn short_fuzz(sh: &Shell) -> Result<()> {
     let corpus = sh.create_temp_dir()?;
-    fuzz_targets(sh, &Vec::from_iter(&TARGETS), "dev", 4, corpus.path(), "1")
+    fuzz_targets(sh, &Vec::from_iter(&TARGETS), QUICK, 4, corpus.path(), "1")
 }
 
 /// libFuzzer takes a `random_seed` of 0 to mean any. There is no sanitizer: those need a nightly
@@ -54,7 +58,7 @@ fn fuzz_targets(
         let inputs = sh.create_dir(corpus.join(target))?;
         let findings = sh.create_dir(format!("fuzz/artifacts/{target}"))?;
         let seconds = seconds.to_string();
-        cmd!(sh, "{program} {inputs} -artifact_prefix={findings}/ -max_total_time={seconds} -max_len={len} -seed={random_seed} -verbosity=0 -print_final_stats=1").run()?;
+        cmd!(sh, "{program} {inputs} -artifact_prefix={findings}/ -max_total_time={seconds} -max_len={len} -seed={random_seed} -verbosity=0 -print_funcs=0 -print_final_stats=1").run()?;
     }
     Ok(())
 }
@@ -73,7 +77,7 @@ fn build(
     let wrapper = sh.current_dir().join(format!("xtask/rustc/{cfg}.sh"));
     let _wrapper = sh.push_env("RUSTC_WORKSPACE_WRAPPER", wrapper);
     let programs = names.join(" --bin ");
-    let args = format!("--locked --workspace --profile {profile} --bin {programs}");
+    let args = format!("--locked --workspace {profile} --bin {programs}");
     let built = Artifacts::build(sh, &args)?;
     names.iter().map(|name| built.find(folder, name)).collect()
 }
@@ -132,7 +136,7 @@ fn memcheck(sh: &Shell, tests: &[String]) -> Result<()> {
 
 /// Runs the scenarios of `gpubridge-model` under `shuttle`.
 pub(crate) fn model(sh: &Shell, args: &[String]) -> Result<()> {
-    let program = &build(sh, "shuttle", "dev", "gpubridge-model", &["gpubridge-model"])?[0];
+    let program = &build(sh, "shuttle", QUICK, "gpubridge-model", &["gpubridge-model"])?[0];
     Ok(cmd!(sh, "{program} {args...}").run()?)
 }
 

@@ -99,10 +99,13 @@ impl Value {
         let list = bracketed.unwrap_or(text).trim();
         ensure!(!list.starts_with('['), "lists have one axis: use a .npy file for more");
         // Outside brackets, a break before the first value or after the last marks an empty cell,
-        // except that the last line may be ended.
+        // except that a column's last line may be ended, and a row may have empty lines around it.
         let lines = bracketed.map_or(untrimmed, str::trim).replace("\r\n", "\n");
         let lines = lines.trim_matches(' ');
-        let lines = lines.strip_suffix(['\n', '\r']).unwrap_or(lines);
+        let lines = match list.contains(['\t', ';']) {
+            true => lines.trim_matches([' ', '\n', '\r']),
+            false => lines.strip_suffix(['\n', '\r']).unwrap_or(lines),
+        };
         let items: Vec<_> = if list.contains(',') {
             let rows = list.split(',').any(|item| item.trim().contains(BREAKS));
             ensure!(!rows, "a list has one kind of separator, and the decimal point is `.`");
@@ -157,7 +160,7 @@ fn check_commas(list: &str) -> Result<()> {
 
 fn number(text: &str) -> Result<Number> {
     let text = text.trim().trim_matches('"');
-    ensure!(!text.is_empty(), "it is empty; write `nan` for a missing value");
+    ensure!(!text.is_empty(), "it is empty; remove it, or write `nan` for a missing value");
     ensure!(
         !matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]),
         "{} has a leading zero; {COMMAS}",
