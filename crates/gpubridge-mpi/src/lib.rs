@@ -13,12 +13,12 @@
 //! ```
 
 #![cfg(feature = "mpi")]
-#![forbid(unsafe_code)]
 
 mod collectives;
 mod link;
 mod pipeline;
 mod protocol;
+mod session;
 mod world;
 
 pub use self::world::{Options, Place, World};

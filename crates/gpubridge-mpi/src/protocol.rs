@@ -91,20 +91,20 @@ impl Peers {
     }
 
     /// Sends these notes, and receives one from each of `senders`.
-    fn confer(&mut self, notes: &[(usize, Note)], senders: &[usize]) -> Vec<Note> {
+    fn confer(&mut self, notes: &[(usize, Note)], senders: &[usize]) -> Result<Vec<Note>> {
         let encoded: Vec<_> = notes.iter().map(|(rank, note)| (*rank, note.encode())).collect();
         let mut rooms = vec![[0; NOTE_BYTES]; senders.len()];
         let lengths = self.link.trade(
             encoded.iter().map(|(rank, bytes)| (*rank, &bytes[..])),
             senders.iter().zip(&mut rooms).map(|(&rank, room)| (rank, &mut room[..])),
-        );
+        )?;
         let notes = rooms.iter().zip(lengths).map(|(room, len)| Note::decode(&room[..len]));
         let notes: Vec<_> = notes.collect();
         for (&rank, note) in senders.iter().zip(&notes).filter(|(_, note)| note.leaving) {
             let left = Error::Rank { rank, message: "it left the job before this call".into() };
             self.gone.insert(rank, note.failure().unwrap_or(left));
         }
-        notes
+        Ok(notes)
     }
 
     fn check_settled(&self) {
@@ -124,6 +124,8 @@ impl Peers {
         let note = |terms| Note { terms, text: text.clone(), ..Note::default() };
         let notes: Vec<_> = terms.iter().map(|(&rank, &terms)| (rank, note(terms))).collect();
         let answers = self.confer(&notes, &Vec::from_iter(terms.keys().copied()));
+        let answers =
+            answers.inspect_err(|error| failure = Some(error.clone())).unwrap_or_default();
 
         let (own, mut agreed) = (self.link.place.rank, BTreeMap::new());
         for ((rank, ours), theirs) in notes.iter().zip(&answers) {
@@ -161,7 +163,13 @@ impl Drop for Peers {
         // Calls that others opened in the meantime are answered by that note, and need only taking in.
         while !notes.is_empty() || self.gone.len() < size {
             let present: Vec<_> = (0..size).filter(|rank| !self.gone.contains_key(rank)).collect();
-            self.confer(&std::mem::take(&mut notes), &present);
+            if self.confer(&std::mem::take(&mut notes), &present).is_err() {
+                // Either MPI has ended, or the others cannot be told and would wait for ever.
+                if let Some(error) = self.link.failure.get().filter(|_| size > 1) {
+                    self.link.abort(&error.to_string());
+                }
+                return;
+            }
         }
     }
 }
@@ -202,7 +210,10 @@ impl Call<'_> {
             sends.into_iter().filter(|(rank, _)| self.agreed.contains_key(rank)),
             receives.into_iter().filter(|(rank, _)| self.agreed.contains_key(rank)),
         );
-        self.starved |= lengths.contains(&0);
+        match lengths {
+            Ok(lengths) => self.starved |= lengths.contains(&0),
+            Err(error) => self.failure = Some(error),
+        }
     }
 
     /// Whether all has gone well so far.
@@ -219,7 +230,8 @@ impl Call<'_> {
         let answers = peers.confer(&notes, &ranks);
         // The rank that starved this one may itself have been starved, by one that we never met.
         let unknown = || starved.then(|| Error::invalid("another rank failed, and sent no data"));
-        let failure = failure.or_else(|| answers.iter().find_map(Note::failure)).or_else(unknown);
+        let theirs = || answers.map_or_else(Some, |notes| notes.iter().find_map(Note::failure));
+        let failure = failure.or_else(theirs).or_else(unknown);
         (peers.in_a_call, peers.last_failure) = (false, failure.clone());
         failure.map_or(Ok(()), Err)
     }

@@ -76,10 +76,11 @@ impl World {
 
     /// Joins the job with the device that `pick` gives. If that fails on one rank, this does on all.
     ///
-    /// It starts MPI, and ends it when dropped, unless the program has started it already.
+    /// It starts MPI unless that is running, and then the last `World` to be dropped ends it. On a
+    /// thread that may not call MPI, or after MPI has ended, it gives [`Error::Unavailable`].
     pub fn join_with(options: Options, pick: impl FnOnce(Place) -> Result<Device>) -> Result<Self> {
         let link = Link::open(options.timeout)?;
-        let chunk_bytes = link.least(options.chunk_bytes);
+        let chunk_bytes = link.least(options.chunk_bytes)?;
         let mut peers = Peers::new(link);
         let stream = match options.chunk_bytes {
             8..=0x4000_0000 => pick(peers.link.place).map(|device| device.default_stream()),

@@ -4,6 +4,7 @@
 #[allow(dead_code, reason = "its `main` is not called")]
 mod example;
 mod failures;
+mod hosts;
 mod transfers;
 
 use std::process::{Command, Output};
@@ -49,6 +50,14 @@ const JOBS: &[(&str, Scenario, &[usize], End)] = jobs! {
     failures::panic_within_a_call, [4], End::Failing("rank 1 is ending the job: it panicked");
     failures::sudden_exit, [4], End::Failing("rank 1 exits");
     failures::stuck, [2], End::Failing("rank 1 did not answer");
+    hosts::first_world_dropped, [2], End::Passing;
+    hosts::second_thread, [2], End::Passing;
+    hosts::funneled_host, [2], End::Passing;
+    hosts::serialized_host, [2], End::Passing;
+    hosts::threaded_host, [2], End::Passing;
+    hosts::host_ends_mpi_first, [2], End::Passing;
+    hosts::errors_return, [1], End::Passing;
+    hosts::errors_return, [2], End::Failing("rank 1 is ending the job: MPI_Isend failed");
 };
 
 /// Joins on the CPU, with chunks so small that every call takes many.
