@@ -231,7 +231,8 @@ pub trait Executable: Any + Send + Sync {
     }
 
     /// Whether the driver leaves part of its work to the first launch. Core then asks for the
-    /// [binary](Self::binary) only after that.
+    /// [binary](Self::binary) only if there has been one, and not until the device closes or the
+    /// process exits.
     fn compiles_at_launch(&self) -> bool {
         false
     }

@@ -34,6 +34,8 @@ mod health;
 mod launch;
 mod memory;
 mod metrics;
+#[doc(hidden)]
+pub mod output;
 mod peer;
 mod plan;
 mod provider;

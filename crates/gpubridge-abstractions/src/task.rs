@@ -89,6 +89,14 @@ pub fn spawn(role: &str, work: impl FnOnce() + Send + 'static) -> Result<thread:
     builder.spawn(work).map_err(|error| Error::unavailable("a new thread", error))
 }
 
+/// Has the process call `handler` when it exits normally.
+pub fn at_exit(handler: extern "C" fn()) {
+    unsafe extern "C" {
+        safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
+    }
+    atexit(handler);
+}
+
 /// Runs blocking work on a thread of its own.
 pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     let shared = Arc::new((Promise::default(), Mutex::new(Err(Error::Cancelled))));

@@ -78,6 +78,9 @@ impl Device {
     }
 
     /// The stream that all of the device's users share. It is not ordered with the others.
+    ///
+    /// Each call gives a new handle, to which [`Stream::synchronize`] reports the failures of its
+    /// own work, and not those of another user's.
     pub fn default_stream(&self) -> Stream {
         Stream::new(self, self.default_queue().clone())
     }
@@ -121,10 +124,15 @@ impl Device {
     /// Shuts down all its streams, as [`Stream::shutdown`] does, and releases its idle memory and
     /// cached kernels. It takes no more work.
     pub async fn shutdown(&self, timeout: Duration) -> Result<()> {
+        self.shutdown_after(Ok(()), timeout).await
+    }
+
+    /// [`shutdown`](Self::shutdown), as part of one that has had the result `so_far`.
+    pub(crate) async fn shutdown_after(&self, so_far: Result<()>, timeout: Duration) -> Result<()> {
         self.backend().process.check()?;
         let (device, ends) = (self.clone(), self.backend().close());
         unblock(move || {
-            let drained = stream::drain(&ends, timeout);
+            let drained = stream::drain(so_far, &ends, None, timeout);
             device.backend().links.close();
             device.kernels().clear();
             device.trim();

@@ -223,12 +223,17 @@ impl Runtime {
     /// [Shuts down](Device::shutdown) the open devices of the provider with this id, and then the
     /// provider. It gives the first error, after doing all that it can.
     pub async fn shutdown_provider(&self, provider: &str, timeout: Duration) -> Result<()> {
-        let (entry, start) = (self.entry(provider)?, Instant::now());
-        let Some(Ok(slots)) = entry.slots.get() else { return Ok(()) };
-        let mut result = Ok(());
+        Self::shut_down(self.entry(provider)?, Ok(()), timeout).await
+    }
+
+    /// Shuts a provider down, as part of a shutdown that has had `result` so far.
+    async fn shut_down(entry: &Entry, mut result: Result<()>, timeout: Duration) -> Result<()> {
+        let Some(Ok(slots)) = entry.slots.get() else { return result };
+        let start = Instant::now();
         for slot in slots {
             let Some(device) = slot.open.lock().clone() else { continue };
-            result = result.and(device.shutdown(timeout.saturating_sub(start.elapsed())).await);
+            let left = timeout.saturating_sub(start.elapsed());
+            result = result.clone().and(device.shutdown_after(result, left).await);
         }
         result.and(entry.provider.shutdown().await)
     }
@@ -238,7 +243,7 @@ impl Runtime {
         let (mut result, start) = (Ok(()), Instant::now());
         for entry in &self.entries {
             let left = timeout.saturating_sub(start.elapsed());
-            result = result.and(self.shutdown_provider(entry.provider.id(), left).await);
+            result = Self::shut_down(entry, result, left).await;
         }
         result
     }

@@ -2,11 +2,11 @@
 
 use std::any::Any;
 use std::cell::RefCell;
-use std::io::Write;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use gpubridge_abstractions::output::print_line;
 use gpubridge_abstractions::{
     CompileOptions, Compiler, Context, Error, Executable, Executor, FloatMode, GenerationContext,
     Generator, Language, Launch, LaunchError, RawArg, RawStream, Receipt, Result, Source, downcast,
@@ -116,11 +116,6 @@ impl Executable for CpuKernel {
     }
 }
 
-/// A line that cannot be printed does not fail the kernel.
-pub(crate) fn print(line: &str) {
-    _ = writeln!(std::io::stdout(), "{line}");
-}
-
 // SAFETY: the launch is done on return, and `Program` writes only to outputs.
 unsafe impl Executor for Cpu {
     unsafe fn launch(
@@ -155,7 +150,7 @@ unsafe impl Executor for Cpu {
             let part = |i| unsafe { Scratch::lent(start + i * each, each) };
             lent.extend((0..span.bytes as usize / each).map(part));
         }
-        let launch = program::Launch { threads: count, args: &args, stop, print: &print };
+        let launch = program::Launch { threads: count, args: &args, stop, print: &print_line };
         // SAFETY: the caller's promise.
         let result = unsafe { run(threads, program, &launch, lent) };
         if stop.load(Relaxed) {

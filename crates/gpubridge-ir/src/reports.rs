@@ -1,8 +1,6 @@
 //! How a device tells the host of a fault or a printed line: as a number, and the bits of some
 //! values. Names and texts stay on the host.
 
-use std::io::{self, Write};
-
 use crate::{Fault, Inst, Kernel, Memory, Scalar, Site, Type, Value};
 
 /// Numbers the places at which a kernel can fault or print, and reads what a device sends of them.
@@ -85,20 +83,11 @@ impl Reports {
         })
     }
 
-    /// Prints a log of [`line_words`](Self::line_words) a line, and says on standard error if it
-    /// holds fewer lines than were `printed`. A line that cannot be written fails nothing.
-    pub fn print(&self, kernel: &Kernel, log: &[u64], printed: u64) {
-        let lines = log.chunks_exact(self.line_words.max(1));
-        let lost = printed.saturating_sub(lines.len() as u64);
-        for (place, line) in lines.filter_map(|line| Some((self.place(line[0])?, &line[1..]))) {
-            _ = writeln!(io::stdout(), "{}", kernel.site(place.site).format(&place.read(line)));
-        }
-        if lost > 0 {
-            let name = kernel.name();
-            _ = writeln!(
-                io::stderr(),
-                "kernel `{name}` printed {lost} more lines than a launch has room for"
-            );
-        }
+    /// The text of each line of a log, which has [`line_words`](Self::line_words) for each.
+    pub fn lines(&self, kernel: &Kernel, log: &[u64]) -> impl Iterator<Item = String> {
+        log.chunks_exact(self.line_words.max(1)).filter_map(|line| {
+            let place = self.place(line[0])?;
+            Some(kernel.site(place.site).format(&place.read(&line[1..])))
+        })
     }
 }

@@ -26,6 +26,7 @@ pub(crate) const ALL: &[(&str, Scenario)] = &[
     ("two streams that share a buffer", shared),
     ("a cancelled wait", cancelled),
     ("enqueuers at the cap", capped),
+    ("a future at the cap, behind a signal", stalled),
     ("a callback that enqueues", reentrant),
     ("a stream that is dropped while busy", dropped),
 ];
@@ -154,6 +155,20 @@ fn capped(is_async: bool) -> Result<()> {
     (0..2).try_for_each(|_| slow_work(&stream).map(drop))?;
     join();
     block_on(stream.synchronize_async())
+}
+
+/// The future's timer takes every waker from the queue, that of the other stream's worker too.
+fn stalled(is_async: bool) -> Result<()> {
+    let stream = open(is_async, Config::default().max_pending(2))?.default_stream();
+    let (follower, signal) = (stream.device().create_stream()?, Signal::new());
+    stream.wait_event(&signal.event())?;
+    follower.wait_event(&stream.record_event()?)?;
+    let (alarm, other) = (Alarm::set(&follower)?, stream.clone());
+    let join = beside(move || block_on(other.ready()))?;
+    signal.signal();
+    alarm.wait();
+    join();
+    Ok(())
 }
 
 fn reentrant(is_async: bool) -> Result<()> {

@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use gpubridge_abstractions::ir::MAX_SHOWN;
+use gpubridge_abstractions::output::print_log;
 use gpubridge_abstractions::{Error, LaunchError, Receipt, Result};
 
 use crate::codegen::Layout;
@@ -99,7 +100,7 @@ impl Outcome {
             // SAFETY: the wait ends before the log is used or dropped.
             unsafe { service.read_object(&[], log.as_mut_ptr().cast(), from, bytes) }?.wait()?;
         }
-        self.layout.reports.print(kernel, &log, record.lines.into());
+        print_log(&self.layout.reports, kernel, &log, record.lines.into());
         Ok(())
     }
 }

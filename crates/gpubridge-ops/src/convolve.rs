@@ -10,6 +10,7 @@ use crate::segments::loads_ahead;
 /// The convolution of two signals, or of two images.
 pub static CONVOLVE: Operation =
     Operation::new("convolve", "The convolution of two signals, or of two images", convolve)
+        .writes_everything()
         .inputs(&["x", "taps"])
         .attributes(&[("mode", "full (the default), same or valid")])
         .sample(|input| vec![if input == 0 { 1 << 16 } else { 16 }], &[]);

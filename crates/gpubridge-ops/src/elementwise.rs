@@ -10,23 +10,31 @@ use crate::types::{common_type, is_real, mean_type, widened};
 const PAIR: &[&str] = &["x", "y"];
 
 /// `x + y`.
-pub static ADD: Operation =
-    Operation::new("add", "x + y", |plan| pairs(plan, BinaryOp::Add)).inputs(PAIR);
+pub static ADD: Operation = Operation::new("add", "x + y", |plan| pairs(plan, BinaryOp::Add))
+    .writes_everything()
+    .inputs(PAIR);
 
 /// `x - y`.
 pub static SUBTRACT: Operation =
-    Operation::new("subtract", "x - y", |plan| pairs(plan, BinaryOp::Sub)).inputs(PAIR);
+    Operation::new("subtract", "x - y", |plan| pairs(plan, BinaryOp::Sub))
+        .writes_everything()
+        .inputs(PAIR);
 
 /// `x * y`.
 pub static MULTIPLY: Operation =
-    Operation::new("multiply", "x * y", |plan| pairs(plan, BinaryOp::Mul)).inputs(PAIR);
+    Operation::new("multiply", "x * y", |plan| pairs(plan, BinaryOp::Mul))
+        .writes_everything()
+        .inputs(PAIR);
 
 /// `x / y`, as floats.
 pub static DIVIDE: Operation =
-    Operation::new("divide", "x / y, as floats", |plan| pairs(plan, BinaryOp::Div)).inputs(PAIR);
+    Operation::new("divide", "x / y, as floats", |plan| pairs(plan, BinaryOp::Div))
+        .writes_everything()
+        .inputs(PAIR);
 
 /// `x * factor`.
 pub static SCALE: Operation = Operation::new("scale", "x * factor", scale)
+    .writes_everything()
     .inputs(&["x"])
     .attributes(&[("factor", "a number")])
     .sample(|_| vec![1], &[("factor", "1")]);

@@ -19,12 +19,14 @@ const ATTRIBUTES: &[(&str, &str)] =
 /// The discrete Fourier transform of each row.
 pub static FFT: Operation =
     Operation::new("fft", "The discrete Fourier transform of each row", |plan| fft(plan, false))
+        .writes_everything()
         .inputs(&["x"])
         .attributes(ATTRIBUTES)
         .sample(|_| vec![1 << 16, 2], &[]);
 
 /// The inverse of [`FFT`].
 pub static IFFT: Operation = Operation::new("ifft", "The inverse of fft", |plan| fft(plan, true))
+    .writes_everything()
     .inputs(&["x"])
     .attributes(ATTRIBUTES)
     .sample(|_| vec![1 << 16, 2], &[]);

@@ -16,6 +16,7 @@ use crate::types::with_type;
 /// The elements of `x` where `mask` is not zero, and how many they are.
 pub static FILTER: Operation =
     Operation::new("filter", "The elements where the mask is not zero", filter)
+        .writes_everything()
         .inputs(&["x", "mask"]);
 
 /// Where a segment's marked elements go, and then the zeros that stand for its others.

@@ -19,6 +19,7 @@ const SEED: (&str, &str) = ("seed", "an integer of 64 bits; 0 by default");
 /// Random numbers, spread evenly from `low` up to `high`.
 pub static UNIFORM: Operation =
     Operation::new("uniform", "Random numbers, spread evenly over a range", uniform)
+        .writes_everything()
         .attributes(&[
             SHAPE,
             SEED,
@@ -30,6 +31,7 @@ pub static UNIFORM: Operation =
 /// Random numbers from a normal distribution.
 pub static NORMAL: Operation =
     Operation::new("normal", "Random numbers from a normal distribution", normal)
+        .writes_everything()
         .attributes(&[
             SHAPE,
             SEED,

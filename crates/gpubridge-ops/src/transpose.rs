@@ -8,6 +8,7 @@ use crate::types::with_bits;
 
 /// Swaps the last two axes.
 pub static TRANSPOSE: Operation = Operation::new("transpose", "Swaps the last two axes", transpose)
+    .writes_everything()
     .inputs(&["x"])
     .sample(|_| vec![256, 256], &[]);
 

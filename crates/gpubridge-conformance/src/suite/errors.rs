@@ -2,9 +2,13 @@
 
 use std::thread;
 
+use gpubridge_core::group::Group;
 use gpubridge_core::ir::{Axis, BinaryOp, Builder, Comparison, Index};
 use gpubridge_core::lang::{kernel, thread as lane};
-use gpubridge_core::{Buffer, Call, CompileOptions, Error, Grid, Result, Stream, Type, block_on};
+use gpubridge_core::{
+    Buffer, Call, CancelToken, CompileOptions, Completion, Config, Error, Grid, Result, Stream,
+    Type, block_on,
+};
 
 use super::Tests;
 use crate::Fixture;
@@ -191,6 +195,84 @@ fn synchronize_reports_what_nobody_saw(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
+/// Enqueues a launch that reads index `by` of a buffer with one element.
+fn overrun(s: &Stream, by: u64) -> Result<Completion> {
+    s.launch(1, shift(by, &s.zeros(1)?, &mut s.zeros(1)?))
+}
+
+/// The index of the overrun that `synchronize` reports, if any.
+fn reported(s: &Stream) -> Option<u64> {
+    s.synchronize().err().map(|error| match error {
+        Error::OutOfBounds { index, .. } => index,
+        other => panic!("{other}"),
+    })
+}
+
+fn a_failure_goes_to_the_handle_whose_work_failed(t: &Fixture) -> Result<()> {
+    let device = t.fresh(Config::default())?;
+    let [a, b] = [(); 2].map(|()| device.default_stream());
+    overrun(&a, 1)?;
+    assert_eq!([&b, &a, &a].map(reported), [None, Some(1), None]);
+
+    // Handles that are derived from one are the same user, whenever their work runs.
+    let signal = hold(&a);
+    overrun(&a.with_cancel(&CancelToken::new()), 2)?;
+    overrun(&b, 3)?;
+    overrun(&a.clone(), 4)?;
+    drop(signal);
+    assert_eq!(block_on(device.default_stream().synchronize_async()), Ok(()));
+    assert_eq!([&b, &b, &a, &a, &a].map(reported), [Some(3), None, Some(2), Some(4), None]);
+
+    overrun(&a, 5)?;
+    assert_eq!(block_on(b.shutdown(AGES)), Ok(()));
+    assert_eq!(reported(&a), Some(5));
+    Ok(())
+}
+
+fn a_failure_outlives_its_handle(t: &Fixture) -> Result<()> {
+    let device = t.fresh(Config::default())?;
+    let [a, b] = [(); 2].map(|()| device.default_stream());
+    let _completion = overrun(&a, 1)?;
+    overrun(&device.default_stream(), 2)?;
+    assert_eq!([&b, &b].map(reported), [Some(2), None]);
+    drop(a);
+    assert_eq!([&b, &b].map(reported), [Some(1), None]);
+    Ok(())
+}
+
+fn many_failures_do_not_crowd_out_another(t: &Fixture) -> Result<()> {
+    let device = t.fresh(Config::default())?;
+    let [a, b] = [(); 2].map(|()| device.default_stream());
+    let launches = (1..=150).map(|by| overrun(&a, by)).collect::<Result<Vec<_>>>()?;
+    overrun(&a, 151)?;
+    a.record_event()?.wait()?;
+    assert!(launches.iter().all(|launch| is_out_of_bounds(launch.wait())));
+    assert_eq!([&a, &a].map(reported), [Some(151), None]);
+
+    (1..=300).try_for_each(|by| overrun(&a, by).map(drop))?;
+    overrun(&b, 301)?;
+    assert_eq!([&b, &a].map(reported), [Some(301), Some(1)]);
+    Ok(())
+}
+
+fn a_shutdown_uses_up_only_the_failure_that_it_gives(t: &Fixture) -> Result<()> {
+    let device = t.fresh(Config::default())?;
+    let [first, second] = [device.default_stream(), device.create_stream()?];
+    overrun(&first, 1)?;
+    overrun(&second, 2)?;
+    assert!(matches!(block_on(device.shutdown(AGES)), Err(Error::OutOfBounds { index: 1, .. })));
+    assert_eq!([&first, &second].map(reported), [None, Some(2)]);
+    Ok(())
+}
+
+fn a_group_reports_each_member_s_failure_in_turn(t: &Fixture) -> Result<()> {
+    let group = Group::new([t.device().clone(), t.device().clone()])?;
+    overrun(&group.streams()[0], 1)?;
+    overrun(&group.streams()[1], 2)?;
+    assert_eq!([(); 3].map(|()| is_out_of_bounds(group.synchronize())), [true, true, false]);
+    Ok(())
+}
+
 fn a_refused_compile_is_an_error(t: &Fixture) -> Result<()> {
     let s = &t.stream()?;
     let x = s.full(3, 1.0f32)?;
@@ -217,6 +299,11 @@ pub(super) const TESTS: Tests = tests![
     a_kernel_lifts_a_failure_only_where_it_must_write,
     only_the_thread_at_fault_sees_an_error,
     synchronize_reports_what_nobody_saw,
+    a_failure_goes_to_the_handle_whose_work_failed,
+    a_failure_outlives_its_handle,
+    many_failures_do_not_crowd_out_another,
+    a_shutdown_uses_up_only_the_failure_that_it_gives,
+    a_group_reports_each_member_s_failure_in_turn,
     a_refused_compile_is_an_error,
     a_panicking_callback_is_an_error,
 ];

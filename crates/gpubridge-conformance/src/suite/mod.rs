@@ -15,11 +15,13 @@ mod events;
 mod expressions;
 mod float_mode;
 mod groups;
+mod hangs;
 mod huge;
 mod language;
 mod launches;
 mod memory;
 mod named;
+mod old_data;
 pub(crate) mod peers;
 mod profiling;
 mod random;
@@ -79,8 +81,10 @@ const MODULES: &[(&str, Kind, Tests)] = &[
     ("events", Kind::Runtime, events::TESTS),
     ("expressions", Kind::Kernel, expressions::TESTS),
     ("groups", Kind::Runtime, groups::TESTS),
+    ("hangs", Kind::Runtime, hangs::TESTS),
     ("launches", Kind::Runtime, launches::TESTS),
     ("memory", Kind::Runtime, memory::TESTS),
+    ("old_data", Kind::Runtime, old_data::TESTS),
     ("peers", Kind::Runtime, peers::TESTS),
     ("profiling", Kind::Runtime, profiling::TESTS),
     ("soundness", Kind::Runtime, soundness::TESTS),

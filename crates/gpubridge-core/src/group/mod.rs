@@ -235,7 +235,8 @@ impl Group {
 
     /// Waits for every member, and reports the first failure that nobody has seen.
     pub fn synchronize(&self) -> Result<()> {
-        let results: Vec<_> = self.streams.iter().map(Stream::synchronize).collect();
-        results.into_iter().collect()
+        // Reporting a failure uses it up, so that stops at the first.
+        self.streams.iter().try_for_each(Stream::wait_for_end)?;
+        self.streams.iter().try_for_each(Stream::synchronize)
     }
 }

@@ -19,7 +19,7 @@ use super::compiled::{Code, Signature};
 use super::compiler_pool::CompilerPool;
 use super::persist::load_or_compile;
 use super::toolchain::Toolchain;
-use super::{Compiled, Toolchains, generate};
+use super::{Compiled, Toolchains, generate, postponed};
 use crate::backend::Backend;
 use crate::expr::Steps;
 use crate::ir::{Fingerprint, Inst, Kernel, Pure};
@@ -294,6 +294,7 @@ impl Cache {
     }
 
     pub(crate) fn clear(&self) {
+        postponed::save_those_of(&self.backend);
         self.remove(|_| true);
     }
 
@@ -306,5 +307,11 @@ impl Cache {
             evictions: self.evictions.load(Relaxed),
             compile_time: Duration::from_nanos(self.compile_nanoseconds.load(Relaxed)),
         }
+    }
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        postponed::save_those_of(&self.backend);
     }
 }

@@ -145,11 +145,10 @@ impl Compiled {
     }
 
     pub(crate) fn count_run(&self, time: Option<Duration>) {
-        // A thread of its own could be caught inside the driver by the end of the process.
         if self.runs.fetch_add(1, Relaxed) == 0
-            && let Ok(Code { executable, unsaved: Some(unsaved), .. }) = self.code()
+            && let Ok(Code { unsaved: Some(unsaved), .. }) = self.code()
         {
-            unsaved.save(&**executable);
+            super::postponed::add(unsaved);
         }
         if let Some(time) = time {
             self.timed_runs.fetch_add(1, Relaxed);

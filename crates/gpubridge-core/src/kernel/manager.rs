@@ -92,6 +92,7 @@ pub trait KernelManager: crate::sealed::Sealed + Send + Sync {
     fn cache_stats(&self) -> CacheStats;
 
     /// The cache below that one, unless it is switched off. It has its own statistics and clearing.
+    /// Binaries that were waiting for the device to close are saved first, so that it has them.
     fn disk_cache(&self) -> Option<&DiskCache>;
 
     /// Empties the cache in memory. Kernels that are held or queued go on working.
@@ -199,6 +200,7 @@ impl KernelManager for Device {
     }
 
     fn disk_cache(&self) -> Option<&DiskCache> {
+        super::postponed::save_those_of(self.backend());
         self.backend().disk_cache().map(|disk| &**disk)
     }
 

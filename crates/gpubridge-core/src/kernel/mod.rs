@@ -7,6 +7,7 @@ mod compiler_pool;
 mod grid;
 mod manager;
 mod persist;
+mod postponed;
 mod source;
 mod toolchain;
 

@@ -11,15 +11,20 @@ use crate::backend::Backend;
 use crate::disk::Key;
 use crate::{DeviceInfo, DiskCache, Limits, Result, Source};
 
-/// The place in the disk cache where a newly compiled kernel belongs.
-pub(super) struct Unsaved(Arc<DiskCache>, Key);
+/// A newly compiled kernel, and its place in the disk cache.
+#[derive(Clone)]
+pub(super) struct Unsaved {
+    /// The disk cache of the kernel's device.
+    pub(super) disk: Arc<DiskCache>,
+    key: Key,
+    executable: Arc<dyn Executable>,
+}
 
 impl Unsaved {
-    #[cold]
-    pub(super) fn save(&self, executable: &dyn Executable) {
+    pub(super) fn save(&self) {
         let _span = tracing::debug_span!("save").entered();
-        match catch("a back end", || executable.binary()).flatten() {
-            Ok(Some(binary)) if !binary.is_empty() => self.0.store(&self.1, &binary),
+        match catch("a back end", || self.executable.binary()).flatten() {
+            Ok(Some(binary)) if !binary.is_empty() => self.disk.store(&self.key, &binary),
             Ok(_) => {}
             Err(reason) => tracing::info!(%reason, "the driver gave no binary to cache"),
         }
@@ -55,11 +60,11 @@ pub(super) fn load_or_compile(
     let start = Instant::now();
     let executable = compile()?;
     disk.count_miss(start.elapsed());
-    let unsaved = Unsaved(disk.clone(), key);
+    let unsaved = Unsaved { disk: disk.clone(), key, executable: executable.clone() };
     if executable.compiles_at_launch() {
         return Ok((executable, Some(unsaved)));
     }
-    unsaved.save(&*executable);
+    unsaved.save();
     Ok((executable, None))
 }
 

@@ -34,6 +34,8 @@ struct Block {
     chunk: Arc<Chunk>,
     offset: u64,
     bytes: u64,
+    /// Whether its last lease was for a launch's scratch memory, so that it holds no buffer's data.
+    was_scratch: bool,
 }
 
 #[derive(Default)]
@@ -59,6 +61,7 @@ pub(crate) struct Pool {
 /// A block, for as long as this lives.
 pub(crate) struct Lease {
     block: Option<Block>,
+    is_scratch: bool,
     pool: Arc<Pool>,
 }
 
@@ -116,7 +119,7 @@ impl Pool {
                 error => Err(error),
             })?,
         };
-        Ok(Lease { block: Some(block), pool: self.clone() })
+        Ok(Lease { block: Some(block), is_scratch: false, pool: self.clone() })
     }
 
     fn reuse(&self, size: u64) -> Option<Block> {
@@ -151,7 +154,8 @@ impl Pool {
         let mut shelves = self.shelves.lock();
         let allocation = allocation.inspect_err(|_| shelves.reserved -= bytes)?;
         let chunk = Arc::new(Chunk { allocation, bytes });
-        let block = |i| Block { chunk: chunk.clone(), offset: i * size, bytes: size };
+        let block =
+            |i| Block { chunk: chunk.clone(), offset: i * size, bytes: size, was_scratch: false };
         shelves.idle.entry(size).or_default().extend((1..count).rev().map(block));
         self.count(|counters| _ = counters.bytes_reserved.fetch_add(bytes, Relaxed));
         self.lend(&mut shelves, size);
@@ -203,6 +207,17 @@ impl Drop for Pool {
 }
 
 impl Lease {
+    /// Makes the block a launch's scratch memory, which a kernel may read before it writes it. If
+    /// it may hold a buffer's old data, `zero` is called on all of it first. Repeated launches get
+    /// the same block, so they seldom pay for that.
+    pub(crate) fn make_scratch(&mut self, zero: impl FnOnce(Span<'_>) -> Result<()>) -> Result<()> {
+        if let Some(block) = self.block.as_ref().filter(|block| !block.was_scratch) {
+            zero(self.span(0, block.bytes))?;
+        }
+        self.is_scratch = true;
+        Ok(())
+    }
+
     /// A part of the block.
     #[inline]
     pub(crate) fn span(&self, offset: u64, bytes: u64) -> Span<'_> {
@@ -214,7 +229,8 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let Some(block) = self.block.take() else { return };
+        let Some(mut block) = self.block.take() else { return };
+        block.was_scratch = self.is_scratch;
         self.pool.count(|counters| _ = counters.bytes_in_use.fetch_sub(block.bytes, Relaxed));
         let mut shelves = self.pool.shelves.lock();
         shelves.in_use -= block.bytes;

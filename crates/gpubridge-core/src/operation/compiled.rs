@@ -32,7 +32,7 @@ impl Stream {
     ) -> Result<(Recording, Vec<Array>)> {
         self.admit()?;
         let mut recording = Recording::default();
-        let (arrays, outputs) = recording.run(self, operation, arguments)?;
+        let (arrays, outputs) = recording.run(self, None, operation, arguments)?;
         // The last step inherits whatever has spoiled an output.
         let outputs = outputs.into_iter().map(|view| Bound::Buffer(view, Mode::Read));
         recording.push(Work::Nothing, outputs.collect());
@@ -69,17 +69,17 @@ impl CompiledOperation {
     ) -> Result<Self> {
         static IDS: AtomicU64 = AtomicU64::new(1);
         let mut arguments = Arguments::new();
+        let mut recording = Recording::default();
         for (position, &ty) in inputs.iter().enumerate() {
             let shape = (operation.sample)(position);
-            let view = View::allocate(stream.device(), ty, shape.iter().product())?;
+            let view = recording.allocate(&stream, operation, ty, shape.iter().product())?;
             arguments = arguments.shaped(AnyBuffer::new(view).expr(), &shape);
         }
         for (name, text) in operation.sample_attributes {
             arguments = arguments.set(name, Attribute::parse(text));
         }
         arguments.targets.extend(outputs.iter().copied().map(Target::New));
-        let mut recording = Recording::default();
-        let (_, views) = recording.run(&stream, operation, arguments)?;
+        let (_, views) = recording.run(&stream, None, operation, arguments)?;
 
         let mut kernels = Vec::<CompiledKernel>::new();
         for (work, _) in recording.steps {

@@ -67,6 +67,8 @@ pub struct Operation {
     plan: fn(&mut Plan<'_>) -> Result<()>,
     sample: fn(usize) -> Vec<usize>,
     sample_attributes: &'static [(&'static str, &'static str)],
+    /// See [`writes_everything`](Self::writes_everything).
+    writes_everything: bool,
 }
 
 impl Operation {
@@ -76,9 +78,26 @@ impl Operation {
         summary: &'static str,
         plan: fn(&mut Plan<'_>) -> Result<()>,
     ) -> Self {
-        let (inputs, attributes, sample_attributes) = (&[], &[], &[]);
-        let sample = |_| vec![1 << 16];
-        Self { name, summary, inputs, optional: 0, attributes, plan, sample, sample_attributes }
+        Self {
+            name,
+            summary,
+            inputs: &[],
+            optional: 0,
+            attributes: &[],
+            plan,
+            sample: |_| vec![1 << 16],
+            sample_attributes: &[],
+            writes_everything: false,
+        }
+    }
+
+    /// Promises that it writes all of its outputs, and reads no memory before writing it, so that
+    /// none is zeroed for it. This is for the standard operations, whose tests run on a checking
+    /// device: a mistake would show a dropped buffer's data.
+    #[doc(hidden)]
+    #[must_use]
+    pub const fn writes_everything(self) -> Self {
+        Self { writes_everything: true, ..self }
     }
 
     /// Names its inputs. Another number of them is refused before it is planned.

@@ -27,11 +27,13 @@ struct Operand {
 
 /// The work of one run of an [`Operation`], which its function lays out.
 ///
-/// Nothing is enqueued until the function has succeeded, so a refusal leaves the outputs as they were.
+/// None of the work runs until the function has succeeded, so a refusal leaves the outputs as they were.
 /// Methods that take the position of an input panic if there is none there.
 pub struct Plan<'a> {
     stream: &'a Stream,
     operation: &'a Operation,
+    /// The operation whose plan runs this one, and so gets its outputs.
+    caller: Option<&'a Operation>,
     recording: &'a mut Recording,
     operands: &'a [Operand],
     attributes: &'a [(String, Attribute)],
@@ -46,6 +48,7 @@ pub struct Plan<'a> {
 pub(super) fn plan(
     stream: &Stream,
     recording: &mut Recording,
+    caller: Option<&Operation>,
     operation: &Operation,
     arguments: Arguments<'_>,
 ) -> Result<(Vec<Array>, Vec<View>)> {
@@ -72,6 +75,7 @@ pub(super) fn plan(
     let mut plan = Plan {
         stream,
         operation,
+        caller,
         recording,
         operands: &operands,
         attributes: &attributes,
@@ -168,7 +172,7 @@ impl<'a> Plan<'a> {
             return Ok(Slice::of(view));
         }
         if evaluated.get().is_none() {
-            let view = self.recording.allocate(self.stream, term.ty(), *len)?;
+            let view = self.recording.allocate(self.stream, self.operation, term.ty(), *len)?;
             self.recording.eval(self.stream, view.clone(), term)?;
             _ = evaluated.set(view);
         }
@@ -222,7 +226,8 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Declares the next output, of which the plan must write every element.
+    /// Declares the next output, of which the plan should write every element. One that it leaves
+    /// is zero in a new buffer. In a buffer that the caller gave, it keeps its value or its failure.
     pub fn output(&mut self, ty: Type, shape: &[usize]) -> Result<SliceMut<'a, Untyped>> {
         self.output_type(ty, |named| named == ty)?;
         Error::check_limit("outputs of an operation", self.outputs as u64 + 1, MAX_OUTPUTS as u64)?;
@@ -230,12 +235,16 @@ impl<'a> Plan<'a> {
         let view = match self.targets.get(self.outputs) {
             Some(Target::Given(view)) => {
                 view.check_len(&format!("the output of `{}`", self.operation.name), len)?;
-                // This lifts any failure that it holds, however few threads write it.
-                self.recording.push(Work::Nothing, vec![overwritten(view.clone())]);
+                if self.operation.writes_everything {
+                    // This lifts any failure that it holds, whatever its kernels can be shown to write.
+                    self.recording.push(Work::Nothing, vec![overwritten(view.clone())]);
+                }
                 view.clone()
             }
             _ => {
-                let view = self.recording.allocate(self.stream, ty, len)?;
+                let user = self.caller.filter(|caller| !caller.writes_everything);
+                let holder = user.unwrap_or(self.operation);
+                let view = self.recording.allocate(self.stream, holder, ty, len)?;
                 let (buffer, shape) = (Buffer::new(view.clone()), shape.to_vec());
                 self.arrays.push(Array { buffer, shape, counted: false });
                 view
@@ -259,15 +268,15 @@ impl<'a> Plan<'a> {
         Ok((room, count.typed()?))
     }
 
-    /// Memory that lasts until the plan has run. To save a pass it is not cleared: write each
-    /// element before reading it, as a checking device verifies.
+    /// Memory that lasts until the plan has run. Like that of [`Stream::alloc`] it holds zeros, but
+    /// a checking device reports reading an element before writing it.
     pub fn scratch<T: Element>(&mut self, len: usize) -> Result<Buffer<T>> {
-        self.recording.allocate(self.stream, T::TYPE, len).map(Buffer::new)
+        self.recording.allocate(self.stream, self.operation, T::TYPE, len).map(Buffer::new)
     }
 
     /// [`scratch`](Self::scratch), for a type that is known only at run time.
     pub fn scratch_untyped(&mut self, ty: Type, len: usize) -> Result<AnyBuffer> {
-        self.recording.allocate(self.stream, ty, len).map(Buffer::new)
+        self.recording.allocate(self.stream, self.operation, ty, len).map(Buffer::new)
     }
 
     /// Scratch memory with a copy of `data`.
@@ -321,7 +330,7 @@ impl<'a> Plan<'a> {
 
     /// Adds a run of another operation, and gives its new outputs.
     pub fn run(&mut self, operation: &Operation, arguments: Arguments<'_>) -> Result<Vec<Array>> {
-        Ok(self.recording.run(self.stream, operation, arguments)?.0)
+        Ok(self.recording.run(self.stream, Some(self.operation), operation, arguments)?.0)
     }
 }
 

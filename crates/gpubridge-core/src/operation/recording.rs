@@ -28,12 +28,26 @@ impl Recording {
         self.steps.push((work, args));
     }
 
-    /// Memory that is cleared only for a device that reports reading it.
-    pub(super) fn allocate(&mut self, stream: &Stream, ty: Type, len: usize) -> Result<View> {
+    /// Memory that the function of the operation `holder` gets hold of.
+    ///
+    /// A user's function can read it at once, or keep it when the plan fails, so for one of those it
+    /// is zeroed now and not as a step. Otherwise it is cleared only for a device that reports reading it.
+    pub(super) fn allocate(
+        &mut self,
+        stream: &Stream,
+        holder: &Operation,
+        ty: Type,
+        len: usize,
+    ) -> Result<View> {
         let view = View::allocate(stream.device(), ty, len)?;
-        let checking = stream.device().info().class == DeviceClass::Debug;
-        let work = if checking { Work::Clear } else { Work::Nothing };
-        self.push(work, vec![Bound::Buffer(view.clone(), Mode::Init)]);
+        let args = vec![Bound::Buffer(view.clone(), Mode::Init)];
+        if !holder.writes_everything {
+            stream.enqueue(Work::Clear, args)?;
+        } else if stream.device().info().class == DeviceClass::Debug {
+            self.push(Work::Clear, args);
+        } else {
+            self.push(Work::Nothing, args);
+        }
         Ok(view)
     }
 
@@ -43,16 +57,18 @@ impl Recording {
         Ok(())
     }
 
-    /// Plans a run. Gives its new outputs, and all its outputs.
+    /// Plans a run, which may be part of the plan of `caller`. Gives its new outputs, and all its
+    /// outputs.
     pub(super) fn run(
         &mut self,
         stream: &Stream,
+        caller: Option<&Operation>,
         operation: &Operation,
         arguments: Arguments<'_>,
     ) -> Result<(Vec<Array>, Vec<View>)> {
         Error::check_limit("operations within each other", self.depth + 1, MAX_DEPTH)?;
         self.depth += 1;
-        let outputs = plan::plan(stream, self, operation, arguments);
+        let outputs = plan::plan(stream, self, caller, operation, arguments);
         self.depth -= 1;
         outputs
     }
@@ -68,7 +84,7 @@ impl Recording {
                     arguments.input(Expr::<Untyped>::new(input.clone()))
                 });
                 let (_, mut outputs) =
-                    self.run(stream, operation, arguments.output_type(node.ty))?;
+                    self.run(stream, None, operation, arguments.output_type(node.ty))?;
                 let result =
                     outputs.drain(..).next().ok_or_else(|| operation.error("has no output"))?;
                 result.check_len("the result of a reduction", 1)?;

@@ -10,7 +10,9 @@
 //! Locks are taken in the order `Backend::order` (two by address), `raw` or `retiring`, `state`, a buffer's usage.
 //! No thread holds the locks of two queues, and none is held while a user's code runs.
 
+mod cap;
 mod dispatch;
+mod failures;
 mod op;
 mod point;
 mod retire;
@@ -21,7 +23,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
-use std::time::Duration;
 #[cfg(not(shuttle))]
 use std::{sync::atomic::AtomicU64, thread::Thread};
 
@@ -30,19 +31,17 @@ use parking_lot::Mutex;
 #[cfg(shuttle)]
 use shuttle::{sync::atomic::AtomicU64, thread::Thread};
 
+use self::cap::Full;
 use self::dispatch::Role;
+use self::failures::Failures;
+pub(crate) use self::failures::{Failure, Owner};
 use self::op::Op;
 pub(crate) use self::point::Point;
 pub(crate) use self::work::{
-    Bound, Bounds, Failure, Landing, Launching, Outcome, Staging, USUAL_ARGS, Work,
+    Bound, Bounds, Landing, Launching, Outcome, Staging, USUAL_ARGS, Work,
 };
 use crate::backend::Backend;
 use crate::{CancelToken, Completion, Error, NativeHandle, Result};
-
-/// How long an enqueuer at the cap waits on one callback before it goes ahead regardless, since it
-/// may hold a lock that the callback wants. Each operation past the cap adds as much again, so
-/// callbacks that are merely slow let only a bounded number through.
-const CALLBACK_PATIENCE: Duration = Duration::from_millis(5);
 
 pub(crate) struct Queue {
     pub(crate) id: u64,
@@ -74,16 +73,17 @@ struct State {
     fences: VecDeque<(u64, Arc<dyn RawEvent>)>,
     /// Who to wake when which operation retires. The rest of the key tells wakers apart.
     wakers: BTreeMap<(u64, [usize; 2]), Waker>,
-    /// Failures that may not have been reported to anyone.
-    failures: Vec<Failure>,
-    /// The last callback that was enqueued.
-    last_callback: u64,
+    failures: Failures,
+    /// The last operation that the host can hold up: a callback, or one that waits for a signal or
+    /// for another queue.
+    last_gate: u64,
     /// The callback that is running.
     calling: Option<u64>,
     /// What that callback waits for, or has polled.
     awaited: Vec<Point>,
-    /// How many operations were pending when the queue last became full.
-    full_at: Option<u64>,
+    full: Option<Full>,
+    /// Whether a timer is about to wake all of `wakers`.
+    timer_set: bool,
     /// Whether some thread is submitting.
     dispatching: bool,
     /// Whether the worker will sleep until it is woken.
@@ -137,51 +137,9 @@ impl Queue {
         Point { queue: self.clone(), seq: self.enqueued.load(Acquire) }
     }
 
-    /// What to wait for before enqueuing, if the queue is at its cap. A full queue drains by half, so
-    /// that its producer is not woken for every operation.
-    #[inline]
-    pub(crate) fn backlog(self: &Arc<Self>) -> Option<Point> {
-        let retired = self.retired();
-        let pending = self.enqueued.load(Acquire) - retired;
-        let full = pending >= self.backend.config.max_pending.max(1) as u64
-            || pending >= 2 && self.weight.load(Relaxed) > self.backend.memory.limit() / 8;
-        full.then(|| Point { queue: self.clone(), seq: retired + pending.div_ceil(2) })
-    }
-
     /// Succeeds unless the queue has been closed.
     pub(crate) fn check_open(&self) -> Result<()> {
         self.state.lock().check_open()
-    }
-
-    /// Blocks while the queue is at its cap.
-    #[inline]
-    pub(crate) fn admit(self: &Arc<Self>, cancel: Option<&CancelToken>) -> Result<()> {
-        // A callback holds up its own stream, and whichever others depend on that.
-        while let Some(point) = self.backlog().filter(|_| point::calling().is_none()) {
-            if self.wait_at_cap(&point, cancel)? {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// Waits for `point`, or for a while, and says whether to go past the cap.
-    #[cold]
-    fn wait_at_cap(&self, point: &Point, cancel: Option<&CancelToken>) -> Result<bool> {
-        let mut state = self.state.lock();
-        let pending = self.enqueued.load(Relaxed) - self.retired();
-        let excess = pending.saturating_sub(*state.full_at.get_or_insert(pending));
-        let patience = CALLBACK_PATIENCE.saturating_mul(1 + excess as u32);
-        let (patience, calling) =
-            ((state.last_callback > self.retired()).then_some(patience), state.calling);
-        drop(state);
-        match point.wait(patience, cancel) {
-            Err(Error::Timeout(_)) => Ok(calling.is_some() && self.state.lock().calling == calling),
-            reached => {
-                self.state.lock().full_at = None;
-                reached.map(|()| false)
-            }
-        }
     }
 
     /// Appends an operation, whose buffers are this device's, but for one of a transfer's. It will
@@ -191,6 +149,7 @@ impl Queue {
         work: Work,
         args: Bounds,
         after: Option<Point>,
+        owner: &Owner,
         cancel: Option<&CancelToken>,
     ) -> Result<Completion> {
         let mut op = Op::new(self, work, args, cancel);
@@ -217,9 +176,10 @@ impl Queue {
         }
         drop(order);
 
-        if matches!(op.work, Work::Callback(_)) {
-            state.last_callback = seq;
+        if matches!(op.work, Work::Callback(_) | Work::Await(_)) || !op.after.is_empty() {
+            state.last_gate = seq;
         }
+        state.failures.attribute(seq, owner, || self.retired());
         self.weight.store(self.weight.load(Relaxed) + op.weight, Relaxed);
         self.enqueued.store(seq, Release);
         state.waiting.push_back(op);
@@ -227,12 +187,10 @@ impl Queue {
         Ok(Completion::new(Point { queue: self.clone(), seq }, outcome, cancel))
     }
 
-    /// The oldest failure that nobody has seen, which now counts as seen.
-    pub(crate) fn report(&self) -> Result<()> {
+    /// The oldest failure that nobody has seen, of those that are for `asker`. It now counts as seen.
+    pub(crate) fn report(&self, asker: Option<&Owner>) -> Result<()> {
         self.backend.check_alive()?;
-        let mut state = self.state.lock();
-        state.failures.retain(|failure| !failure.is_seen());
-        state.failures.first().map_or(Ok(()), |failure| Err(failure.see()))
+        self.state.lock().failures.report(asker).map_or(Ok(()), Err)
     }
 
     /// Refuses further work, and gives the point after all that there is.

@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use gpubridge_abstractions::task::catch;
 use gpubridge_abstractions::{Launch, LaunchError, RawEvent, RawStream, Receipt};
+use smallvec::SmallVec;
 
-use super::{Bound, Bounds, Failure, Launching, Outcome, Point, Queue, Work};
+use super::{Bound, Bounds, Failure, Launching, Outcome, Point, Queue, USUAL_ARGS, Work};
 use crate::backend::Backend;
-use crate::ir::{Scalar, Type};
+use crate::ir::{Inst, Scalar, Type};
 use crate::memory::{Lease, Mode, View};
 use crate::p2p::Pair;
 use crate::timeline::Traced;
@@ -139,11 +140,15 @@ impl Op {
                     let Queue { backend, abandoned, is_async, .. } = &*self.queue;
                     let (timed, bytes) =
                         (launch.timed, code.executable.scratch_bytes(launch.threads));
-                    self.scratch = (bytes > 0).then(|| backend.memory.lease(bytes)).transpose()?;
+                    if bytes > 0 {
+                        let lease = self.scratch.insert(backend.memory.lease(bytes)?);
+                        lease.make_scratch(|block| raw.fill(block, Scalar::zero(Type::U8)))?;
+                    }
                     let own = self.cancel.as_ref().filter(|_| !is_async);
                     let either = own.map(|own| CancelToken::either([own, abandoned]));
                     self.started = timed.then(|| raw.record(true)).transpose()?;
-                    let args: Vec<_> = self.args.iter().map(Bound::raw).collect();
+                    let mut args = SmallVec::<[_; USUAL_ARGS]>::new();
+                    self.args.iter().for_each(|arg| args.push(arg.raw()));
                     let stop = either.as_ref().map_or(abandoned, |(either, _)| either).flag();
                     let mut raw_launch =
                         Launch::new(launch.threads, &args, &backend.info.limits, stop);
@@ -170,6 +175,17 @@ impl Op {
             // SAFETY: as in `submit`.
             _ = unsafe { raw.fill(view.span(), Scalar::zero(Type::U8)) };
         }
+    }
+
+    /// Keeps a launch that has read a failed buffer from printing. A synchronous stream would not
+    /// have run it, and the buffer may still hold another's old data.
+    #[cold]
+    pub(super) fn discard_lines(&mut self) {
+        let Work::Launch(launch) = &self.work else { return };
+        self.receipt.take_if(|_| {
+            let kernel = launch.kernel.code().ok().and_then(|code| code.kernel.as_ref());
+            kernel.is_some_and(|kernel| kernel.any(|inst| matches!(inst, Inst::Print { .. })))
+        });
     }
 
     /// Collects the results of an operation that the device has finished.

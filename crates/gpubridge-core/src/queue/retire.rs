@@ -12,9 +12,6 @@ use smallvec::SmallVec;
 use super::{Failure, Op, Queue, State};
 use crate::{Error, Result};
 
-/// Unseen failures that a stream remembers. The first ones explain the most.
-const MAX_FAILURES: usize = 64;
-
 /// What is left of an operation whose resources have been released.
 pub(super) struct Retired {
     seq: u64,
@@ -88,9 +85,13 @@ impl Queue {
 
     /// Settles the fate of an operation that is done, and of its outputs, and releases all it owns.
     pub(super) fn conclude(&self, mut op: Box<Op>, status: Result<()>) -> Retired {
+        let inherited = op.inherited();
+        if inherited.is_some() {
+            op.discard_lines();
+        }
         let own = status.and_then(|()| op.error.take().map_or_else(|| op.collect(), Err));
         let own = self.backend.watch(own).err();
-        let failure = match (own, op.inherited()) {
+        let failure = match (own, inherited) {
             (Some(error @ Error::DeviceLost(_)), _) | (Some(error), None) => {
                 self.backend.provider.counters().failures.fetch_add(1, Relaxed);
                 Some(Failure::new(error))
@@ -121,11 +122,7 @@ impl Queue {
         unlock: impl FnOnce(),
     ) {
         if let Some(failure) = failure {
-            state.failures.retain(|known| !known.is_seen());
-            if state.failures.len() < MAX_FAILURES && !state.failures.iter().any(|f| f.is(&failure))
-            {
-                state.failures.push(failure);
-            }
+            state.failures.add(seq, &failure);
         }
         self.weight.store(self.weight.load(Relaxed) - weight, Relaxed);
         self.retired.store(seq, Release);

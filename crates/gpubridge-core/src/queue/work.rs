@@ -1,44 +1,17 @@
 //! What an operation is made of: its work, its arguments and its outcome.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use gpubridge_abstractions::task::Promise;
 use gpubridge_abstractions::{RawArg, RawEvent};
 
+use super::Failure;
+use crate::Result;
 use crate::ir::Scalar;
 use crate::kernel::Compiled;
 use crate::memory::{Lease, Mode, View};
 use crate::p2p::Method;
-use crate::{Error, Result};
-
-/// An error, shared by all the work and data that it spoiled.
-#[derive(Clone)]
-pub(crate) struct Failure(Arc<(Error, AtomicBool)>);
-
-impl Failure {
-    pub(super) fn new(error: Error) -> Self {
-        // Whoever cancelled the work knows.
-        let seen = AtomicBool::new(error == Error::Cancelled);
-        Self(Arc::new((error, seen)))
-    }
-
-    /// The error, for a user.
-    pub(crate) fn see(&self) -> Error {
-        self.0.1.store(true, Relaxed);
-        self.0.0.clone()
-    }
-
-    pub(super) fn is_seen(&self) -> bool {
-        self.0.1.load(Relaxed)
-    }
-
-    pub(super) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
 
 /// What an operation leaves for its completion. It is final once the operation has retired.
 #[derive(Default)]

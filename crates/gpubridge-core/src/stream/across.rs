@@ -51,6 +51,6 @@ impl Stream {
         }
         other.backend().check().map_err(|error| other.backend().as_peer(error))?;
         let args = vec![Bound::Buffer(to, mode), Bound::Buffer(from, Mode::Read)];
-        self.queue.enqueue(Work::Transfer(method), args, None, self.cancel.as_ref())
+        self.queue.enqueue(Work::Transfer(method), args, None, &self.owner, self.cancel.as_ref())
     }
 }

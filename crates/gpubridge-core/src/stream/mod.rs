@@ -13,7 +13,7 @@ use gpubridge_abstractions::task::unblock;
 
 use crate::event::Mark;
 use crate::kernel::Settings;
-use crate::queue::{Bounds, Point, Queue, Work};
+use crate::queue::{Bounds, Owner, Point, Queue, Work};
 use crate::{
     AcceleratorKind, CancelToken, CompileOptions, Completion, Device, DeviceClass, Error, Event,
     GenerationContext, NativeHandle, Result, Schedule,
@@ -29,10 +29,12 @@ use crate::{
 /// the work's [`Completion`], and by reading its outputs, or anything computed from them, until they
 /// are overwritten. Other work goes on.
 ///
-/// Clones are the same stream, and can be shared among threads.
+/// Clones are the same stream, and can be shared among threads. They also share their failures, as
+/// [`synchronize`](Self::synchronize) explains.
 #[derive(Clone)]
 pub struct Stream {
     queue: Arc<Queue>,
+    owner: Owner,
     cancel: Option<CancelToken>,
     settings: Option<Arc<Settings>>,
     device: Device,
@@ -40,7 +42,13 @@ pub struct Stream {
 
 impl Stream {
     pub(crate) fn new(device: &Device, queue: Arc<Queue>) -> Self {
-        Self { queue, cancel: None, settings: None, device: device.clone() }
+        Self {
+            queue,
+            owner: Owner::default(),
+            cancel: None,
+            settings: None,
+            device: device.clone(),
+        }
     }
 
     /// Its device.
@@ -116,13 +124,11 @@ impl Stream {
 
     /// Waits until enqueuing would not block. A stream is at its cap when it holds
     /// [`max_pending`](field@crate::Config::max_pending) operations, or several that allocated more than
-    /// an eighth of the pool's limit.
+    /// an eighth of the pool's limit. While a [`Signal`](crate::Signal) or a callback stalls a full
+    /// stream, its cap rises, since the producer may be what they wait for.
     pub async fn ready(&self) -> Result<()> {
         self.check()?;
-        while let Some(point) = self.queue.backlog() {
-            self.completion(point).await?;
-        }
-        Ok(())
+        self.queue.room(self.cancel.as_ref()).await
     }
 
     /// Makes `event` stand for the moment when the work enqueued so far has ended.
@@ -145,7 +151,7 @@ impl Stream {
             Mark::Stream(completion, _) => (Work::Nothing, Some(completion.point)),
             Mark::Host(signal) => (Work::Await(signal), None),
         };
-        self.queue.enqueue(work, Bounds::new(), after, self.cancel.as_ref()).map(drop)
+        self.queue.enqueue(work, Bounds::new(), after, &self.owner, self.cancel.as_ref()).map(drop)
     }
 
     /// Calls `callback` after earlier work has ended and before later work begins, on a thread of
@@ -156,17 +162,25 @@ impl Stream {
         self.enqueue(Work::Callback(Box::new(callback)), Bounds::new())
     }
 
-    /// Blocks until the work enqueued so far has ended, and reports the oldest failure on this stream
-    /// that nobody has seen.
+    /// Blocks until the work enqueued so far has ended, and reports the oldest failure of this
+    /// handle's work that nobody has seen.
+    ///
+    /// Clones, and the handles that `with_cancel` and its like derive, count as this handle. Each
+    /// call of [`Device::default_stream`] gives a separate one. When a handle and all that count as
+    /// it have been dropped, its failures go to whichever handle of the stream asks next.
     pub fn synchronize(&self) -> Result<()> {
-        self.queue.end().wait(None, self.cancel.as_ref())?;
-        self.queue.report()
+        self.wait_for_end()?;
+        self.queue.report(Some(&self.owner))
+    }
+
+    pub(crate) fn wait_for_end(&self) -> Result<()> {
+        self.queue.end().wait(None, self.cancel.as_ref())
     }
 
     /// [`synchronize`](Self::synchronize), as a future.
     pub async fn synchronize_async(&self) -> Result<()> {
         self.completion(self.queue.end()).await?;
-        self.queue.report()
+        self.queue.report(Some(&self.owner))
     }
 
     /// Refuses further work on every handle of this stream, waits for what there is, and reports as
@@ -174,8 +188,8 @@ impl Stream {
     /// gives [`Error::Timeout`].
     pub async fn shutdown(&self, timeout: Duration) -> Result<()> {
         self.device.backend().process.check()?;
-        let end = self.queue.close();
-        unblock(move || drain(&[end], timeout)).await?
+        let (end, owner) = (self.queue.close(), self.owner.clone());
+        unblock(move || drain(Ok(()), &[end], Some(&owner), timeout)).await?
     }
 
     /// Succeeds if new work could be taken on.
@@ -196,7 +210,7 @@ impl Stream {
     pub(crate) fn enqueue(&self, work: Work, args: Bounds) -> Result<Completion> {
         let mut buffers = args.iter().filter_map(|arg| arg.buffer());
         buffers.try_for_each(|(view, _)| view.check_device(&self.device))?;
-        self.queue.enqueue(work, args, None, self.cancel.as_ref())
+        self.queue.enqueue(work, args, None, &self.owner, self.cancel.as_ref())
     }
 
     /// A completion that has no errors of its own.
@@ -205,18 +219,25 @@ impl Stream {
     }
 }
 
-/// Waits for the ends of closed queues, abandons those that are late, and gives the first error.
-pub(crate) fn drain(ends: &[Point], timeout: Duration) -> Result<()> {
+/// Waits for the ends of closed queues, abandons those that are late, and gives the first error,
+/// which may be in `result` already. Failures after that one stay unseen.
+pub(crate) fn drain(
+    mut result: Result<()>,
+    ends: &[Point],
+    asker: Option<&Owner>,
+    timeout: Duration,
+) -> Result<()> {
     let start = Instant::now();
-    let results = ends.iter().map(|end| {
+    for end in ends {
         let left = timeout.saturating_sub(start.elapsed());
         if end.wait(Some(left), None).is_ok() {
-            return end.queue.report();
+            result = result.and_then(|()| end.queue.report(asker));
+        } else {
+            end.queue.abandon();
+            result = result.and(Err(Error::Timeout(timeout)));
         }
-        end.queue.abandon();
-        Err(Error::Timeout(timeout))
-    });
-    results.collect::<Vec<_>>().into_iter().collect()
+    }
+    result
 }
 
 impl fmt::Debug for Stream {

@@ -1,11 +1,12 @@
 //! `GPUBRIDGE_TRACE`: a timeline of every device, written when the process exits.
 
-use std::ffi::c_int;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process;
 use std::sync::OnceLock;
+
+use gpubridge_abstractions::task::at_exit;
 
 use super::Timeline;
 use crate::disk::variable;
@@ -19,17 +20,13 @@ struct Request {
 
 static REQUEST: OnceLock<Option<Request>> = OnceLock::new();
 
-unsafe extern "C" {
-    safe fn atexit(callback: extern "C" fn()) -> c_int;
-}
-
 /// The process's timeline, if the environment asks for one.
 pub(crate) fn from_environment() -> Option<&'static Timeline> {
     let read = || {
         let (path, process) = (variable("GPUBRIDGE_TRACE")?, process::id());
         let numbered = path.to_str().map(|text| text.replace("%p", &process.to_string()).into());
         let path = numbered.unwrap_or(path);
-        atexit(save);
+        at_exit(save);
         let path = std::path::absolute(&path).unwrap_or(path);
         Some(Request { timeline: Timeline::new(), path, process })
     };

@@ -12,6 +12,7 @@ mod written;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use gpubridge_abstractions::output::print_line;
 use gpubridge_abstractions::{
     Context, DeviceClass, DeviceInfo, Error, Executable, FloatMode, Launch, RawArg, RawStream,
     Result,
@@ -72,7 +73,7 @@ impl CheckedKernel {
             buffers.push(buffer);
         }
         let (kernel, &Launch { threads, stop, .. }) = (&*self.0, launch);
-        let launch = program::Launch { threads, args: &args, stop, print: &crate::kernel::print };
+        let launch = program::Launch { threads, args: &args, stop, print: &print_line };
         // SAFETY: the caller's promise.
         let host = unsafe { RawHost::new(kernel, &launch) };
         let mut watch = Watch::new(kernel, threads, host, &buffers);

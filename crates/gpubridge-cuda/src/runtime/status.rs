@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use cust::sys::{CUdeviceptr, CUstream};
+use gpubridge_abstractions::output::print_log;
 use gpubridge_abstractions::{Error, LaunchError, Receipt, Result};
 use parking_lot::Mutex;
 
@@ -118,7 +119,7 @@ impl Status {
         let start = self.record() + 8 * record::WORDS as u64;
         // SAFETY: the launch is over, and only one that prints has lines, and so a log.
         let log = unsafe { self.context.records.read(start, kept as usize * line_words) }?;
-        self.layout.reports.print(kernel, &log, lines);
+        print_log(&self.layout.reports, kernel, &log, lines);
         Ok(())
     }
 

@@ -18,6 +18,7 @@ use crate::types::{is_real, widened, with_type};
 /// How many elements fall in each bin.
 pub static HISTOGRAM: Operation =
     Operation::new("histogram", "How many elements have each value, or lie in each bin", histogram)
+        .writes_everything()
         .inputs(&["x"])
         .attributes(&[
             ("bins", "how many; by default 256 for the integers from 0, and 10 in a range"),

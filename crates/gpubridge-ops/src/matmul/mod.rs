@@ -14,6 +14,7 @@ use crate::products::{Product, Products, sum_products};
 
 /// The matrix product.
 pub static MATMUL: Operation = Operation::new("matmul", "The matrix product", matmul)
+    .writes_everything()
     .inputs(&["a", "b"])
     .sample(|_| vec![256, 256], &[]);
 

@@ -22,7 +22,7 @@ macro_rules! operations {
         $(
             #[doc = concat!($summary, ".")]
             pub static $operation: Operation =
-                Operation::new($name, $summary, |plan| reduce(plan, Reduction::$reduction))
+                Operation::new($name, $summary, |plan| reduce(plan, Reduction::$reduction)).writes_everything()
                     .inputs(&$inputs)
                     .attributes(&[BY_ROW]);
         )*

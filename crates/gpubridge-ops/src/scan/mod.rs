@@ -33,6 +33,7 @@ use crate::types::is_real;
 
 /// The running sums.
 pub static SCAN: Operation = Operation::new("scan", "The running sums", scan)
+    .writes_everything()
     .inputs(&["x"])
     .attributes(&[("exclusive", "true to leave each element out of its own sum"), BY_ROW]);
 

@@ -16,6 +16,7 @@ use crate::types::{is_real, with_bits};
 /// Sorts keys, and any values along with them.
 pub static SORT: Operation =
     Operation::new("sort", "Keys in ascending order, and values with them; stable", sort)
+        .writes_everything()
         .inputs(&["keys", "values"])
         .optional(1);
 
