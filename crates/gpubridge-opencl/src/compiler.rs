@@ -23,8 +23,10 @@ use parking_lot::Mutex;
 use crate::codegen::Layout;
 use crate::context::{OpenClContext, Shared};
 use crate::device::{Device, NVIDIA, OCLGRIND, POCL};
-use crate::driver::{Handle, call};
+use crate::driver::{Handle, call, keeping_signal_handlers};
 use crate::executor::Last;
+use crate::stack;
+use crate::turn::Turn;
 
 pub(crate) struct OpenClCompiler;
 
@@ -95,10 +97,20 @@ impl Program {
             None => vec![source.entry.as_str()],
         };
 
+        #[cfg(unix)]
+        if device.pocl_stack.is_some() && crate::signals::ignores_children() {
+            let reason = "this process ignores SIGCHLD, so PoCL could not wait for its linker";
+            return Err(Error::unavailable(device.info.id.as_str(), reason));
+        }
+        let fitting = match (&layout, device.pocl_stack) {
+            (Some(layout), Some(bytes)) => stack::block_threads(&layout.kernel, bytes)?,
+            _ => u32::MAX,
+        };
+
         let program = build(context, source, binary, &flags(device, options, layout.is_some()))?;
         let entries = names.iter().map(|name| Entry::new(&program, device, source, name));
         let entries = entries.collect::<Result<Vec<_>>>()?;
-        let block_threads = entries.iter().map(|entry| entry.block_threads).min().unwrap_or(1);
+        let block_threads = entries.iter().map(|entry| entry.block_threads).fold(fitting, u32::min);
         if let Some(block) = source.kernel.as_ref().and_then(|kernel| kernel.block()) {
             let threads: u32 = block.iter().product();
             Error::check_limit(
@@ -116,6 +128,7 @@ impl Program {
             entries,
             launching: Mutex::default(),
             handle: program,
+            turn: device.pocl_stack.map(|_| Turn::of(source)),
             is_pocl: device.platform == POCL,
         }))
     }
@@ -163,7 +176,7 @@ fn build(context: &Shared, source: &Source, binary: Option<&[u8]>, flags: &str) 
         }
     }?;
     let build = || build_program(program.raw(), &[device], &flags, None, ptr::null_mut());
-    match call("clBuildProgram", build) {
+    match keeping_signal_handlers(|| call("clBuildProgram", build)) {
         Err(Error::Driver { code, message, .. }) => {
             let query = || get_program_build_info(program.raw(), device, CL_PROGRAM_BUILD_LOG);
             let log = call("clGetProgramBuildInfo", query).map(String::from).unwrap_or_default();
@@ -258,6 +271,7 @@ pub(crate) struct Program {
     pub(crate) entries: Vec<Entry>,
     /// Held from setting an entry's arguments to enqueuing it.
     pub(crate) launching: Mutex<Last>,
+    pub(crate) turn: Option<&'static Turn>,
     handle: Handle,
     is_pocl: bool,
 }
@@ -277,6 +291,13 @@ impl Executable for Program {
     }
 
     fn binary(&self) -> Result<Option<Vec<u8>>> {
+        // PoCL compiles each entry once more for the binary, and lists the result under the block
+        // that its source requires. Waiting for a running launch could hold up the process's exit.
+        let has_block = self.entries.iter().any(|entry| entry.block.is_some());
+        let paused = self.turn.filter(|_| has_block).map(Turn::pause);
+        if matches!(paused, Some(None)) {
+            return Ok(None);
+        }
         let query = || get_program_info(self.handle.raw(), CL_PROGRAM_BINARIES);
         // There is one for each of the context's devices, and it was built for one of them.
         let binaries = Vec::<Vec<u8>>::from(call("clGetProgramInfo", query)?);

@@ -15,6 +15,7 @@ use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, DLOPEN_RUNTIME_LOAD_FAILED
 use opencl3::platform::{Platform, get_platforms};
 
 use crate::driver::{self, call};
+use crate::stack;
 
 /// The loader that `opencl3` opens.
 pub(crate) const LOADER: &str = if cfg!(windows) {
@@ -52,6 +53,8 @@ pub(crate) struct Device {
     pub(crate) rounds_division: bool,
     /// Whether its compiler has an option that caps registers.
     pub(crate) caps_registers: bool,
+    /// The bytes of [`stack`] that a work-group has, if it is PoCL's CPU device.
+    pub(crate) pocl_stack: Option<u64>,
 }
 
 /// Whether the loader would find only PoCL, on a machine with no GPU for it to drive. Starting PoCL
@@ -170,6 +173,8 @@ fn probe(platform: Platform, raw: cl::Device) -> opencl3::Result<Result<Device, 
         (false, true) => DeviceClass::Cpu,
         (false, false) => DeviceClass::Other,
     };
+    let is_pocl_cpu = platform.name()? == POCL && class == DeviceClass::Cpu;
+    let pocl_stack = is_pocl_cpu.then(|| stack::size(&name));
     let info = DeviceInfo::default()
         .kind(AcceleratorKind::OpenCl)
         .class(class)
@@ -188,5 +193,6 @@ fn probe(platform: Platform, raw: cl::Device) -> opencl3::Result<Result<Device, 
         pointer_bytes: u64::from(raw.address_bits()? / 8),
         rounds_division,
         caps_registers: has("cl_nv_compiler_options"),
+        pocl_stack,
     }))
 }

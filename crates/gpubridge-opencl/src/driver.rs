@@ -25,6 +25,14 @@ pub(crate) fn call<T>(name: &'static str, call: impl FnOnce() -> Result<T, i32>)
     call().map_err(|code| error(name, code))
 }
 
+/// Runs calls in which a driver may start its compiler, and undoes their effect on signals.
+pub(crate) fn keeping_signal_handlers<T>(calls: impl FnOnce() -> T) -> T {
+    #[cfg(unix)]
+    return crate::signals::preserve(calls);
+    #[cfg(not(unix))]
+    calls()
+}
+
 pub(crate) fn error(call: &'static str, code: i32) -> Error {
     Error::Driver { call, code, message: error_text(code).into() }
 }

@@ -136,7 +136,7 @@ unsafe fn generated(
                         entry.set(layout.buffers, &words)
                     })?,
                 }
-                enqueue(stream, entry, &uses, scale(piece.blocks), Some(block))?;
+                enqueue(stream, program, entry, &uses, scale(piece.blocks), Some(block))?;
             }
         }
     }
@@ -150,6 +150,7 @@ unsafe fn generated(
 /// The entry's arguments are set, and running it is sound.
 pub(crate) unsafe fn enqueue(
     stream: &mut OpenClStream,
+    program: &Program,
     entry: &Entry,
     uses: &[Use<'_>],
     threads: [u64; 3],
@@ -160,10 +161,13 @@ pub(crate) unsafe fn enqueue(
     let (global, local) =
         (global.as_ptr(), local.as_ref().map_or(ptr::null(), |local| local.as_ptr()));
     // SAFETY: the caller's guarantee, and the sizes have three axes.
-    let command = unsafe {
+    let launch = |stream: &mut OpenClStream| unsafe {
         stream.enqueue("clEnqueueNDRangeKernel", uses, |queue| {
             enqueue_nd_range_kernel(queue, kernel, 3, ptr::null(), global, local, 0, ptr::null())
         })
     };
-    command.map(drop)
+    match program.turn {
+        Some(turn) => turn.take(stream, launch),
+        None => launch(stream).map(drop),
+    }
 }

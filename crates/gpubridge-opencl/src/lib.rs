@@ -27,8 +27,12 @@ mod native;
 mod peer;
 mod provider;
 mod schedule;
+#[cfg(unix)]
+mod signals;
+mod stack;
 mod status;
 mod stream;
+mod turn;
 
 pub use codegen::OpenClGenerator;
 pub use provider::OpenClProvider;

@@ -63,7 +63,7 @@ pub(crate) unsafe fn launch(
         if launch.shared_bytes > 0 {
             entry.set_raw(launch.args.len(), launch.shared_bytes as usize, ptr::null())?;
         }
-        enqueue(stream, entry, &uses, threads, block)?;
+        enqueue(stream, program, entry, &uses, threads, block)?;
         for (object, original) in &objects {
             let Some((using, span)) = *original else { continue };
             let to = (&using.memory.handle, span.offset);

@@ -11,6 +11,7 @@ use crate::OpenClGenerator;
 use crate::compiler::OpenClCompiler;
 use crate::context::OpenClContext;
 use crate::device::{self, Device, LOADER};
+use crate::driver::keeping_signal_handlers;
 use crate::executor::OpenClExecutor;
 use crate::memory::OpenClAllocator;
 
@@ -34,7 +35,8 @@ impl OpenClProvider {
 /// at once, and their threads do not follow a `fork`.
 fn devices() -> Result<&'static [Device]> {
     static FOUND: OnceLock<(Process, Result<Vec<Device>>)> = OnceLock::new();
-    let (process, devices) = FOUND.get_or_init(|| (Process::current(), device::discover()));
+    let (process, devices) =
+        FOUND.get_or_init(|| (Process::current(), keeping_signal_handlers(device::discover)));
     let devices = devices.as_deref().map_err(Error::clone)?;
     let forked =
         |_| Error::unavailable("OpenCL", "its driver was started before this process forked");

@@ -19,7 +19,7 @@ const MAX_FILL: usize = 1 << 30;
 
 pub(crate) struct OpenClStream {
     pub(crate) context: Arc<Shared>,
-    queue: Arc<Handle>,
+    pub(crate) queue: Arc<Handle>,
     /// The commands since the last event that was not timed.
     pending: Vec<Arc<Command>>,
 }
@@ -63,7 +63,7 @@ impl OpenClStream {
     }
 
     /// Holds back later commands until one of another queue is over.
-    fn wait_for(&self, command: &Command) -> Result<()> {
+    pub(crate) fn wait_for(&self, command: &Command) -> Result<()> {
         command.flush()?;
         let (queue, event) = (self.queue.raw(), command.event.raw());
         // SAFETY: the list is of one event, of the same context, and the call gives a new event.

@@ -53,7 +53,7 @@ impl<'a> Function<'a> {
             can_fault,
             line_info,
             as_bits: super::effects::held_as_bits(kernel),
-            block: Block::new(kernel, can_fault),
+            block: Block::new(kernel, can_fault, layout.flattened),
             definitions: kernel.definitions(),
             named: vec![false; kernel.label_count()],
             innermost: [None; 2],

@@ -30,6 +30,8 @@ pub(crate) struct Layout {
     /// Whether the `Launch` is too large for an argument, and is passed in a buffer.
     pub(crate) spilled: bool,
     pub(crate) reports: Reports,
+    /// Whether to write it in lockstep even where the whole block branches alike.
+    pub(super) flattened: bool,
 }
 
 impl Layout {
@@ -41,8 +43,9 @@ impl Layout {
         let prunes_checks = kernel.any(|inst| claims.covers(inst));
         let prunes_edges = kernel.block().is_none() || claims.has_guards();
         let spilled = 8 * (buffers + words + 1) > ARGUMENT_BYTES;
+        let variants = Vec::new();
         let mut layout =
-            Self { kernel, claims, variants: Vec::new(), buffers, words, spilled, reports };
+            Self { kernel, claims, variants, buffers, words, spilled, reports, flattened: false };
         layout.variants = [true, prunes_checks, prunes_edges]
             .into_iter()
             .zip([Variant::Checked, Variant::Proven, Variant::Interior])

@@ -20,6 +20,30 @@ pub(super) fn lane_type(kernel: &Kernel) -> Option<&'static str> {
     exchanges.then(|| if kernel.any(wide) { "ulong" } else { "uint" })
 }
 
+/// Whether control can rejoin at several places after taking different barriers. PoCL copies the
+/// rest of the kernel for each such path, so its compile time doubles with each branch. In lockstep
+/// there is only one path.
+pub(super) fn has_many_paths(kernel: &Kernel) -> bool {
+    fn forks(region: &Region, definitions: &[Option<&Pure>]) -> usize {
+        let is_constant =
+            |value: &Value| matches!(definitions[value.index()], Some(Pure::Const(_)));
+        let within = |inst: &Inst| {
+            let nested: usize = inst.regions().map(|region| forks(region, definitions)).sum();
+            match inst {
+                // The driver may unroll a loop that counts from a constant.
+                Inst::Loop { init, .. } if init.iter().any(is_constant) => nested.saturating_mul(2),
+                Inst::If { then, otherwise, end, .. } => {
+                    let rejoins = [then, otherwise].iter().all(|arm| arm.jumps_to(*end) > 0);
+                    nested + usize::from(rejoins)
+                }
+                _ => nested,
+            }
+        };
+        region.insts.iter().filter(|inst| inst.is_collective()).map(within).sum()
+    }
+    forks(kernel.body(), &kernel.definitions()) >= 2
+}
+
 /// How the threads of a block keep together.
 pub(super) struct Block {
     pub(super) lockstep: bool,
@@ -35,12 +59,13 @@ pub(super) struct Block {
 }
 
 impl Block {
-    pub(super) fn new(kernel: &Kernel, can_fault: bool) -> Self {
-        let lockstep = kernel.is_collective() && {
-            let levels = Uniformity::in_block(kernel);
-            levels.collectives() > Level::Uniform
-                || can_fault && kernel.any(|inst| fault_can_split(kernel, &levels, inst))
-        };
+    pub(super) fn new(kernel: &Kernel, can_fault: bool, flattened: bool) -> Self {
+        let lockstep = flattened
+            || kernel.is_collective() && {
+                let levels = Uniformity::in_block(kernel);
+                levels.collectives() > Level::Uniform
+                    || can_fault && kernel.any(|inst| fault_can_split(kernel, &levels, inst))
+            };
         let loops = kernel.any(|inst| matches!(inst, Inst::Loop { .. }) && inst.is_collective());
         let mut parks = vec![false; kernel.label_count()];
         parks[Label::RETURN.index()] = lockstep;

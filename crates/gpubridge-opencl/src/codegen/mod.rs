@@ -21,6 +21,7 @@ use gpubridge_abstractions::{
 
 use self::flow::Function;
 pub(crate) use self::layout::{GRID_WORDS, Layout};
+use crate::device::POCL;
 
 /// Generates OpenCL C. It needs no driver.
 ///
@@ -48,7 +49,10 @@ unsafe impl Generator for OpenClGenerator {
         context: &GenerationContext,
         options: &CompileOptions,
     ) -> Result<Source> {
-        let layout = Layout::new(legalize(kernel)?);
+        let mut layout = Layout::new(legalize(kernel)?);
+        let driver = context.device.as_ref().and_then(|device| device.driver.as_deref());
+        let is_pocl = driver.is_some_and(|driver| driver.starts_with(POCL));
+        layout.flattened = is_pocl && lockstep::has_many_paths(&layout.kernel);
         let needs = needs::capabilities(&layout.kernel);
         if let Some(device) = &context.device {
             needs::check(&layout.kernel, needs, device, options)?;

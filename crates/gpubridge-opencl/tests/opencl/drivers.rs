@@ -11,15 +11,20 @@ use gpubridge_core::{Capabilities, Config, Error, Result, Runtime};
 use gpubridge_cpu::CpuProvider;
 use gpubridge_opencl::OpenClProvider;
 
-const SCENARIO: &str = "GPUBRIDGE_OPENCL_SCENARIO";
+pub(super) const SCENARIO: &str = "GPUBRIDGE_OPENCL_SCENARIO";
 
-fn runtime(config: Config) -> Runtime {
+pub(super) fn runtime(config: Config) -> Runtime {
     Runtime::with_config(config).with(CpuProvider::new()).with(OpenClProvider::new())
 }
 
 /// In a process that a test has started, runs the scenario and exits.
 pub(super) fn run_scenario_if_asked() {
     let Ok(name) = std::env::var(SCENARIO) else { return };
+    #[cfg(target_os = "linux")]
+    if let Some((_, scenario)) = crate::pocl::SCENARIOS.iter().find(|(known, _)| *known == name) {
+        scenario().unwrap();
+        std::process::exit(0)
+    }
     let scenario = match name.as_str() {
         "list" => list,
         "print" => print,
@@ -73,6 +78,10 @@ fn print(runtime: &Runtime) -> Result<()> {
     let x = stream.upload(&[0.0, 0.1])?;
     assert!(!stream.compile(&report(&x, 0))?.listing().contains("again"));
     stream.launch(2, report(&x, 0))?;
+    // A launch that reads a failed buffer prints nothing, as on the CPU, where it never runs.
+    let mut failed = stream.zeros(2)?;
+    stream.launch(3, third(&mut failed))?;
+    stream.launch(2, report(&failed, 1))?;
     stream.launch(1, report(&x, 32770))?.wait()
 }
 

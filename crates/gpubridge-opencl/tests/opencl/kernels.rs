@@ -1,6 +1,6 @@
 //! Kernels that are hard for this back end in particular.
 
-use gpubridge_conformance::kit::{is_out_of_bounds, read, refusal};
+use gpubridge_conformance::kit::{AGES, is_out_of_bounds, read, refusal};
 use gpubridge_conformance::{Fixture, Tests, tests};
 use gpubridge_core::ir::{BinaryOp, Builder, Kernel};
 use gpubridge_core::prelude::*;
@@ -85,6 +85,32 @@ fn warps_return_and_loop_by_themselves(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
+/// Unless it is written in lockstep, PoCL takes minutes over its 65,536 paths.
+#[kernel(block = 64)]
+fn optional_barriers(first: u32, second: u32, y: &mut [u32]) {
+    let (tile, i) = (block::shared::<[u32; 64]>(), thread::local_x());
+    tile[i] = i as u32;
+    #[unroll]
+    for trip in 0..8u32 {
+        if first > trip {
+            block::barrier();
+        }
+        y[i] += tile[(i + 1) % 64];
+        if second > trip {
+            block::barrier();
+        }
+        y[i] += trip;
+    }
+}
+
+fn barriers_can_each_be_behind_a_condition(t: &Fixture) -> Result<()> {
+    let stream = t.stream()?;
+    let mut y = stream.zeros(64)?;
+    stream.launch(64, optional_barriers(2, 3, &mut y))?.wait_timeout(AGES)?;
+    assert_eq!(read(&stream, &y)?, Vec::from_iter((1..=64).map(|next| 8 * (next % 64) + 28)));
+    Ok(())
+}
+
 fn sum_of(inputs: usize) -> Kernel {
     let mut b = Builder::new("sum");
     let mut sum = b.constant(0u32);
@@ -125,6 +151,7 @@ pub(super) const TESTS: Tests = tests![
     the_edges_and_the_interior_run_each_thread_once,
     a_fault_never_makes_a_barrier_divergent,
     warps_return_and_loop_by_themselves,
+    barriers_can_each_be_behind_a_condition,
     many_inputs_work_and_too_many_name_the_limit,
     streams_can_share_a_memory_object,
 ];

@@ -6,6 +6,8 @@
 mod drivers;
 mod kernels;
 mod native;
+#[cfg(target_os = "linux")]
+mod pocl;
 
 use std::process::Command;
 
@@ -37,6 +39,6 @@ fn main() {
         gpubridge_conformance::main([target])
     }
     #[cfg(target_os = "linux")]
-    let target = target.tests("drivers", drivers::MOCKED);
+    let target = pocl::add_to(target.tests("drivers", drivers::MOCKED));
     gpubridge_conformance::main([target.scale(0.02).tests("drivers", drivers::TESTS)])
 }
