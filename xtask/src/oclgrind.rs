@@ -22,8 +22,9 @@ pub(crate) fn run(sh: &Shell, args: &[String]) -> Result<()> {
     let default = ["--skip", "named::"].map(String::from);
     let args = if args.is_empty() { &default } else { args };
     // Oclgrind runs one call at a time, so parallel tests would only make each other wait. It
-    // would rightly report the one test whose build is meant to fail.
-    let output = cmd!(sh, "cargo {test...} -- --test-threads=1 --skip a_build_error {args...}")
+    // would rightly report the one test whose build is meant to fail, and those that race on purpose.
+    let skip = ["--skip", "a_build_error", "--skip", "::races::"];
+    let output = cmd!(sh, "cargo {test...} -- --test-threads=1 {skip...} {args...}")
         .env("OPENCL_DYLIB_PATH", library)
         .envs(["OCLGRIND_CHECK_API", "OCLGRIND_DATA_RACES"].map(|check| (check, "1")))
         .env("GPUBRIDGE_REQUIRE", "opencl")

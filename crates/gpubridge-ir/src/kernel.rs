@@ -321,6 +321,22 @@ impl Kernel {
         definitions
     }
 
+    /// For each parameter of a label, the values that are passed for it.
+    pub(crate) fn incoming(&self) -> Vec<Vec<Value>> {
+        let mut incoming = vec![Vec::new(); self.value_count()];
+        let mut pass = |label, args: &[Value]| {
+            let pairs = self.label(label).iter().zip(args);
+            pairs.for_each(|(param, &arg)| incoming[param.index()].push(arg));
+        };
+        self.body().walk_regions(&mut |region| pass(region.target, &region.args));
+        self.body().walk(&mut |inst| {
+            if let Inst::Loop { head, init, .. } = inst {
+                pass(*head, init);
+            }
+        });
+        incoming
+    }
+
     /// Its number of instructions.
     pub fn size(&self) -> usize {
         let mut count = 0;

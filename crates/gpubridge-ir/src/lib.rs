@@ -36,6 +36,8 @@ mod passes;
 mod print;
 #[doc(hidden)]
 pub mod proof;
+#[doc(hidden)]
+pub mod races;
 mod reports;
 pub mod text;
 mod types;

@@ -24,7 +24,7 @@ pub enum Level {
 pub struct Uniformity {
     values: Vec<Level>,
     waits: Vec<Level>,
-    trips: Vec<Level>,
+    arrivals: Vec<Level>,
     collectives: Level,
     /// The first barrier or warp operation that threads could skip, and why.
     skipped: Option<(bool, Site, Site)>,
@@ -33,6 +33,11 @@ pub struct Uniformity {
 impl Uniformity {
     /// Analyses `kernel` for the threads of a block.
     pub fn in_block(kernel: &Kernel) -> Self {
+        Self::in_block_where(kernel, |_| false)
+    }
+
+    /// [`in_block`](Self::in_block), supposing that some instructions give each thread another value.
+    pub(crate) fn in_block_where(kernel: &Kernel, differs: impl Fn(&Inst) -> bool) -> Self {
         let definitions = kernel.definitions();
         let [width, height, _] = kernel.block.unwrap_or([1; 3]);
         let constant = |value: Value| match definitions[value.index()] {
@@ -40,6 +45,7 @@ impl Uniformity {
             _ => None,
         };
         Self::new(kernel, |inst, _| match *inst {
+            _ if differs(inst) => Some(Level::Thread),
             Inst::Let(_, Pure::Index(Index::Local | Index::Global, axis)) => {
                 let stride = [1, width, width * height][axis as usize];
                 Some(match kernel.block {
@@ -71,7 +77,7 @@ impl Uniformity {
             result: Self {
                 values: vec![Level::Uniform; kernel.value_count()],
                 waits: vec![Level::Uniform; kernel.label_count()],
-                trips: vec![Level::Uniform; kernel.label_count()],
+                arrivals: vec![Level::Uniform; kernel.label_count()],
                 collectives: Level::Uniform,
                 skipped: None,
             },
@@ -97,9 +103,15 @@ impl Uniformity {
         self.waits[label.index()]
     }
 
-    /// The level at which some threads can start a trip of the loop with this `head` without others.
-    pub fn trips(&self, head: Label) -> Level {
-        self.trips[head.index()]
+    /// The level at which some threads can arrive without others: at a trip of the loop whose head is
+    /// `label`, or at the `if` whose end it is.
+    pub fn arrivals(&self, label: Label) -> Level {
+        self.arrivals[label.index()]
+    }
+
+    /// Whether some threads can skip a barrier or a warp operation that needs them.
+    pub(crate) fn skips_a_collective(&self) -> bool {
+        self.skipped.is_some()
     }
 
     /// The level at which some threads can be at a barrier or a warp operation while others are not.
@@ -227,6 +239,11 @@ impl<F: Fn(&Inst, &Uniformity) -> Option<Level>> Walk<'_, F> {
         self.frames.iter().map(|frame| frame.waiting).collect()
     }
 
+    fn arrive(&mut self, label: Label) {
+        let level = &mut self.result.arrivals[label.index()];
+        *level = self.frames.iter().map(|frame| frame.waiting.0).fold(*level, Level::max);
+    }
+
     fn merge(&mut self, other: &[Waiting]) {
         for (frame, &other) in self.frames.iter_mut().zip(other).filter(|(f, o)| f.waiting.0 < o.0)
         {
@@ -281,6 +298,7 @@ impl<F: Fn(&Inst, &Uniformity) -> Option<Level>> Walk<'_, F> {
         self.frames.push(Frame::new(Some(end)));
         match inst {
             Inst::If { condition, then, otherwise, .. } => {
+                self.arrive(end);
                 let waiting = (self.result.value(*condition), then.site);
                 self.frames.push(Frame { waiting, ..Frame::new(None) });
                 let before = self.frames.clone();
@@ -294,8 +312,7 @@ impl<F: Fn(&Inst, &Uniformity) -> Option<Level>> Walk<'_, F> {
                 self.pass(init, *head, Level::Uniform);
                 self.merge(&self.carried[head.index()].clone());
                 let before = self.waiting();
-                let trips = &mut self.result.trips[head.index()];
-                *trips = before.iter().map(|waiting| waiting.0).fold(*trips, Level::max);
+                self.arrive(*head);
                 self.frames.push(Frame { is_loop: true, ..Frame::new(Some(*head)) });
                 self.region(body);
                 self.frames.pop();

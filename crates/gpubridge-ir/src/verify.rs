@@ -13,7 +13,7 @@ const MAX_LOCAL_BYTES: u64 = 64 << 10;
 
 /// The most bytes of shared memory that a block may have. The CPU has no limit of its own, but each
 /// core holds a copy, and addresses it with 32-bit offsets.
-const MAX_SHARED_BYTES: u64 = 16 << 20;
+pub(crate) const MAX_SHARED_BYTES: u64 = 16 << 20;
 
 /// The type of an operation's result, if it is well typed.
 pub(crate) fn result_type(kernel: &Kernel, op: &Pure) -> Type {

@@ -85,8 +85,7 @@ unsafe fn generated(
         match *arg {
             RawArg::Scalar(value) => {
                 words.push(value.bits());
-                // No proof looks at a float, so a new one need not make a new schedule.
-                request.args.push(if param.ty.is_float() { 0 } else { value.bits() });
+                request.args.push(value.bits());
             }
             RawArg::Buffer { len: 0, .. } => {
                 words.extend([0, 0]);
@@ -106,7 +105,7 @@ unsafe fn generated(
     }
 
     let Last { schedule, bound } = &mut *program.launching.lock();
-    if schedule.request != request {
+    if !schedule.suits(layout, &request) {
         *schedule = Schedule::new(layout, request, stream.context.device.info.class)?;
         let variants = schedule.parts.iter().map(|part| layout.variants[part.entry].0);
         tracing::debug!(kernel = &*program.name, variants = ?Vec::from_iter(variants), "scheduled");

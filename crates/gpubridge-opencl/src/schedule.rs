@@ -19,12 +19,12 @@ const SPLIT_THREADS: u64 = 1 << 13;
 const FITTED_THREADS: u64 = 1 << 22;
 
 /// All that a schedule depends on.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Request {
     pub(crate) threads: [u64; 3],
     pub(crate) block: Option<[u32; 3]>,
     pub(crate) limits: Limits,
-    /// For each parameter, an integer's bits or a buffer's length.
+    /// For each parameter, a scalar's bits or a buffer's length.
     pub(crate) args: SmallVec<[u64; 8]>,
 }
 
@@ -41,11 +41,20 @@ pub(crate) struct Part {
 /// Parts that together run each thread of a launch once.
 #[derive(Debug, Default)]
 pub(crate) struct Schedule {
-    pub(crate) request: Request,
+    request: Request,
     pub(crate) parts: Vec<Part>,
 }
 
 impl Schedule {
+    /// Whether it is right for `request` too. An argument that no proof looks at, such as a seed, may differ.
+    pub(crate) fn suits(&self, layout: &Layout, request: &Request) -> bool {
+        let Request { threads, block, limits, args } = &self.request;
+        let agrees = |(param, (a, b))| a == b || !layout.claims.depends_on(param);
+        (threads, block, limits) == (&request.threads, &request.block, &request.limits)
+            && args.len() == request.args.len()
+            && args.iter().zip(&request.args).enumerate().all(agrees)
+    }
+
     pub(crate) fn new(layout: &Layout, request: Request, class: DeviceClass) -> Result<Self> {
         let Request { threads, ref limits, ref args, .. } = request;
         let block = request.block.unwrap_or_else(|| choose_block(threads, limits, class));
@@ -147,6 +156,22 @@ mod tests {
         let describe =
             |part: &Part| (layout.variants[part.entry].0, part.first[0], part.plan.blocks[0]);
         schedule.parts.iter().map(describe).collect()
+    }
+
+    #[test]
+    fn a_new_seed_needs_no_new_schedule() {
+        let mut b = Builder::new("seeded");
+        let (seed, y) = (b.scalar("seed", Type::U64), b.output("y", Type::U64));
+        b.store_element(y, seed);
+        let layout = Layout::new(b.finish().unwrap().into());
+        let request = |seed, len| Request {
+            threads: [100, 1, 1],
+            args: [seed, len][..].into(),
+            ..Request::default()
+        };
+        let schedule = Schedule::new(&layout, request(1, 100), DeviceClass::Cpu).unwrap();
+        assert!(schedule.suits(&layout, &request(u64::MAX, 100)));
+        assert!(!schedule.suits(&layout, &request(1, 99)));
     }
 
     #[test]

@@ -24,6 +24,7 @@ mod named;
 mod old_data;
 pub(crate) mod peers;
 mod profiling;
+mod races;
 mod random;
 mod semantics;
 mod shuffles;
@@ -87,6 +88,7 @@ const MODULES: &[(&str, Kind, Tests)] = &[
     ("old_data", Kind::Runtime, old_data::TESTS),
     ("peers", Kind::Runtime, peers::TESTS),
     ("profiling", Kind::Runtime, profiling::TESTS),
+    ("races", Kind::Kernel, races::TESTS),
     ("soundness", Kind::Runtime, soundness::TESTS),
     ("streams", Kind::Runtime, streams::TESTS),
     ("float_mode", Kind::Runtime, float_mode::TESTS),

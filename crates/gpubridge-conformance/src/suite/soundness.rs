@@ -7,7 +7,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 
-use gpubridge_core::ir::{Axis, BinaryOp, Builder, Comparison, Index, Kernel, Passes, Pure};
+use gpubridge_core::ir::{
+    Axis, BinaryOp, Builder, Comparison, Index, Kernel, Label, Passes, Pure, Shuffle,
+};
 use gpubridge_core::operation::Plan;
 use gpubridge_core::{
     Arguments, Buffer, Call, CancelToken, CompileOptions, Error, Expr, Operation, OptLevel, Result,
@@ -264,6 +266,62 @@ fn extreme_indices_fail(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
+/// The verifier overlooks such a shuffle, so it must be gone at every level of optimisation.
+fn an_unused_shuffle_can_be_skipped(t: &Fixture) -> Result<()> {
+    let mut b = Builder::new("unused");
+    b.set_block([32, 1, 1]);
+    let (y, lane) = (b.output("y", Type::U64), b.local_index());
+    let is_late = b.compare_with(Comparison::Gt, lane, 5);
+    b.if_(is_late, |b| _ = b.shuffle(Shuffle::Index, lane, lane));
+    b.barrier();
+    b.store_element(y, lane);
+    let s = &t.stream()?.with_options(CompileOptions::default().optimization(OptLevel::None));
+    let mut y = s.zeros::<u64>(32)?;
+    s.launch(32, s.compile(&b.finish()?)?.call().arg(&mut y))?.wait()?;
+    assert_eq!(read(s, &y)?, Vec::from_iter(0..32));
+    Ok(())
+}
+
+/// Where the ways out of a branch lead past a join, PoCL has all threads follow the first, or crashes.
+fn threads_part_ways_after_an_optional_barrier(t: &Fixture) -> Result<()> {
+    let s = &t.stream()?;
+    for returns in [false, true] {
+        // `if enabled { barrier(); if i < y.len() { y[i] = 1; if i > 2 { z[i] = 1 } } }`, or the same
+        // with a `return` for each condition.
+        let mut b = Builder::new("optional");
+        b.set_block([32, 1, 1]);
+        let (enabled, [y, z]) =
+            (b.scalar("enabled", Type::Bool), ["y", "z"].map(|name| b.output(name, Type::U32)));
+        let (i, len, one) = (b.local_index(), b.len(y), b.constant(1u32));
+        let only_if = |b: &mut Builder, condition| {
+            b.begin_if(condition);
+            if returns {
+                b.begin_else();
+                b.jump(Label::RETURN);
+                b.end();
+            }
+        };
+        only_if(&mut b, enabled);
+        b.barrier();
+        let (inside, late) =
+            (b.compare(Comparison::Lt, i, len), b.compare_with(Comparison::Gt, i, 2));
+        for (condition, memory) in [(inside, y), (late, z)] {
+            only_if(&mut b, condition);
+            b.store(memory, i, one);
+        }
+        (0..if returns { 0 } else { 3 }).for_each(|_| b.end());
+
+        let (mut y, mut z) = (s.zeros::<u32>(32)?, s.zeros::<u32>(32)?);
+        let call = s.compile(&b.finish()?)?.call().arg(true).arg(y.slice_mut(..6)?).arg(&mut z);
+        s.launch(32, call)?.wait()?;
+        let ones = |range: std::ops::Range<u32>| {
+            Vec::from_iter((0..32).map(|i| u32::from(range.contains(&i))))
+        };
+        assert_eq!([read(s, &y)?, read(s, &z)?], [ones(0..6), ones(3..6)]);
+    }
+    Ok(())
+}
+
 pub(super) const TESTS: Tests = tests![
     a_proof_does_not_outlive_its_guard,
     a_rewrite_cannot_part_threads_at_a_barrier,
@@ -277,4 +335,6 @@ pub(super) const TESTS: Tests = tests![
     a_leaked_download_keeps_its_own_memory,
     panics_leave_the_stream_working,
     extreme_indices_fail,
+    an_unused_shuffle_can_be_skipped,
+    threads_part_ways_after_an_optional_barrier,
 ];

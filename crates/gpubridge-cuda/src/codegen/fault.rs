@@ -169,7 +169,7 @@ impl Function<'_> {
             None => waits.then_some(Leave::Thread(Label::RETURN))?,
             Some(together) => {
                 together.checked |= holds_test || waits;
-                match together.checked.then(|| together.levels.trips(head))? {
+                match together.checked.then(|| together.levels.arrivals(head))? {
                     Level::Uniform => Leave::Block(op!(self.w, Type::U32, "mov.u32", 0)),
                     Level::Warp => Leave::Warp(way_out(inst)),
                     Level::Thread => Leave::Thread(way_out(inst)),

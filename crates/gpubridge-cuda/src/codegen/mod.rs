@@ -67,6 +67,7 @@ unsafe impl Generator for PtxGenerator {
     ) -> Result<Source> {
         let target = Target::choose(context, options)?;
         let legal = legalize(kernel, target)?;
+        let legal = legal.keep_threads_together().map_or(legal, Arc::new);
         let optimize = options.optimization != OptLevel::None;
         let wide = Wide::new(&legal).filter(|_| optimize && context.vector_access);
         // An element-wise kernel has next to nothing left to prove.

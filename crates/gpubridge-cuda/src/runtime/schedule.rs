@@ -15,7 +15,7 @@ use crate::codegen::{Layout, SHORT_LEN};
 /// How many proofs a kernel keeps. One step of a program may launch it in several ways.
 const KEPT_PROOFS: usize = 32;
 
-/// The numbers of the latest launches, and whether their proofs held. Launches tend to repeat.
+/// The latest proofs: the numbers that each depends on, and whether it held. Launches tend to repeat.
 #[derive(Default)]
 pub(super) struct Proofs(Mutex<VecDeque<(Vec<u64>, bool)>>);
 
@@ -87,10 +87,9 @@ fn plan(
     Plan::new(threads, Some(block), request.limits)
 }
 
-/// An integer's bits, or a buffer's length. Nothing that is decided here depends on a float.
+/// A scalar's bits, or a buffer's length.
 fn number(arg: &CudaArg) -> u64 {
     match *arg {
-        CudaArg::Scalar(value) if value.ty().is_float() => 0,
         CudaArg::Scalar(value) => value.bits(),
         CudaArg::Buffer { len, .. } => len,
     }
@@ -113,7 +112,8 @@ fn widen(layout: &Layout, request: &Request<'_>) -> Option<(u64, u64)> {
 impl Proofs {
     fn hold(&self, layout: &Layout, args: &[CudaArg], size: [u64; 3]) -> bool {
         let Some(claims) = &layout.claims else { return false };
-        let numbers = || args.iter().map(number).chain(size);
+        let relevant = |(param, arg)| if claims.depends_on(param) { number(arg) } else { 0 };
+        let numbers = || args.iter().enumerate().map(relevant).chain(size);
         let is_same = |known: &&(Vec<u64>, bool)| numbers().eq(known.0.iter().copied());
         if let Some(&(_, held)) = self.0.lock().iter().find(is_same) {
             return held;
@@ -126,5 +126,34 @@ impl Proofs {
         kept.truncate(KEPT_PROOFS - 1);
         kept.push_front((numbers, variant == Variant::Proven));
         variant == Variant::Proven
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gpubridge_abstractions::Generator;
+    use gpubridge_abstractions::ir::{Axis, BinaryOp, Builder, Index, Type};
+
+    use super::*;
+
+    #[test]
+    fn a_new_seed_needs_no_new_proof() {
+        let mut b = Builder::new("seeded");
+        let (seed, y) = (b.scalar("seed", Type::U64), b.output("y", Type::U64));
+        let (i, key) = (b.index(Index::Global, Axis::X), b.binary_with(BinaryOp::Shr, seed, 32));
+        let index = b.binary_with(BinaryOp::Mul, i, 2);
+        b.store(y, index, key);
+        let (kernel, generator) = (b.finish().unwrap().into(), crate::PtxGenerator);
+        let source = generator.generate(&kernel, &Default::default(), &Default::default());
+        let layout = source.unwrap().details.unwrap().downcast::<Layout>().unwrap();
+
+        let proofs = Proofs::default();
+        let hold = |seed: u64, len| {
+            let args = [CudaArg::Scalar(seed.into()), CudaArg::Buffer { address: 0, len }];
+            proofs.hold(&layout, &args, [100, 1, 1])
+        };
+        assert!([0, 1, 2, u64::MAX].into_iter().all(|seed| hold(seed, 199)));
+        assert_eq!(proofs.0.lock().len(), 1);
+        assert!(!hold(0, 198));
     }
 }

@@ -94,10 +94,14 @@ impl<'k> Interpreter<'k> {
                 return Ok(());
             }
             match inst {
-                Inst::If { condition, then, otherwise, .. } => {
+                Inst::If { condition, then, otherwise, end } => {
                     let (yes, no) = self.values.split(*condition, mem::take(&mut lanes));
-                    self.region(host, then, yes)?;
-                    self.region(host, otherwise, no)?;
+                    for (way, arm, lanes) in [(true, then, yes), (false, otherwise, no)] {
+                        if !lanes.is_empty() {
+                            host.observe(Event::Branch { end: *end, way })?;
+                            self.region(host, arm, lanes)?;
+                        }
+                    }
                 }
                 Inst::Loop { head, init, body, .. } => {
                     self.jump(*head, init, mem::take(&mut lanes));
@@ -169,10 +173,10 @@ impl<'k> Interpreter<'k> {
             }
             Inst::Assert { condition, ref args, site } => {
                 let fails = |&&lane: &&u32| self.values.bits(condition, lane) == 0;
-                if let Some(&lane) = lanes.iter().find(fails) {
+                for &lane in lanes.iter().filter(fails) {
                     let compared = self.culprit(condition, lane).filter(|_| args.is_empty());
                     let values = self.values.all(args, lane);
-                    return fail(host, lane, Fault::Assert { site, values }, compared);
+                    fail(host, lane, inst, Fault::Assert { site, values }, compared)?;
                 }
             }
             Inst::Print { ref args, site } => {
@@ -237,7 +241,9 @@ impl<'k> Interpreter<'k> {
             let index = self.values.bits(at.index, lane);
             if index >= len {
                 let fault = Fault::OutOfBounds { memory: at.memory, index, site: at.site };
-                return fail(host, lane, fault, None);
+                fail(host, lane, inst, fault, None)?;
+                result.into_iter().for_each(|result| self.values.set(result, lane, 0));
+                continue;
             }
             host.observe(Event::Access { lane, at, index, touch })?;
             let values = &self.values;
@@ -282,9 +288,10 @@ impl<'k> Interpreter<'k> {
 fn fail<H: Host>(
     host: &mut H,
     lane: u32,
+    inst: &Inst,
     fault: Fault,
     compared: Option<(Comparison, [Scalar; 2])>,
 ) -> Result<(), H::Error> {
-    host.observe(Event::Fault { lane, fault: &fault, compared })?;
-    Err(fault.into())
+    host.observe(Event::Fault { lane, inst, fault: &fault, compared })?;
+    if host.runs_on() { Ok(()) } else { Err(fault.into()) }
 }

@@ -8,7 +8,7 @@ mod values;
 
 #[doc(hidden)]
 pub use self::lockstep::Interpreter;
-use crate::{Access, Comparison, Element, Fault, Kernel, Scalar};
+use crate::{Access, Comparison, Element, Fault, Inst, Kernel, Label, Scalar};
 
 /// What an access does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,9 +31,16 @@ pub enum Event<'a> {
     Start { unit: u64 },
     /// The group's thread at `lane` touches an element that is in bounds, in any kind of memory.
     Access { lane: u32, at: &'a Access, index: u64, touch: Touch },
-    /// The group's thread at `lane` is about to end the run with `fault`. If that is an assertion
+    /// The group's thread at `lane` has a `fault` at `inst`, which usually ends the run. If that is an assertion
     /// of a comparison that shows no values, `compared` has the comparison and its operands.
-    Fault { lane: u32, fault: &'a Fault, compared: Option<(Comparison, [Scalar; 2])> },
+    Fault {
+        lane: u32,
+        inst: &'a Inst,
+        fault: &'a Fault,
+        compared: Option<(Comparison, [Scalar; 2])>,
+    },
+    /// Some of the group's threads go this `way` at the `if` that has this `end`.
+    Branch { end: Label, way: bool },
     /// The block passes a barrier.
     Barrier,
 }
@@ -67,6 +74,11 @@ pub trait Host {
 
     /// Whether to give up. It is asked at each trip of a loop and each group of threads.
     fn stopped(&self) -> bool {
+        false
+    }
+
+    /// Whether a thread runs on after a fault, as on a GPU, with 0 for a load or without its store.
+    fn runs_on(&self) -> bool {
         false
     }
 

@@ -1,7 +1,8 @@
 //! Removes the bounds checks and assertions that cannot fail.
 //!
 //! Two kinds of knowledge suffice for most kernels: a ceiling on each integer's bits, read as
-//! unsigned, and facts `a < b` that hold within an arm of an `if` or after a guard.
+//! unsigned, and facts `a < b` that hold within an arm of an `if` or after a guard. No fact comes
+//! from a value that a [race](crate::races) can make differ between threads.
 
 use crate::{BinaryOp::*, Comparison, Index, Inst, Kernel, Pure, Region, Space, UnaryOp, Value};
 
@@ -10,7 +11,9 @@ const DEPTH: u32 = 8;
 
 pub(super) fn prove(kernel: &mut Kernel) {
     let mut body = kernel.body.clone();
-    Prover { kernel, definitions: kernel.definitions(), facts: Vec::new() }.region(&mut body);
+    let contested = crate::races::contested(kernel);
+    Prover { kernel, definitions: kernel.definitions(), contested, facts: Vec::new() }
+        .region(&mut body);
     kernel.body = body;
     super::dead::remove(kernel);
 }
@@ -35,6 +38,7 @@ struct Fact {
 struct Prover<'a> {
     kernel: &'a Kernel,
     definitions: Vec<Option<&'a Pure>>,
+    contested: Vec<bool>,
     facts: Vec<Fact>,
 }
 
@@ -98,7 +102,10 @@ impl Prover<'_> {
 
     fn assume(&mut self, condition: Value, truth: bool, depth: u32) {
         let Some(depth) = depth.checked_sub(1) else { return };
+        let is_contested = |value: Value| self.contested[value.index()];
         match self.definitions[condition.index()] {
+            _ if is_contested(condition) => {}
+            Some(&Pure::Compare(_, a, b)) if is_contested(a) || is_contested(b) => {}
             Some(&Pure::Unary(UnaryOp::Not, inner)) => self.assume(inner, !truth, depth),
             Some(&Pure::Binary(op @ (And | Or), a, b)) if truth == (op == And) => {
                 self.assume(a, truth, depth);

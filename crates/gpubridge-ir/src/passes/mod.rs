@@ -7,6 +7,7 @@ mod fuse;
 mod halves;
 mod params;
 mod rewrite;
+mod together;
 mod unroll;
 
 pub(crate) use self::params::forward_params;

@@ -25,7 +25,14 @@ pub(super) fn is_local(kernel: &Kernel, inst: &Inst) -> bool {
 pub(super) trait Outside {
     /// Sees each instruction that is not a construct, with its new operands. It may change the
     /// instruction, or build its result in its place.
-    fn replace(&mut self, b: &mut Builder, inst: &mut Inst) -> Option<Value>;
+    fn replace(&mut self, _: &mut Builder, _: &mut Inst) -> Option<Value> {
+        None
+    }
+
+    /// The condition to use for the `if` that has this end in the original.
+    fn condition(&mut self, _: &mut Builder, _end: Label, condition: Value) -> Value {
+        condition
+    }
 
     /// The copy's number for a site.
     fn site(&self, site: Site) -> Site {
@@ -40,8 +47,13 @@ impl Outside for &mut Lower<'_> {
 }
 
 pub(super) fn rewrite(old: &Kernel, simplify: bool, mut lower: &mut Lower<'_>) -> Kernel {
+    copy(old, simplify, &mut lower)
+}
+
+/// A copy of `old`, with the changes that `outside` makes.
+pub(super) fn copy(old: &Kernel, simplify: bool, outside: &mut dyn Outside) -> Kernel {
     let mut b = Builder::rebuild(old, simplify);
-    Rewriter::new(old, &mut b, simplify, &mut lower).body();
+    Rewriter::new(old, &mut b, simplify, outside).body();
     let kernel = b.finish_unverified();
     super::seal(kernel.unwrap_or_else(|error| panic!("a pass broke the IR: {error}")), simplify)
 }
@@ -196,7 +208,8 @@ impl<'a> Rewriter<'a> {
         match inst {
             Inst::Block { body, .. } => self.block(body, end),
             Inst::If { condition, then, otherwise, .. } => {
-                self.branch(self.values[condition.index()], then, otherwise, end)
+                let condition = self.outside.condition(self.b, end, self.values[condition.index()]);
+                self.branch(condition, then, otherwise, end)
             }
             Inst::Loop { head, init, body, .. } if self.simplify && body.jumps_to(*head) == 0 => {
                 self.bind(*head, self.map(init));

@@ -6,11 +6,13 @@
 //! be provable, and the lean variants leave them out; at a launch, interval arithmetic decides
 //! whether those variants may run. A poor pick costs speed, and never safety.
 
+mod dependencies;
 mod prover;
 mod widths;
 
 use crate::{BinaryOp, Comparison, Index, Inst, Kernel, Label, Pure, Region, Type, UnaryOp, Value};
 
+use self::dependencies::Dependencies;
 pub use self::prover::{Facts, prove};
 use self::widths::Width;
 pub use self::widths::is_modular;
@@ -42,27 +44,46 @@ pub struct Claims {
     guards: Vec<Option<bool>>,
     /// For each `u64` value, how much of it is kept.
     widths: Vec<Width>,
+    /// For each value, whether a [race](crate::races) can make it differ between threads.
+    contested: Vec<bool>,
+    /// For each parameter, whether the prover may look at its argument.
+    relevant: Vec<bool>,
 }
 
 impl Claims {
     /// Picks the claims for an optimised kernel.
     pub fn new(kernel: &Kernel) -> Self {
-        let mut claims = Self {
-            bounded: vec![true; kernel.value_count()],
-            guards: vec![None; kernel.label_count()],
-            widths: vec![Width::Whole; kernel.value_count()],
-        };
-        let definitions = kernel.definitions();
-        claims.find_bounded(kernel, &definitions);
-        claims.find_guards(kernel.body(), &definitions, &placed(kernel));
-        claims
+        Self::pick(kernel, false)
     }
 
     /// [`new`](Self::new), for a back end that counts in 32 bits where it can. Its lean variants
     /// must only be given buffers of under 2³¹ elements.
     pub fn narrow(kernel: &Kernel) -> Self {
-        let claims = Self::new(kernel);
-        Self { widths: widths::choose(kernel, &claims), ..claims }
+        Self::pick(kernel, true)
+    }
+
+    fn pick(kernel: &Kernel, narrow: bool) -> Self {
+        let mut claims = Self {
+            bounded: vec![true; kernel.value_count()],
+            guards: vec![None; kernel.label_count()],
+            widths: vec![Width::Whole; kernel.value_count()],
+            contested: crate::races::contested(kernel),
+            relevant: Vec::new(),
+        };
+        let definitions = kernel.definitions();
+        claims.find_bounded(kernel, &definitions);
+        claims.find_guards(kernel.body(), &definitions, &placed(kernel));
+        let mut dependencies = Dependencies::new(kernel, &definitions, &claims);
+        if narrow {
+            claims.widths = widths::choose(kernel, &claims, &definitions, &mut dependencies);
+        }
+        Self { relevant: dependencies.params, ..claims }
+    }
+
+    /// Whether a proof can depend on the scalar, or the buffer's length, at this position. The
+    /// prover never looks at the other arguments, so its answer can be kept while they change.
+    pub fn depends_on(&self, param: usize) -> bool {
+        self.relevant[param]
     }
 
     /// The type in which the lean variants keep a value: for some of `u64`, that is `u32`.
@@ -93,7 +114,7 @@ impl Claims {
 
     /// Starts from every value, and strikes out those that data or a loop can take anywhere.
     fn find_bounded(&mut self, kernel: &Kernel, definitions: &[Option<&Pure>]) {
-        let limits = limits(kernel, definitions);
+        let limits = limits(kernel, definitions, &self.contested);
         let mut changed = true;
         while std::mem::take(&mut changed) {
             let mut limit = |bounded: &mut [bool], value: Value, holds: bool| {
@@ -140,10 +161,10 @@ impl Claims {
 }
 
 /// What each value is compared with, as it is or after a step. Nothing else limits a loop's variable.
-fn limits(kernel: &Kernel, definitions: &[Option<&Pure>]) -> Vec<Vec<Value>> {
+fn limits(kernel: &Kernel, definitions: &[Option<&Pure>], contested: &[bool]) -> Vec<Vec<Value>> {
     let mut limits = vec![Vec::new(); kernel.value_count()];
-    for op in definitions.iter().flatten() {
-        let &&Pure::Compare(_, a, b) = op else { continue };
+    for (op, &contested) in definitions.iter().zip(contested) {
+        let Some(&Pure::Compare(_, a, b)) = op.filter(|_| !contested) else { continue };
         for (value, limit) in [(a, b), (b, a)] {
             limits[value.index()].push(limit);
             let step = definitions[value.index()].into_iter();

@@ -4,10 +4,11 @@
 //! a check asks for it, so a condition also narrows what was computed ahead of its branch. A loop's
 //! variables start as their first values, and each side that a trip crosses is given up; the walk
 //! repeats until none is. Loads, floats and a loop's results can be anything, which covers all that
-//! an earlier fault can do to a thread.
+//! an earlier fault can do to a thread. So can every argument that the claims do not depend on, and
+//! nothing is learned of a value that a [race](crate::races) can make differ between threads.
 
 use crate::{
-    BinaryOp, Index, Inst, Kernel, Label, Memory, Pure, Region, Scalar, Type, UnaryOp, Value,
+    BinaryOp, Index, Inst, Kernel, Label, Memory, Pure, Region, Scalar, Space, Type, UnaryOp, Value,
 };
 
 use super::{Claims, Variant, Width};
@@ -123,7 +124,7 @@ impl Prover<'_> {
     fn passes(&mut self, check: &Inst) -> bool {
         match (check, check.access()) {
             (&Inst::Assert { condition, .. }, _) => self.range(condition, DEPTH).low > 0,
-            (_, Some(at)) => self.range(at.index, DEPTH).high < self.len(at.memory).into(),
+            (_, Some(at)) => self.range(at.index, DEPTH).high < self.len(at.memory).low,
             _ => false,
         }
     }
@@ -167,7 +168,7 @@ impl Prover<'_> {
     /// Learns that `condition` is `way`, and says whether it can be.
     fn assume(&mut self, condition: Value, way: bool, depth: u32) -> bool {
         let range = self.range(condition, DEPTH);
-        if range.low == range.high || depth == 0 {
+        if range.low == range.high || depth == 0 || self.claims.contested[condition.index()] {
             return !range.meet(Interval::point(way)).is_empty();
         }
         self.narrow(condition, Interval::point(way));
@@ -193,6 +194,9 @@ impl Prover<'_> {
     }
 
     fn narrow(&mut self, value: Value, to: Interval) {
+        if self.claims.contested[value.index()] {
+            return;
+        }
         let known = &mut self.known[value.index()];
         self.undo.push((value, std::mem::replace(known, known.meet(to))));
         self.epoch += 1;
@@ -215,8 +219,20 @@ impl Prover<'_> {
         }
     }
 
-    fn len(&self, memory: Memory) -> u64 {
-        self.kernel.memory(memory).len(|param| self.facts.args[param])
+    /// What a scalar argument of type `ty`, or a buffer's length, can be.
+    fn argument(&self, param: u32, ty: Type) -> Interval {
+        match self.claims.depends_on(param as usize) {
+            true => Interval::of(Scalar::from_bits(ty, self.facts.args[param as usize])),
+            false => Interval::all(ty),
+        }
+    }
+
+    fn len(&self, memory: Memory) -> Interval {
+        let info = self.kernel.memory(memory);
+        match info.space {
+            Space::Buffer(param) => self.argument(param, Type::U64),
+            _ => Interval::point(info.fixed_len().unwrap_or(0)),
+        }
     }
 
     /// What a value can be here. It is empty only where control cannot get.
@@ -253,8 +269,8 @@ impl Prover<'_> {
             _ if !integers => Interval::ANY,
             _ if operands.iter().any(|operand| operand.is_empty()) => Interval::EMPTY,
             Pure::Const(constant) => Interval::of(constant),
-            Pure::Arg(i) => Interval::of(Scalar::from_bits(ty, self.facts.args[i as usize])),
-            Pure::Len(memory) => Interval::point(self.len(memory)),
+            Pure::Arg(i) => self.argument(i, ty),
+            Pure::Len(memory) => self.len(memory),
             Pure::Index(index, axis) => self.coordinate(index, axis as usize),
             Pure::Unary(UnaryOp::Not, _) => Interval::new(!a.high, !a.low).wrap(ty),
             Pure::Unary(UnaryOp::Neg, _) => Interval::new(-a.high, -a.low).wrap(ty),

@@ -6,7 +6,7 @@
 //! otherwise used whole has to be *claimed* to fit.
 
 use self::Magnitude::*;
-use super::{Claims, limits};
+use super::{Claims, Dependencies, limits};
 use crate::BinaryOp::*;
 use crate::{Index, Inst, Kernel, Pure, Type, UnaryOp, Value};
 
@@ -45,10 +45,33 @@ pub fn is_modular(op: &Pure) -> bool {
     )
 }
 
-pub(super) fn choose(kernel: &Kernel, claims: &Claims) -> Vec<Width> {
-    let definitions = kernel.definitions();
-    let incoming = incoming(kernel);
-    let magnitudes = estimate(kernel, claims, &definitions, &incoming);
+/// Picks the widths, and adds what their proofs need to the `dependencies`.
+pub(super) fn choose(
+    kernel: &Kernel,
+    claims: &Claims,
+    definitions: &[Option<&Pure>],
+    dependencies: &mut Dependencies<'_>,
+) -> Vec<Width> {
+    let incoming = kernel.incoming();
+    let limits = limits(kernel, definitions, &claims.contested);
+    // An argument is taken for a size if it reaches an index, a loop's limit or a division. Any other
+    // may be a seed, which uses all its bits.
+    kernel.body().walk(&mut |inst| match *inst {
+        Inst::Let(value, Pure::Binary(Div, ..)) if kernel.ty(value) == Type::U64 => {
+            dependencies.add(value);
+        }
+        Inst::Let(value, Pure::Binary(Rem, _, divisor)) if kernel.ty(value) == Type::U64 => {
+            dependencies.add(divisor);
+        }
+        Inst::Loop { head, .. } => {
+            let wide = kernel.label(head).iter().filter(|&&param| kernel.ty(param) == Type::U64);
+            let limits = wide.flat_map(|param| &limits[param.index()]);
+            limits.for_each(|&limit| dependencies.add(limit));
+        }
+        _ => {}
+    });
+    let sizes = &dependencies.params;
+    let magnitudes = estimate(kernel, claims, definitions, &incoming, &limits, sizes);
 
     // The values that are used whole, whatever becomes of the results.
     let mut whole = Vec::new();
@@ -74,6 +97,10 @@ pub(super) fn choose(kernel: &Kernel, claims: &Claims) -> Vec<Width> {
         }
         if magnitudes[value.index()] > Any {
             *width = Width::Claimed;
+            // What only just fits does so by its type.
+            if magnitudes[value.index()] > Fits {
+                dependencies.add(value);
+            }
             continue;
         }
         *width = Width::Whole;
@@ -86,30 +113,16 @@ pub(super) fn choose(kernel: &Kernel, claims: &Claims) -> Vec<Width> {
     widths
 }
 
-/// For each parameter of a label, the values that are passed for it.
-fn incoming(kernel: &Kernel) -> Vec<Vec<Value>> {
-    let mut incoming = vec![Vec::new(); kernel.value_count()];
-    let mut pass = |label, args: &[Value]| {
-        let pairs = kernel.label(label).iter().zip(args);
-        pairs.for_each(|(param, &arg)| incoming[param.index()].push(arg));
-    };
-    kernel.body().walk_regions(&mut |region| pass(region.target, &region.args));
-    kernel.body().walk(&mut |inst| {
-        if let Inst::Loop { head, init, .. } = inst {
-            pass(*head, init);
-        }
-    });
-    incoming
-}
-
-/// Starts from the hope that all is small, and gives that up value by value.
+/// An optimistic fixed point: assume that every value is small, and widen until nothing changes.
+/// `sizes` says which arguments are likely to be small.
 fn estimate(
     kernel: &Kernel,
     claims: &Claims,
     definitions: &[Option<&Pure>],
     incoming: &[Vec<Value>],
+    limits: &[Vec<Value>],
+    sizes: &[bool],
 ) -> Vec<Magnitude> {
-    let limits = limits(kernel, definitions);
     let mut all = vec![Fixed; kernel.value_count()];
     let mut changed = true;
     while std::mem::take(&mut changed) {
@@ -125,8 +138,11 @@ fn estimate(
         };
         kernel.body().walk(&mut |inst| {
             if let Some(result) = inst.result() {
-                let op = definitions[result.index()];
-                let derived = op.map_or(Any, |op| derive(op, claims, definitions, &all));
+                let derived = match definitions[result.index()] {
+                    Some(&Pure::Arg(param)) if !sizes[param as usize] => Any,
+                    Some(op) => derive(op, claims, definitions, &all),
+                    None => Any,
+                };
                 lower(&mut all, result, derived);
             }
             for label in inst.labels() {

@@ -2,6 +2,7 @@
 
 mod locations;
 mod passes;
+mod proofs;
 mod semantics;
 mod verifier;
 

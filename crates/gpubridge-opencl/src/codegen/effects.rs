@@ -114,6 +114,9 @@ impl Function<'_> {
         let prefix = if info.ty.size() == 8 { "atom" } else { "atomic" };
 
         let (result, old) = match *inst {
+            Inst::Load { result, .. } if self.steering[result.index()] => {
+                (result, format!("{memory:?}[VARYING({index})]"))
+            }
             Inst::Load { result, .. } => (result, place),
             Inst::Store { value, .. } => return emit!(self, "{when}{place} = {};", stored(value)),
             Inst::CompareSwap { result, expected, value, .. } => {

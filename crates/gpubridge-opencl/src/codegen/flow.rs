@@ -4,6 +4,7 @@
 //! It leaves each loop at the start of the next trip.
 
 use gpubridge_abstractions::ir::proof::Variant;
+use gpubridge_abstractions::ir::races::steering_loads;
 use gpubridge_abstractions::ir::{Inst, Kernel, Label, Pure, Region, Scalar, Space, Value};
 
 use super::Layout;
@@ -28,6 +29,8 @@ pub(super) struct Function<'a> {
     pub(super) line_info: bool,
     /// For each memory, whether it holds floats as integers, for atomics or in a shared table.
     pub(super) as_bits: Vec<bool>,
+    /// For each value, whether it is a load that must not look the same for the whole block.
+    pub(super) steering: Vec<bool>,
     pub(super) block: Block,
     definitions: Vec<Option<&'a Pure>>,
     /// For each label, whether a `goto` names it.
@@ -53,6 +56,7 @@ impl<'a> Function<'a> {
             can_fault,
             line_info,
             as_bits: super::effects::held_as_bits(kernel),
+            steering: steering_loads(kernel),
             block: Block::new(kernel, can_fault, layout.flattened),
             definitions: kernel.definitions(),
             named: vec![false; kernel.label_count()],

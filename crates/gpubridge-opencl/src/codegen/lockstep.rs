@@ -20,28 +20,27 @@ pub(super) fn lane_type(kernel: &Kernel) -> Option<&'static str> {
     exchanges.then(|| if kernel.any(wide) { "ulong" } else { "uint" })
 }
 
-/// Whether control can rejoin at several places after taking different barriers. PoCL copies the
-/// rest of the kernel for each such path, so its compile time doubles with each branch. In lockstep
-/// there is only one path.
-pub(super) fn has_many_paths(kernel: &Kernel) -> bool {
-    fn forks(region: &Region, definitions: &[Option<&Pure>]) -> usize {
-        let is_constant =
-            |value: &Value| matches!(definitions[value.index()], Some(Pure::Const(_)));
-        let within = |inst: &Inst| {
-            let nested: usize = inst.regions().map(|region| forks(region, definitions)).sum();
-            match inst {
-                // The driver may unroll a loop that counts from a constant.
-                Inst::Loop { init, .. } if init.iter().any(is_constant) => nested.saturating_mul(2),
-                Inst::If { then, otherwise, end, .. } => {
-                    let rejoins = [then, otherwise].iter().all(|arm| arm.jumps_to(*end) > 0);
-                    nested + usize::from(rejoins)
-                }
-                _ => nested,
+/// Whether control can pass by a barrier, other than by a plain `break` from the loop that holds it.
+///
+/// PoCL copies the rest of the kernel for each way out of the code that follows such a barrier, so
+/// its compile time doubles with each. And where threads take different ways out, it has them all
+/// follow the first thread, past their own bounds checks, or it crashes. In lockstep no barrier is
+/// passed by.
+pub(super) fn has_optional_barrier(kernel: &Kernel) -> bool {
+    /// `exit` is the end of the innermost loop.
+    fn within(insts: &[Inst], exit: Option<Label>) -> bool {
+        insts.iter().any(|inst| match *inst {
+            _ if !inst.is_collective() => {
+                let is_bare = inst.regions().all(|arm| arm.insts.is_empty());
+                inst.escapes().into_iter().any(|label| !is_bare || Some(label) != exit)
             }
-        };
-        region.insts.iter().filter(|inst| inst.is_collective()).map(within).sum()
+            Inst::Loop { ref body, end, .. } => within(&body.insts, Some(end)),
+            Inst::Block { ref body, .. } => within(&body.insts, exit),
+            _ => matches!(inst, Inst::If { .. }),
+        })
     }
-    forks(kernel.body(), &kernel.definitions()) >= 2
+    let insts = &kernel.body().insts;
+    insts.iter().rposition(Inst::is_collective).is_some_and(|last| within(&insts[..=last], None))
 }
 
 /// How the threads of a block keep together.

@@ -49,10 +49,11 @@ unsafe impl Generator for OpenClGenerator {
         context: &GenerationContext,
         options: &CompileOptions,
     ) -> Result<Source> {
-        let mut layout = Layout::new(legalize(kernel)?);
+        let legal = legalize(kernel)?;
+        let mut layout = Layout::new(legal.keep_threads_together().map_or(legal, Arc::new));
         let driver = context.device.as_ref().and_then(|device| device.driver.as_deref());
         let is_pocl = driver.is_some_and(|driver| driver.starts_with(POCL));
-        layout.flattened = is_pocl && lockstep::has_many_paths(&layout.kernel);
+        layout.flattened = is_pocl && lockstep::has_optional_barrier(&layout.kernel);
         let needs = needs::capabilities(&layout.kernel);
         if let Some(device) = &context.device {
             needs::check(&layout.kernel, needs, device, options)?;

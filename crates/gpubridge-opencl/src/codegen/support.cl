@@ -56,6 +56,16 @@ static global ulong *log_line(global Status *status, uint words) {
 #define END_OF_TRIP
 #endif
 
+//# VARYING(
+// PoCL takes what a whole group loads from one place to be one value. If a race makes it differ, a
+// check can see one thread's value and the access another's. No launch has a size of 0, so this adds
+// nothing to the index, but PoCL cannot tell.
+#ifdef POCL
+#define VARYING(index) (index + (launch.size[0] ? 0 : get_local_id(0)))
+#else
+#define VARYING(index) (index)
+#endif
+
 //# ballot(
 static uint ballot(local const Lane *warp, uint present) {
     uint bits = 0u;
