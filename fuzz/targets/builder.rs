@@ -1,4 +1,5 @@
-//! Any calls of a builder give an error, or a kernel that the JIT runs within its buffers.
+//! Any calls of a builder give an error, or a kernel whose proofs hold, and that the JIT and the
+//! simulated CUDA driver run within its buffers.
 //!
 //! Unlike the conformance suite's programs, these index with anything, race, read unwritten memory
 //! and break the builder's rules. Each byte is one decision, so that coverage can steer them.
@@ -6,6 +7,7 @@
 #![cfg_attr(fuzzing, no_main)]
 
 mod choices;
+mod devices;
 mod entry;
 mod trial;
 
@@ -170,6 +172,7 @@ impl Caller<'_> {
                 self.b.jump_if(condition, label);
             }
             11 if self.choices.byte() >= 128 => self.rare(),
+            12 if self.b.block_shape().is_some() => self.b.barrier(),
             _ => {
                 let value = self.compute(memory);
                 self.scope.values.push(value);

@@ -1,8 +1,10 @@
-//! The conformance suite's random programs, some with buffers cut short, through the JIT.
+//! The conformance suite's random programs, some with buffers cut short, through the JIT, the
+//! launch prover and the simulated CUDA driver.
 
 #![cfg_attr(fuzzing, no_main)]
 
 mod choices;
+mod devices;
 mod entry;
 mod trial;
 

@@ -8,7 +8,7 @@ use gpubridge_ir::{Fault, Kernel, Scalar, Type};
 /// The arguments after a launch, or the fault that ended it.
 pub type Outcome = Result<Vec<Arg>, Fault>;
 
-/// A launch that has one right outcome.
+/// A launch that has one right result, or that must fail.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Case {
@@ -23,7 +23,7 @@ pub struct Case {
 /// How an outcome differs from the right one. `Debug` shows the same text as `Display`, so that
 /// `unwrap` prints it legibly.
 #[derive(Clone)]
-pub struct Difference(String);
+pub struct Difference(pub(super) String);
 
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -66,7 +66,8 @@ impl Case {
         interpret::run(&self.kernel, self.threads, &mut args).map(|()| args)
     }
 
-    /// Compares an outcome with the right one. All NaNs are equal.
+    /// Compares an outcome with the right one. All NaNs are equal, and any of the
+    /// [`faults`](Self::faults) is right.
     pub fn check(&self, actual: &Outcome) -> Result<(), Difference> {
         self.compare(&self.expected(), actual)
     }
@@ -75,6 +76,7 @@ impl Case {
     pub fn compare(&self, expected: &Outcome, actual: &Outcome) -> Result<(), Difference> {
         let problem = match (expected, actual) {
             _ if expected == actual => return Ok(()),
+            (Err(_), Err(fault)) if self.faults().contains(fault) => return Ok(()),
             (Ok(expected), Ok(actual)) if expected.len() == actual.len() => {
                 let pairs = expected.iter().map(elements).zip(actual.iter().map(elements));
                 pairs.enumerate().map(|(param, (e, a))| self.compare_buffer(param, e, a)).collect()

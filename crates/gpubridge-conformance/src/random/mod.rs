@@ -1,7 +1,8 @@
 //! Seeded random kernels, with their arguments, to hold a compiler to the interpreter.
 //!
 //! Every kernel ends, is free of races, reads only what was written, and lets no NaN's sign or
-//! payload reach other bits. So it has one right result, which [`Case::check`] knows.
+//! payload reach other bits. So it has one right result, or a few faults of which any is right, and
+//! [`Case::check`] knows them.
 //!
 //! ```
 //! use gpubridge_conformance::random::Family;
@@ -17,9 +18,11 @@
 mod case;
 mod collectives;
 mod draft;
+mod observe;
 mod operations;
 mod origin;
 mod program;
+mod proofs;
 pub(crate) mod rng;
 mod sheet;
 mod values;
@@ -30,6 +33,7 @@ use gpubridge_ir::{AtomicOp, Type};
 
 pub use self::case::{Case, Difference, Outcome};
 use self::draft::Draft;
+use self::program::Focus;
 
 /// A kind of random kernel.
 ///
@@ -62,12 +66,26 @@ pub enum Family {
     Blocks,
     /// Programs of both sorts that fail, with one index out of bounds or one false assertion.
     Faults,
+    /// Programs with loops that are long, run downwards, or count up to the limits of their type.
+    Loops,
+    /// Programs with wide rows under `i / w` and `i % w`, and huge or negative numbers in indices.
+    Rows,
+    /// [`Loops`](Self::Loops) and [`Rows`](Self::Rows) that fail, often in several ways at once.
+    Overruns,
 }
 
 impl Family {
     /// The families of whole programs.
-    pub const PROGRAMS: &[Self] =
-        &[Self::Expressions, Self::Formulas, Self::Programs, Self::Blocks, Self::Faults];
+    pub const PROGRAMS: &[Self] = &[
+        Self::Expressions,
+        Self::Formulas,
+        Self::Programs,
+        Self::Blocks,
+        Self::Faults,
+        Self::Loops,
+        Self::Rows,
+        Self::Overruns,
+    ];
 
     /// The families that between them try every single operation on every type that it accepts.
     pub fn operations() -> Vec<Self> {
@@ -125,6 +143,9 @@ impl Family {
             Self::Programs => program::structured(draft(), false),
             Self::Blocks => program::structured(draft(), true),
             Self::Faults => program::faulty(draft),
+            Self::Loops => program::wide(draft(), Focus::Loops),
+            Self::Rows => program::wide(draft(), Focus::Rows),
+            Self::Overruns => program::overrunning(draft),
         }
     }
 }

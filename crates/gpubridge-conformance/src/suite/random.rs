@@ -23,9 +23,15 @@ fn test(t: &Fixture, family: Family) -> Result<()> {
         true => family.case(seed, size),
         false => family.case_without_f64(seed, size),
     };
-    let program = Family::PROGRAMS.contains(&family);
-    let extra = t.scaled(if program { 32 } else { 2 }) as u64 - 1;
-    let sizes = if program { [4, 8, 12, 16, 24, 32, 48] } else { [16, 64, 8, 8, 8, 8, 8] };
+    let (count, sizes): (usize, &[u32]) = match family {
+        // Fast paths and proofs are for a whole kernel, so most of these have just one statement.
+        Family::Loops | Family::Rows | Family::Overruns => {
+            (96, &[1, 1, 1, 1, 1, 1, 1, 6, 1, 1, 1, 1, 1, 1, 1, 20])
+        }
+        _ if Family::PROGRAMS.contains(&family) => (32, &[4, 8, 12, 16, 24, 32, 48]),
+        _ => (2, &[16, 64, 8, 8, 8, 8, 8]),
+    };
+    let extra = t.scaled(count) as u64 - 1;
     let (mut ran, mut excuse) = (false, None);
 
     let more = (0..extra).map(|i| (100 + i, sizes[i as usize % sizes.len()], None));
@@ -49,9 +55,12 @@ fn test(t: &Fixture, family: Family) -> Result<()> {
 /// Runs a case, and says how its outcome is wrong, if it is.
 fn difference(stream: &Stream, case: &Case, golden: Option<u64>) -> Result<Option<String>> {
     let expected = case.expected();
+    let is_a_right_fault = |error: &Error, first: &Fault| {
+        describes(error, case, first) || case.faults().iter().any(|it| describes(error, case, it))
+    };
     let outcome = match (launch(stream, case), &expected) {
         (Ok(args), _) => Ok(args),
-        (Err(error), Err(fault)) if describes(&error, case, fault) => Err(fault.clone()),
+        (Err(error), Err(first)) if is_a_right_fault(&error, first) => Err(first.clone()),
         (
             Err(
                 error @ (Error::OutOfBounds { .. } | Error::Assertion { .. } | Error::Check { .. }),

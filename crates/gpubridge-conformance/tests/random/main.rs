@@ -1,9 +1,13 @@
 //! The generators, and the optimiser against them.
 
 use gpubridge_conformance::random::{Case, Family};
-use gpubridge_ir::proof::{Claims, Facts, Variant, prove};
-use gpubridge_ir::{Fault, Passes, Space, Type, interpret, interpret::Arg};
+use gpubridge_ir::proof::Variant;
+use gpubridge_ir::{Passes, Type, interpret, interpret::Arg};
 use proptest::{prelude::*, test_runner::RngSeed};
+
+fn should_fail(family: Family) -> bool {
+    matches!(family, Family::Faults | Family::Overruns)
+}
 
 fn check_optimized(case: &Case) {
     let mut args = case.args.clone();
@@ -35,7 +39,7 @@ proptest! {
         size in 1..60u32,
     ) {
         let case = family.case(seed.into(), size);
-        prop_assert_eq!(case.expected().is_err(), family == Family::Faults, "{}", case.kernel.name());
+        prop_assert_eq!(case.expected().is_err(), should_fail(family), "{}", case.kernel.name());
         check_optimized(&case);
     }
 }
@@ -100,54 +104,13 @@ fn golden_hashes_hold() {
     }
 }
 
-/// Cuts each buffer to the least length at which the host still proves the launch. The interpreter
-/// must then find no fault in a check that the proof leaves out.
 #[test]
 fn a_proven_check_never_fails() {
-    let mut proofs = 0;
-    for (family, seed) in Family::PROGRAMS[2..].iter().flat_map(|&f| (0..40).map(move |s| (f, s))) {
-        let Case { kernel, threads, args, .. } = family.case(seed, 12);
-        let kernel = kernel.optimize(&Passes::default());
-        let claims = Claims::new(&kernel);
-        let proven = |args: &[u64]| {
-            let facts = Facts { args, size: threads, from: [0; 3], to: threads };
-            prove(&kernel, &claims, &facts) > Variant::Checked
-        };
-        let word = |arg: &Arg| match arg {
-            Arg::Scalar(value) => value.bits(),
-            Arg::Buffer(bits) => bits.len() as u64,
-        };
-        let (mut args, mut words) = (args.clone(), Vec::from_iter(args.iter().map(word)));
-        if !proven(&words) {
-            continue;
-        }
-        proofs += 1;
-        let mut kept = Vec::new();
-        kernel.body().walk(&mut |inst| {
-            kept.extend(
-                (inst.is_check() && !claims.covers(inst))
-                    .then(|| inst.access().map(|at| at.memory)),
-            );
-        });
-        for (memory, info) in kernel.memories() {
-            let Space::Buffer(param) = info.space else { continue };
-            let (param, Arg::Buffer(bits)) = (param as usize, &mut args[param as usize]) else {
-                continue;
-            };
-            for step in (0..16).rev().filter(|_| !kept.contains(&Some(memory))) {
-                words[param] = bits.len().saturating_sub(1 << step) as u64;
-                if proven(&words) {
-                    bits.truncate(words[param] as usize);
-                }
-            }
-            words[param] = bits.len() as u64;
-        }
-        let blamed = match interpret::run(&kernel, threads, &mut args) {
-            Ok(()) => continue,
-            Err(Fault::OutOfBounds { memory, .. }) => Some(memory),
-            Err(_) => None,
-        };
-        assert!(kept.contains(&blamed), "{}", kernel.name());
+    let scale = std::env::var("GPUBRIDGE_TEST_SCALE").map_or(1.0, |text| text.parse().unwrap());
+    let seeds = (40.0 * f64::max(scale, 1.0)) as u64;
+    for &family in &Family::PROGRAMS[2..] {
+        let check = |seed| family.case(seed, [3, 12][seed as usize % 2]).check_proofs().unwrap();
+        let proofs = (0..seeds).filter(|&seed| check(seed) > Variant::Checked).count() as u64;
+        assert!(should_fail(family) || proofs > seeds / 4, "{proofs} of {seeds} {family} proven");
     }
-    assert!(proofs > 50, "only {proofs} launches were proven");
 }

@@ -103,8 +103,8 @@ fn guarded_by_a_load(races: bool, by_length: bool) -> Kernel {
 fn a_guard_on_a_racy_load_proves_nothing() {
     for races in [false, true] {
         let kernel = guarded_by_a_load(races, true);
-        let is_checked_store = |inst: &Inst| matches!(inst, Inst::Store { at, .. } if at.checked && &*kernel.memory(at.memory).name == "y");
-        assert_eq!(kernel.any(is_checked_store), races);
+        let checks_y = |at: &Access| at.checked && &*kernel.memory(at.memory).name == "y";
+        assert_eq!(kernel.any(|inst| inst.access().is_some_and(checks_y)), races);
 
         let kernel = guarded_by_a_load(races, false);
         let variant = verdict(&kernel, &Claims::new(&kernel), &[1, 32, 32]);

@@ -1,20 +1,35 @@
-//! Programs with one planted fault. Whichever thread meets it first, it is the same [`Fault`].
-//!
-//! [`Fault`]: gpubridge_ir::Fault
+//! Programs that fail.
 
 use gpubridge_ir::{AtomicOp, BinaryOp, Comparison, Type};
 
-use super::{Generator, generator};
+use super::{Focus, Generator, generator, wide_generator};
 use crate::random::{Case, Draft, rng::Rng};
 
+/// A program with one planted fault, which is the same whichever thread meets it first.
 pub(in crate::random) fn faulty(draft: impl Fn() -> Draft) -> Case {
+    failing(draft, |mut d| {
+        let (blocks, line) = (d.rng.one_in(2), d.rng.below(d.size.max(1)));
+        Generator { faults: vec![line], ..generator(d, blocks) }
+    })
+}
+
+/// A wide program with some buffers that are too short, and up to three planted faults.
+pub(in crate::random) fn overrunning(draft: impl Fn() -> Draft) -> Case {
+    failing(draft, |mut d| {
+        let (focus, count) = (d.rng.pick(&[Focus::Loops, Focus::Rows]), d.rng.pick(&[0, 0, 2, 3]));
+        let mut faults = d.rng.sample(0..d.size, count);
+        faults.sort_unstable_by(|a, b| b.cmp(a));
+        Generator { faults, overruns: true, ..wide_generator(d, focus) }
+    })
+}
+
+fn failing(draft: impl Fn() -> Draft, generator: impl Fn(Draft) -> Generator) -> Case {
     let mut seeds = draft().rng;
     // The thread that should fail may never get there: then try another program.
     loop {
         let mut d = draft();
         d.rng = Rng::new(seeds.bits());
-        let (blocks, line) = (d.rng.one_in(2), d.rng.below(d.size.max(1)));
-        let case = Generator { fault: Some(line), ..generator(d, blocks) }.program();
+        let case = generator(d).program();
         if case.expected().is_err() {
             return case;
         }
@@ -23,7 +38,7 @@ pub(in crate::random) fn faulty(draft: impl Fn() -> Draft) -> Case {
 
 impl Generator {
     pub(super) fn plant_fault(&mut self) {
-        self.d.b.at("planted fault", 1);
+        self.d.b.at("planted fault", 1 + self.faults.len() as u32);
         let (count, ty) = (self.count(), self.any_type());
         let victim = self.d.rng.below(count);
         let victim = self.number(Type::U64, victim);

@@ -2,7 +2,7 @@
 
 use gpubridge_ir::{BinaryOp, Comparison, Label, Type, Value, uniformity::Level};
 
-use super::{Exit, Generator, Known, Variable};
+use super::{Exit, Focus, Generator, Known, Variable};
 
 const MAX_DEPTH: u32 = 5;
 
@@ -12,11 +12,23 @@ const MAX_TRIPS: u64 = 40;
 impl Generator {
     /// Builds a statement, and gives a value that must be observed before the region ends.
     pub(super) fn statement(&mut self) -> Option<Value> {
-        if self.fault.take_if(|line| *line <= self.line).is_some() {
+        while self.faults.pop_if(|line| *line <= self.line).is_some() {
             self.plant_fault();
         }
         self.next_line();
         let nests = self.scope.depth < MAX_DEPTH;
+        if let Some(focus) = self.focus
+            && (self.line == 1 || self.d.rng.one_in(3))
+        {
+            // Such a statement is as much code as several others.
+            self.line += 3;
+            let loops = self.d.rng.one_in(5) != (focus == Focus::Loops);
+            match loops && nests && self.affordable_trips() >= 2 {
+                true => self.long_loop(),
+                false => self.explore_coordinate(),
+            }
+            return None;
+        }
         let collective = self.d.b.block_shape().is_some() && self.scope.control < Level::Thread;
         if collective && self.d.rng.one_in(3) {
             return self.collective();
@@ -58,7 +70,7 @@ impl Generator {
     }
 
     /// The inside of a construct, in which threads part ways up to `level`.
-    fn body(&mut self, level: Level, labels: &[Label]) {
+    pub(super) fn body(&mut self, level: Level, labels: &[Label]) {
         self.region(|g| {
             let level = level.max(g.scope.control);
             g.scope.control = level;

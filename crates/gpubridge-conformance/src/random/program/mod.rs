@@ -9,11 +9,13 @@ mod expression;
 mod fault;
 mod flow;
 mod index;
+mod loops;
 mod memory;
+mod track;
 
 use gpubridge_ir::{Axis, BinaryOp, Index, Label, Memory, Type, Value, Var, uniformity::Level};
 
-pub(super) use self::fault::faulty;
+pub(super) use self::fault::{faulty, overrunning};
 use self::{block::Tile, index::Bounded, memory::Memories};
 use super::{Case, Draft};
 
@@ -53,6 +55,13 @@ struct Scope {
     tiles: Vec<Tile>,
 }
 
+/// The statements of which a wide program has most, beside those of every program.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Focus {
+    Loops,
+    Rows,
+}
+
 struct Generator {
     d: Draft,
     /// The few types that this program favours. Leaving features out finds more than mixing all.
@@ -69,8 +78,12 @@ struct Generator {
     digests: Option<Memory>,
     /// Statements made so far.
     line: u64,
-    /// Before which statement a fault is yet to be planted.
-    fault: Option<u64>,
+    /// Before which statements a fault is yet to be planted, the earliest last.
+    faults: Vec<u64>,
+    /// Set if the program is a wide one.
+    focus: Option<Focus>,
+    /// Whether some buffers of a wide program are too short.
+    overruns: bool,
 }
 
 impl Generator {
@@ -93,7 +106,9 @@ impl Generator {
             digest,
             digests: None,
             line: 0,
-            fault: None,
+            faults: Vec::new(),
+            focus: None,
+            overruns: false,
         };
         g.number_threads();
         g
@@ -242,4 +257,20 @@ fn generator(mut d: Draft, blocks: bool) -> Generator {
 
 pub(super) fn structured(d: Draft, blocks: bool) -> Case {
     generator(d, blocks).program()
+}
+
+fn wide_generator(mut d: Draft, focus: Focus) -> Generator {
+    // A long loop needs few threads, and a wide row many.
+    let threads = match (d.rng.below(6), focus) {
+        (0, _) => block::shape(&mut d),
+        (1 | 2, Focus::Loops) => [ragged(&mut d), 1, 1],
+        (_, Focus::Loops) => [d.rng.between(1, 35), 1, 1],
+        (1, Focus::Rows) => [d.rng.between(130, 400), d.rng.between(2, 4), 1],
+        (_, Focus::Rows) => [d.rng.between(200, 1500), 1, 1],
+    };
+    Generator { focus: Some(focus), ..Generator::new(d, threads) }
+}
+
+pub(super) fn wide(d: Draft, focus: Focus) -> Case {
+    wide_generator(d, focus).program()
 }
