@@ -3,6 +3,7 @@
 //! A builder only appends; [`Builder::finish`] checks the whole. Passes use it too, with
 //! `numbering` on, so that what they emit is folded and shared as it arrives.
 
+mod checks;
 mod flow;
 mod fold;
 mod location;
@@ -334,7 +335,9 @@ impl Builder {
     }
 
     fn access(&mut self, memory: Memory, index: Value) -> Access {
-        Access { memory, index: self.cast(Type::U64, index), checked: true, site: self.site() }
+        let index = self.cast(Type::U64, index);
+        let site = self.take_check(memory, index).unwrap_or_else(|| self.site());
+        Access { memory, index, checked: true, site }
     }
 
     /// Appends an instruction that defines a value of type `ty`.
@@ -432,14 +435,6 @@ impl Builder {
     pub fn assert_with(&mut self, condition: Value, format: &str, args: &[Value]) {
         let site = self.site_with(format, false);
         self.assert_at(condition, args, site);
-    }
-
-    /// Fails the launch as an overrun of `name` does, unless `index` is below `len`. This bounds an
-    /// array that is only a part of a memory.
-    pub fn check_index(&mut self, name: &str, index: Value, len: Value) {
-        let args @ [index, len] = [index, len].map(|value| self.cast(Type::U64, value));
-        let (inside, site) = (self.compare(Comparison::Lt, index, len), self.site_with(name, true));
-        self.assert_at(inside, &args, site);
     }
 
     /// Appends an assertion, unless it is known to hold.

@@ -1,0 +1,49 @@
+//! Bounds checks that stand apart from any access.
+
+use super::Builder;
+use crate::{Comparison, Inst, Memory, Pure, Site, SiteInfo, Type, Value};
+
+/// How many instructions back an access looks for a check that it makes redundant.
+const LOOK_BACK: usize = 64;
+
+impl Builder {
+    /// Fails the launch as an overrun of `name` does, unless `index` is below `len`. This bounds an
+    /// array that is only a part of a memory, or an element that may never be accessed.
+    ///
+    /// If `name` and `len` are those of a whole memory, and the element is accessed before anything
+    /// else has an effect, the two become one checked access.
+    pub fn check_index(&mut self, name: &str, index: Value, len: Value) {
+        let args @ [index, len] = [index, len].map(|value| self.cast(Type::U64, value));
+        let inside = self.compare(Comparison::Lt, index, len);
+        if self.known(inside) != Some(true.into()) {
+            let site = self.site_with(name, true);
+            self.assert_at(inside, &args, site);
+        }
+    }
+
+    /// Removes a check of this element that an access can stand in for, and gives the site for that
+    /// access.
+    ///
+    /// Only pure operations, loads and assertions may lie between the two. None of them is visible
+    /// once the launch has failed, so moving the failure past them changes no result.
+    pub(super) fn take_check(&mut self, memory: Memory, index: Value) -> Option<Site> {
+        let info = self.memory(memory);
+        let is_len = |len: Value| match self.definition(len) {
+            Some(&Pure::Len(of)) => of == memory,
+            Some(&Pure::Const(len)) => info.fixed_len() == Some(len.bits()),
+            _ => false,
+        };
+        let insts = &self.open.last()?.insts;
+        let recent = insts.iter().enumerate().rev().take(LOOK_BACK).take_while(|(_, inst)| {
+            matches!(inst, Inst::Let(..) | Inst::Load { .. } | Inst::Assert { .. })
+        });
+        let (position, check) = recent.into_iter().find_map(|(position, inst)| {
+            let Inst::Assert { args, site, .. } = inst else { return None };
+            let check = self.kernel.site(*site);
+            let fits = check.indexes && args[0] == index && is_len(args[1]);
+            (fits && check.text == info.name).then(|| (position, check.clone()))
+        })?;
+        self.open.last_mut()?.insts.remove(position);
+        Some(self.intern(SiteInfo { text: "".into(), indexes: false, ..check }))
+    }
+}
