@@ -1,6 +1,6 @@
 //! `filter` and `histogram`.
 
-use gpubridge_core::{Arguments, Result, Scalar, Stream, Type};
+use gpubridge_core::{Arguments, Capabilities, Result, Scalar, Stream, Type};
 use gpubridge_ops::prelude::*;
 use gpubridge_ops::{FILTER, HISTOGRAM};
 
@@ -116,6 +116,7 @@ fn counts(t: &Fixture, x: &Array, attributes: &[(&str, &str)]) -> Result<Vec<u64
 }
 
 fn bins_that_floats_cannot_tell_apart_are_refused(t: &Fixture) -> Result<()> {
+    t.require(Capabilities::BASELINE.atomics64(false))?;
     for (ty, least, step) in [(Type::F64, 1e16, 0.0), (Type::F32, 1e8, 8.0), (Type::F16, 1.0, 1e-3)]
     {
         let x = Array::from_fn(ty, &[3], |i| (least + i as f64 * step).into());
@@ -133,10 +134,10 @@ fn the_finest_bins_are_counted_by_their_edges(t: &Fixture) -> Result<()> {
     let stream = &streams(t)?[0];
     let (low, high, bins) = (-0.999_999_91, 0.999_999_97, t.scaled(16_000_000).min(16_000_000));
     let edge = |i: usize| (i as f64 * ((high - low) / bins as f64) + low) as f32;
-    let marked = Vec::from_iter(bins - 3000..bins);
+    let marked = Vec::from_iter(bins.saturating_sub(3000)..bins);
     let x: Vec<_> = marked.iter().flat_map(|&bin| [edge(bin), edge(bin + 1).next_down()]).collect();
     let counts = stream.histogram(&stream.upload(&x)?, bins, low..=high)?;
-    assert!(read(stream, counts.slice(marked[0]..)?)? == [2; 3000]);
+    assert!(read(stream, counts.slice(marked[0]..)?)? == vec![2; marked.len()]);
     Ok(())
 }
 
