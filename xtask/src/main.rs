@@ -12,7 +12,9 @@ mod emulate;
 mod math;
 mod oclgrind;
 mod package;
+mod random_rust;
 mod released;
+mod rustc_time;
 mod soak;
 mod soundness;
 mod tools;
@@ -38,6 +40,8 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("test-arm [TEST...]", "run the NEON tests under qemu", arm::run),
     ("oclgrind [FILTER]", "run the OpenCL tests on Oclgrind, with its race and API checks", oclgrind::run),
     ("fuzz [--seconds N] [TARGET...]", "fuzz expression text, values, the disk cache, the builder and the JIT", soundness::fuzz),
+    ("random-rust [--seeds FIRST..END] [DEVICE...]", "compare random `#[kernel]` helpers with rustc's own results", random_rust::run),
+    ("rustc-time [LINES...]", "time rustc on a long helper, with `#[kernel]` and without", rustc_time::run),
     ("valgrind [FILTER]", "run the CPU's tests under Valgrind, with AVX2", soundness::valgrind),
     ("model [SCHEDULES [SCENARIO]]", "check the streams' wake-ups under many schedules of their threads", soundness::model),
     ("soak [--short] [--seed N] [--only TEXT] [mixed | kernels | faults | limits | scaling]...", "run for long against a model, fail each driver call in turn, or try the limits", soak::run),

@@ -29,7 +29,6 @@ mod event;
 pub mod expr;
 pub mod group;
 mod kernel;
-pub mod lang;
 mod memory;
 pub mod operation;
 pub mod p2p;
@@ -62,6 +61,13 @@ pub use profile::{Bottleneck, Profile, ProfileOptions, Samples};
 pub use runtime::{Runtime, Selection};
 pub use stream::Stream;
 pub use timeline::Timeline;
+
+/// The kernel language: what a [`#[kernel]`](macro@lang::kernel) function can call, and the bounds
+/// of generic ones. `docs/kernels.md` is the guide.
+pub mod lang {
+    #[doc(inline)]
+    pub use gpubridge_lang::*;
+}
 
 mod sealed {
     /// Keeps a trait to this crate's own types, so that it can gain methods.

@@ -3,30 +3,85 @@
 //! Each gets a *marker*: a type with the function's generic parameters, whose `run` holds the body.
 //! Given arguments, `run` computes the result on the host. Given none, it returns the definition.
 //! A constant tells the two apart, so that the second has no stack frame for the body's arrays.
+//!
+//! Each function that a kernel can call also gets a *twin*, through which a caller learns the
+//! marker. The twin of a method `m` is `m_in_a_kernel`, and that of a function `f` is `f::in_a_kernel`.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{
-    Attribute, Block, Error, ExprPath, FnArg, GenericParam, Generics, Ident, ItemFn, Pat, Result,
-    ReturnType, Signature, Type, TypeParamBound, Visibility, parse_quote,
+    Attribute, Block, Error, Expr, ExprPath, FnArg, GenericParam, Generics, Ident, ItemFn, Pat,
+    Result, ReturnType, Signature, Type, TypeParamBound, Visibility, parse_quote,
 };
 
-use crate::body::{self, refuse};
+use crate::body::{self, Translation};
 use crate::options::Options;
+use crate::tokens::refuse;
+
+/// A type that stands for a function, and has its generic parameters.
+pub(crate) struct Marker {
+    pub(crate) name: Ident,
+    pub(crate) generics: Generics,
+}
+
+impl ToTokens for Marker {
+    /// Writes the type, in a form that is an expression's path too.
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        let (name, arguments) = (&self.name, arguments(&self.generics));
+        tokens.extend(quote!(#name::<#(#arguments),*>));
+    }
+}
+
+impl Marker {
+    /// Declares the type. `callee` is the expression that describes the function.
+    pub(crate) fn declare(
+        &self,
+        options: &Options,
+        visibility: &Visibility,
+        callee: TokenStream,
+    ) -> TokenStream {
+        let (name, support) = (&self.name, options.support());
+        let (generics, _, bounds) = self.generics.split_for_impl();
+        let used = self.generics.type_params().map(|param| &param.ident);
+        let declared = self.generics.params.iter().filter_map(|param| match param {
+            GenericParam::Lifetime(_) => None,
+            GenericParam::Type(syn::TypeParam { ident, .. }) => Some(quote!(#ident: ?Sized)),
+            GenericParam::Const(syn::ConstParam { ident, ty, .. }) => {
+                Some(quote!(const #ident: #ty))
+            }
+        });
+        quote! {
+            #[doc(hidden)]
+            #[allow(dead_code, non_camel_case_types, unreachable_pub)]
+            #visibility struct #name<#(#declared),*> {
+                generics: ::core::marker::PhantomData<fn(#(&#used),*)>,
+            }
+
+            #[allow(clippy::all)]
+            impl #generics #support::Function for #self #bounds {
+                fn callee() -> #support::Callee {
+                    #callee
+                }
+            }
+        }
+    }
+}
 
 /// A function without a receiver, translated.
 pub(crate) struct Function<'a> {
     options: &'a Options,
-    marker: Ident,
-    generics: Generics,
+    pub(crate) marker: Marker,
     pub(crate) params: Vec<(Pat, Type)>,
     output: Type,
     /// The attributes that set lint levels, which must follow the body.
     lints: Vec<Attribute>,
-    /// The body of `run`.
-    code: TokenStream,
+    translation: Result<Translation>,
+    /// Whether the first parameter was written `self`.
+    pub(crate) is_method: bool,
+    /// Statements that only need to compile.
+    pub(crate) guards: TokenStream,
 }
 
 impl<'a> Function<'a> {
@@ -44,79 +99,87 @@ impl<'a> Function<'a> {
             FnArg::Receiver(this) => refuse(this, "`self` here", "put `#[kernel]` on the `impl`"),
         });
         let params: Vec<_> = params.collect::<Result<_>>()?;
-        let (pats, output) =
-            (Vec::from_iter(params.iter().map(|p| p.0.clone())), output(signature));
         params.iter().try_for_each(|(_, ty)| nameable(ty).map(drop))?;
+        let output = output(signature);
         if let Type::ImplTrait(_) = output {
             return refuse(output, "`impl Trait` as a result", "name the type");
         }
 
         let is_native = |a: &mut Attribute| options.library && a.path().is_ident("native");
-        let native = attributes.extract_if(.., is_native).last();
-        let translation = match native {
-            Some(native) => native.parse_args().map(|native| body::native(&native, block)),
+        let translation = match attributes.extract_if(.., is_native).last() {
+            Some(native) => native.parse_args().map(|it: Expr| Translation::native(&it, block)),
             None => {
                 let file = (!options.library).then(|| signature.ident.span().unwrap().file());
-                body::translate(&signature.ident, file, &params, block.clone())
+                let pats = params.iter().map(|(pat, _)| pat.clone()).collect();
+                body::translate(&signature.ident, file, pats, &output, block.clone())
             }
         };
-        let support = options.support();
-        // A body's error leaves the function declared, so that its callers raise no more.
-        let code = translation.map_or_else(Error::into_compile_error, |translation| {
-            let body::Translation { declarations, typed, callee } = translation;
-            quote! {
-                use #support as __k;
-                #declarations
-                if __HOST {
-                    if let ::core::option::Option::Some((#(#pats,)*)) = __arguments {
-                        let __result: #output = #typed;
-                        #[allow(unreachable_code)]
-                        return __k::Ok(__result);
-                    }
-                }
-                __k::Err(#callee)
-            }
-        });
 
         let is_lint =
             |a: &Attribute| ["allow", "warn", "deny"].iter().any(|l| a.path().is_ident(l));
         let mut lints: Vec<_> = attributes.iter().filter(|a| is_lint(a)).cloned().collect();
         lints.extend(attributes.extract_if(.., |a| a.path().is_ident("expect")));
-        let generics = signature.generics.clone();
-        Ok(Self { options, marker, generics, params, output, lints, code })
-    }
-
-    /// The marker's type, in a form that is an expression's path too.
-    pub(crate) fn marker(&self) -> TokenStream {
-        let (marker, arguments) = (&self.marker, arguments(&self.generics));
-        quote!(#marker::<#(#arguments),*>)
+        let marker = Marker { name: marker, generics: signature.generics.clone() };
+        Ok(Self {
+            options,
+            marker,
+            params,
+            output,
+            lints,
+            translation,
+            is_method: false,
+            guards: TokenStream::new(),
+        })
     }
 
     /// The marker and its `impl`s.
     pub(crate) fn items(&self, visibility: &Visibility) -> TokenStream {
-        let Self { marker, output, lints, code, .. } = self;
-        let (support, ty) = (self.options.support(), self.marker());
-        let (generics, _, bounds) = self.generics.split_for_impl();
-        let types = Vec::from_iter(self.params.iter().map(|(_, ty)| ty));
-        let named = types.iter().flat_map(|ty| nameable(ty));
-        let used = self.generics.type_params().map(|param| &param.ident);
-        let declared = self.generics.params.iter().filter_map(|param| match param {
-            GenericParam::Lifetime(_) => None,
-            GenericParam::Type(syn::TypeParam { ident, .. }) => Some(quote!(#ident: ?Sized)),
-            GenericParam::Const(syn::ConstParam { ident, ty, .. }) => {
-                Some(quote!(const #ident: #ty))
-            }
-        });
-        quote! {
-            #[doc(hidden)]
-            #[allow(dead_code, non_camel_case_types, unreachable_pub)]
-            #visibility struct #marker<#(#declared),*> {
-                generics: ::core::marker::PhantomData<fn(#(&#used),*)>,
-            }
+        let mut items = self.marker.declare(self.options, visibility, self.definition());
+        items.extend(self.run());
+        items
+    }
 
-            impl #generics #ty #bounds {
-                // Clippy's advice is for the host, and the typed body is not quite what was written.
-                #[allow(clippy::all, clippy::pedantic, clippy::nursery, unused_braces, unused_lifetimes)]
+    /// The expression that describes the function.
+    pub(crate) fn definition(&self) -> TokenStream {
+        let (marker, support) = (&self.marker, self.options.support());
+        let types = self.params.iter().flat_map(|(_, ty)| nameable(ty));
+        quote!(#support::definition(#marker::run::<false>(::core::option::Option::None::<(#(#types,)*)>)))
+    }
+
+    /// The `impl` that holds the body.
+    pub(crate) fn run(&self) -> TokenStream {
+        let Self { marker, output, lints, guards, .. } = self;
+        let support = self.options.support();
+        let (generics, _, bounds) = marker.generics.split_for_impl();
+        let (pats, types): (Vec<_>, Vec<_>) = self.params.iter().map(|(pat, ty)| (pat, ty)).unzip();
+        let receiver = types.first().filter(|_| self.is_method).into_iter();
+        let code = match &self.translation {
+            // The function stays declared, so that its callers raise no more errors.
+            Err(error) => Error::to_compile_error(error),
+            Ok(Translation { outside, declarations, host, callee }) => quote! {
+                use #support as __k;
+                #outside
+                {
+                    #declarations
+                    if __HOST {
+                        if let ::core::option::Option::Some((#(#pats,)*)) = __k::identity(__arguments) {
+                            let __result: #output = #host;
+                            #[allow(unreachable_code)]
+                            return __k::Ok(__result);
+                        }
+                    }
+                    if false {
+                        #guards
+                    }
+                    __k::Err(#callee #(.receiving::<#receiver>())*)
+                }
+            },
+        };
+        quote! {
+            #[allow(clippy::all)]
+            impl #generics #marker #bounds {
+                // Clippy's advice is for code as it was written, which neither copy quite is.
+                #[allow(clippy::pedantic, clippy::nursery, unused_braces, unused_lifetimes)]
                 #(#lints)*
                 #[inline]
                 fn run<'receiver, const __HOST: bool>(
@@ -125,42 +188,49 @@ impl<'a> Function<'a> {
                     #code
                 }
             }
-
-            impl #generics #support::Function for #ty #bounds {
-                fn callee() -> #support::Callee {
-                    #support::definition(Self::run::<false>(::core::option::Option::None::<(#(#named,)*)>))
-                }
-            }
         }
     }
 
     /// A body that runs the function on the host, with the parameters of `signature`.
     pub(crate) fn on_host(&self, signature: &mut Signature) -> Block {
-        let (support, marker, names) = (self.options.support(), self.marker(), simplify(signature));
+        let (support, marker, names) = (self.options.support(), &self.marker, simplify(signature));
         parse_quote!({ #support::result(#marker::run::<true>(::core::option::Option::Some((#(#names,)*)))) })
     }
 
     /// A free function that kernels and the host can call. Its marker shares its name, so that
     /// one `use` imports both.
+    ///
+    /// Its twin takes the function and gives it back. Their signatures are one, which ties the
+    /// marker's generic arguments to those of the call that follows.
     pub(crate) fn helper(&self, item: &ItemFn) -> TokenStream {
         let ItemFn { attrs, vis, sig, .. } = item;
         let mut signature = sig.clone();
         let host = self.on_host(&mut signature);
-        let (items, marker, support) = (self.items(vis), self.marker(), self.options.support());
-        let (generics, _, bounds) = self.generics.split_for_impl();
-        let (names, output, inputs) = (simplify(&mut signature), &self.output, &signature.inputs);
+        let (items, marker, support) = (self.items(vis), &self.marker, self.options.support());
+        let (generics, _, bounds) = marker.generics.split_for_impl();
         let twin = format_ident!("in_a_kernel", span = sig.ident.span());
+        let mut closures = Vec::new();
+        let inputs = self.params.iter().map(|(_, ty)| match ty {
+            Type::ImplTrait(_) => {
+                closures.push(format_ident!("__Closure{}", closures.len()));
+                closures.last().to_token_stream()
+            }
+            _ => ty.to_token_stream(),
+        });
+        let (inputs, output) = (Vec::from_iter(inputs), &sig.output);
         quote! {
             #(#attrs)* #vis #signature #host
 
             #items
 
+            #[allow(clippy::all, dead_code, unreachable_pub)]
             impl #generics #marker #bounds {
                 #[doc(hidden)]
-                #[allow(clippy::all, dead_code, non_snake_case, unreachable_pub)]
-                #[inline]
-                pub fn #twin(#inputs) -> #support::Called<Self, #output> {
-                    #support::Called::new(#marker(#(#names),*))
+                pub fn #twin<__F: ::core::ops::FnOnce(#(#inputs),*) #output #(, #closures)*>(
+                    _: #support::Slot<#support::Named<Self, __F>>,
+                    function: __F,
+                ) -> __F {
+                    function
                 }
             }
         }
@@ -182,7 +252,7 @@ pub(crate) fn free_twin(mut path: ExprPath) -> ExprPath {
     path
 }
 
-pub(crate) fn output(signature: &Signature) -> Type {
+fn output(signature: &Signature) -> Type {
     match &signature.output {
         ReturnType::Default => syn::parse_quote_spanned!(signature.ident.span()=> ()),
         ReturnType::Type(_, ty) => (**ty).clone(),

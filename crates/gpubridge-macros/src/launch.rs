@@ -6,9 +6,9 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Error, ItemFn, Pat, Result, Type, Visibility, parse_quote};
 
-use crate::body::{optional, refuse};
 use crate::function::{Function, simplify};
 use crate::options::Options;
+use crate::tokens::{optional, refuse};
 
 pub(crate) fn expand(options: &Options, item: ItemFn) -> Result<TokenStream> {
     let ItemFn { mut attrs, vis, mut sig, block, .. } = item;
@@ -38,7 +38,9 @@ pub(crate) fn expand(options: &Options, item: ItemFn) -> Result<TokenStream> {
             None => (
                 quote!(#ty),
                 here(quote!(value::<#ty, _>(#text))),
-                quote!(#support::push::<#ty, _>(&mut __call, &#name)),
+                quote!(<#ty as #support::Plain<_>>::numbers(&#name, &mut |number| {
+                    __call.push(#root::Arg::scalar(number));
+                })),
             ),
         };
         inputs.push(quote!(#name: #host));
@@ -50,7 +52,7 @@ pub(crate) fn expand(options: &Options, item: ItemFn) -> Result<TokenStream> {
         let shape = quote!(#support::block_shape(#sizes));
         quote_spanned!(options.block.span()=> const { #shape })
     });
-    let (block, marker) = (optional(block), function.marker());
+    let (block, marker) = (optional(block), &function.marker);
     let items = function.items(&Visibility::Inherited);
     let mut generics = sig.generics.clone();
     generics.params.insert(0, parse_quote!('call));

@@ -2,19 +2,27 @@
 //! document it and hold the code that it calls.
 //!
 //! A macro sees no types, and a kernel must be typed exactly as Rust is. So the attribute keeps
-//! each body as ordinary Rust, for rustc to check, and adds a constant syntax tree of it. The few
-//! facts that the tree lacks, such as a literal's type or what a call resolves to, are read back
-//! from rustc's inference. At the first launch, core walks the tree and calls the IR's builder.
+//! each body as ordinary Rust, for rustc to check and the host to run, and adds a syntax tree of it.
+//! The few facts that the tree lacks, such as a literal's type or what a call resolves to, are read
+//! back from rustc's inference. At the first launch, `gpubridge-lang` walks the tree and calls the
+//! IR's builder.
+//!
+//! Whatever the tree does not model is refused. Syntax is refused here, and what depends on types
+//! by generated code that then fails to compile.
 
 #![forbid(unsafe_code)]
 
 mod body;
 mod function;
+mod guards;
 mod launch;
 mod methods;
+mod nesting;
 mod operators;
 mod options;
+mod owner;
 mod structs;
+mod tokens;
 
 use proc_macro::TokenStream;
 use quote::quote;
@@ -62,7 +70,8 @@ fn expand(
     item: TokenStream,
 ) -> Result<proc_macro2::TokenStream> {
     options.parse(arguments)?;
-    let item: Item = syn::parse(item)?;
+    let mut item: Item = syn::parse(item)?;
+    nesting::check(&mut item)?;
     let launched = matches!(&item, Item::Fn(f) if matches!(f.sig.output, syn::ReturnType::Default));
     let launched = launched && !options.helper;
     if let Some(block) = options.block.as_ref().filter(|_| !launched) {
@@ -82,7 +91,7 @@ fn expand(
             let plain = structs::plain(&options, &item);
             Ok(quote!(#item #plain))
         }
-        Item::Enum(item) => body::refuse(item.enum_token, "enums", "use integer constants"),
+        Item::Enum(item) => tokens::refuse(item.enum_token, "enums", "use integer constants"),
         item => Err(Error::new_spanned(
             item,
             "`#[kernel]` goes on a function, a struct, an `impl` or a trait",

@@ -1,23 +1,21 @@
-//! `impl` blocks and traits. Each method's body moves to a free function, with `Self` spelled out.
+//! `impl` blocks and traits.
+//!
+//! A method's twin has the method's parameters and one more, a slot whose type is the marker. For a
+//! trait's method, the marker asks the `impl` for the definition, through a hidden function.
 
-use proc_macro2::{Group, TokenStream, TokenTree};
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use syn::{
-    Attribute, Block, FnArg, GenericParam, Generics, Ident, ImplItem, ItemFn, ItemImpl, ItemTrait,
-    PathArguments, ReceiverKind, Result, Signature, TraitItem, Type, parse_quote,
+    Attribute, FnArg, Ident, ImplItem, ItemImpl, ItemTrait, Lifetime, PathArguments, ReceiverKind,
+    Result, ReturnType, Signature, TraitItem, Type, Visibility, parse_quote,
 };
 
-use crate::function::{Function, arguments, output, simplify, twin};
-use crate::operators;
+use crate::function::{Marker, arguments, simplify, twin};
 use crate::options::Options;
-
-/// What `Self` stands for, and the generic parameters that come with it.
-struct Owner {
-    generics: Generics,
-    ty: Type,
-    associated: Vec<(Ident, Type)>,
-}
+use crate::owner::Owner;
+use crate::tokens::refill;
+use crate::{guards, operators};
 
 pub(crate) fn of_impl(options: &Options, mut item: ItemImpl) -> Result<TokenStream> {
     let associated = item.items.iter().filter_map(|item| match item {
@@ -26,92 +24,163 @@ pub(crate) fn of_impl(options: &Options, mut item: ItemImpl) -> Result<TokenStre
     });
     let (generics, ty) = (item.generics.clone(), turbofish(&item.self_ty));
     let owner = Owner { generics, ty, associated: associated.collect() };
-    let implemented = item.trait_.as_ref().and_then(|(path, _)| path.segments.last());
-    let operator = implemented.and_then(|name| operators::id(&name.ident.to_string()));
+    let implemented = item.trait_.as_ref().map(|(path, _)| path.clone());
+    let name = implemented.as_ref().and_then(|path| path.segments.last());
+    let operator = name.and_then(|name| operators::id(&name.ident.to_string()));
     let support = options.support();
 
-    let (mut outside, mut inside) = (TokenStream::new(), Vec::new());
+    let mut outside = TokenStream::new();
+    // A trait is in scope within its own `impl`, which the bodies are about to leave.
+    if let Some(mut path) = implemented.clone() {
+        path.segments.iter_mut().for_each(|segment| segment.arguments = PathArguments::None);
+        outside.extend(quote!(#[allow(unused_imports)] use #path as _;));
+    }
+    if implemented.is_some() && operator.is_none() && !options.library {
+        let methods = item.items.iter().filter_map(|item| match item {
+            ImplItem::Fn(method) if conditions(&method.attrs).is_empty() => Some(&method.sig.ident),
+            _ => None,
+        });
+        outside.extend(guards::not_hidden_by_inherent(&item, &Vec::from_iter(methods), &support));
+    }
+    let mut inside = Vec::new();
     for (position, member) in item.items.iter_mut().enumerate() {
         let ImplItem::Fn(method) = member else { continue };
         let marker = format_ident!("__Method{position}");
-        let function =
+        let mut function =
             owner.free(options, marker, &mut method.attrs, &method.sig, &method.block)?;
-        method.block = function.on_host(&mut method.sig);
-        outside.extend(function.items(&parse_quote!(pub)));
-        let marker = function.marker();
-        if let Some(id) = operator {
-            let (generics, _, bounds) = owner.generics.split_for_impl();
-            let right = function.params.get(1).map_or(quote!(bool), |(_, ty)| quote!(#ty));
-            let left = &owner.ty;
-            outside.extend(quote! {
-                impl #generics #support::Operator<#id, #right> for #left #bounds {
-                    const OVERLOAD: #support::Overload = #support::overload::<#marker>();
-                }
-            });
-        } else if item.trait_.is_some() {
-            let (name, bounds) = (twin(&method.sig.ident), &method.sig.generics.where_clause);
-            let generics = without_lifetimes(&method.sig.generics);
-            inside.push(quote!(type #name #generics = #marker #bounds;));
-        } else {
-            inside.push(method_twin(options, &method.vis, &method.sig, &marker));
+        if let Some(implemented) = implemented.as_ref().filter(|_| operator.is_some()) {
+            let guard = guards::standard_operator(&owner.ty, implemented, &method.sig.ident);
+            function.guards.extend(owner.spell_out(guard));
         }
+        method.block = function.on_host(&mut method.sig);
+        let (marker, conditions) = (&function.marker, conditions(&method.attrs));
+        let mut items = function.items(&parse_quote!(pub));
+        match (&implemented, &operator) {
+            (Some(_), Some(id)) => {
+                let (generics, _, bounds) = owner.generics.split_for_impl();
+                let right = match function.params.get(1) {
+                    Some((_, ty)) => quote!(#ty),
+                    None => quote!(#support::Alone),
+                };
+                let left = &owner.ty;
+                items.extend(quote! {
+                    impl #generics #support::Operator<#id, #right> for #left #bounds {
+                        type Overload = #marker;
+                    }
+                });
+            }
+            (Some(_), None) => {
+                let signature = definition_signature(options, &method.sig);
+                inside.push(quote! {
+                    #(#conditions)*
+                    #signature { <#marker as #support::Function>::callee() }
+                });
+                require_marked_impl(&mut method.attrs, &mut method.sig);
+            }
+            (None, _) => {
+                let twin = method_twin(options, &method.vis, &method.sig, quote!(Self), marker);
+                let (visibility, mark) = (&method.vis, guards::mark(&method.sig.ident));
+                inside.push(quote! {
+                    #(#conditions)* #twin
+
+                    #(#conditions)*
+                    #[doc(hidden)]
+                    #[allow(dead_code, non_upper_case_globals)]
+                    #visibility const #mark: bool = true;
+                });
+            }
+        }
+        outside.extend(conditional(&conditions, items)?);
     }
     item.items.extend(inside.into_iter().map(ImplItem::Verbatim));
     Ok(quote!(const _: () = { #outside #item };))
 }
 
 pub(crate) fn of_trait(options: &Options, mut item: ItemTrait) -> Result<TokenStream> {
-    let (name, support) = (&item.ident, options.support());
-    let (mut generics, (_, trait_arguments, _)) =
-        (item.generics.clone(), item.generics.split_for_impl());
-    generics.params.push(parse_quote!(Implementor: #name #trait_arguments));
+    let (name, (_, trait_arguments, _)) = (&item.ident, item.generics.split_for_impl());
+    let path = quote!(#name #trait_arguments);
+    let mut generics = item.generics.clone();
+    generics.params.push(parse_quote!(Implementor: #path + ?Sized));
     let owner = Owner { generics, ty: parse_quote!(Implementor), associated: Vec::new() };
 
     let (mut outside, mut inside) = (TokenStream::new(), Vec::new());
     for member in &mut item.items {
         let TraitItem::Fn(method) = member else { continue };
-        let own = Vec::from_iter(arguments(&method.sig.generics).into_iter().cloned());
-        let marker = if let Some(block) = &mut method.default {
-            // A provided method has one definition, which is generic over `Self`.
-            let marker = format_ident!("__{name}_{}", method.sig.ident.unraw());
-            let function =
-                owner.free(options, marker.clone(), &mut method.attrs, &method.sig, block)?;
-            outside.extend(function.items(&item.vis));
-            let host = function.on_host(&mut method.sig);
-            *block = syn::parse2(rename(host.into_token_stream(), "Implementor", "Self"))?;
+        if method.default.is_some() {
             method.sig.generics.make_where_clause().predicates.push(parse_quote!(Self: Sized));
-            let outer = arguments(&item.generics);
-            quote!(#marker<#(#outer,)* Self #(, #own)*>)
-        } else {
-            let (name, bounds) = (twin(&method.sig.ident), &method.sig.generics.where_clause);
-            let generics = without_lifetimes(&method.sig.generics);
-            inside.push(quote! {
-                /// Written by `#[kernel]` on the `impl`.
-                #[doc(hidden)]
-                #[allow(non_camel_case_types)]
-                type #name #generics: #support::Function #bounds;
-            });
-            quote!(Self::#name<#(#own),*>)
+        }
+        let marker = Marker {
+            name: format_ident!("__{name}_{}", method.sig.ident.unraw()),
+            generics: owner.signature(&method.sig)?.generics,
         };
-        inside.push(method_twin(options, &syn::Visibility::Inherited, &method.sig, &marker));
+        let (definition, own) = (definition_name(&method.sig), arguments(&method.sig.generics));
+        let dispatch = quote!(<Implementor as #path>::#definition::<#(#own),*>());
+        let mut items = marker.declare(options, &item.vis, dispatch);
+
+        let signature = definition_signature(options, &method.sig);
+        let default = match &mut method.default {
+            // A provided method has one definition, which is generic over `Self`.
+            Some(block) => {
+                let name = marker.name.clone();
+                let function = owner.free(options, name, &mut method.attrs, &method.sig, block)?;
+                items.extend(function.run());
+                *block = syn::parse2(as_self(function.on_host(&mut method.sig)))?;
+                let definition = as_self(function.definition());
+                quote!({ #definition })
+            }
+            None => quote!(;),
+        };
+        let conditions = conditions(&method.attrs);
+        let (owner, marker) = (quote!(<Self as #path>), as_self(marker));
+        let twin = method_twin(options, &Visibility::Inherited, &method.sig, owner, marker);
+        inside.push(quote!(#(#conditions)* #signature #default));
+        inside.push(quote!(#(#conditions)* #twin));
+        outside.extend(conditional(&conditions, items)?);
+        require_marked_impl(&mut method.attrs, &mut method.sig);
     }
     item.items.extend(inside.into_iter().map(TraitItem::Verbatim));
     Ok(quote!(#item #outside))
 }
 
-/// The twin of a method: it calls the method, and names `marker` in its result.
+/// Adds a lifetime that callers never see, but that an `impl` must repeat. So an `impl` without
+/// `#[kernel]` cannot override a provided method, which kernels would go on running.
+fn require_marked_impl(attributes: &mut Vec<Attribute>, method: &mut Signature) {
+    let span = Span::call_site().located_at(method.ident.span());
+    let lifetime = Lifetime::new("'marked_kernel", span);
+    method.generics.params.insert(0, parse_quote!(#lifetime: #lifetime));
+    attributes.push(parse_quote!(#[allow(unused_lifetimes, clippy::extra_unused_lifetimes)]));
+}
+
+/// The name of the function that describes a trait's method, chosen to make sense where rustc
+/// finds it missing from an `impl`.
+fn definition_name(method: &Signature) -> Ident {
+    format_ident!("{}_marked_kernel", method.ident.unraw(), span = method.ident.span())
+}
+
+fn definition_signature(options: &Options, method: &Signature) -> TokenStream {
+    let (name, support) = (definition_name(method), options.support());
+    let (generics, _, bounds) = method.generics.split_for_impl();
+    quote! {
+        #[doc(hidden)]
+        #[allow(clippy::all, non_snake_case, unused_lifetimes)]
+        fn #name #generics() -> #support::Callee #bounds
+    }
+}
+
+/// The twin of a method of `owner`. It calls the method, and names `marker` in its last parameter.
 fn method_twin(
     options: &Options,
-    visibility: &syn::Visibility,
+    visibility: &Visibility,
     method: &Signature,
-    marker: &TokenStream,
+    owner: TokenStream,
+    marker: impl ToTokens,
 ) -> TokenStream {
-    let (support, name, output) = (options.support(), &method.ident, output(method));
+    let (support, name) = (options.support(), &method.ident);
     let mut signature = method.clone();
     let (names, generics) = (simplify(&mut signature), arguments(&method.generics));
     signature.ident = twin(name);
-    signature.output = parse_quote!(-> #support::Called<#marker, #output>);
-    if matches!(method.receiver(), Some(this) if matches!(this.kind, ReceiverKind::Value)) {
+    signature.inputs.push(parse_quote!(_: #support::Slot<#marker>));
+    if moves_self(method) {
         signature.generics.make_where_clause().predicates.push(parse_quote!(Self: Sized));
     }
     quote! {
@@ -119,115 +188,50 @@ fn method_twin(
         #[allow(clippy::all, dead_code, non_snake_case)]
         #[inline]
         #visibility #signature {
-            #support::Called::new(Self::#name::<#(#generics),*>(#(#names),*))
+            #owner::#name::<#(#generics),*>(#(#names),*)
         }
     }
 }
 
-impl Owner {
-    /// Translates a method as a free function.
-    fn free<'a>(
-        &self,
-        options: &'a Options,
-        marker: Ident,
-        attributes: &mut Vec<Attribute>,
-        signature: &Signature,
-        block: &Block,
-    ) -> Result<Function<'a>> {
-        let mut signature = signature.clone();
-        if let Some(FnArg::Receiver(this)) = signature.inputs.first() {
-            let ty = match &this.kind {
-                ReceiverKind::Reference(_, lifetime, mutable) => {
-                    // Only a method lends its receiver's lifetime to the result.
-                    let lifetime = lifetime.clone().unwrap_or_else(|| parse_quote!('receiver));
-                    let output = signature.output.to_token_stream();
-                    signature.output = syn::parse2(name_lifetimes(output, &lifetime))?;
-                    quote!(&#lifetime #mutable Self)
-                }
-                ReceiverKind::Typed(_, ty) => quote!(#ty),
-                _ => quote!(Self),
-            };
-            let (mutable, name) = (this.mutability, Ident::new("_self", this.self_token.span));
-            signature.inputs[0] = parse_quote!(#mutable #name: #ty);
+/// Whether a method takes or gives a `Self` by value.
+fn moves_self(method: &Signature) -> bool {
+    fn holds_self(ty: &Type) -> bool {
+        match ty {
+            Type::Path(path) => path.path.is_ident("Self"),
+            Type::Tuple(tuple) => tuple.elems.iter().any(holds_self),
+            Type::Array(array) => holds_self(&array.elem),
+            _ => false,
         }
-        let own = std::mem::replace(&mut signature.generics, self.generics.clone());
-        signature.generics.params.extend(own.params);
-        let bounds = own.where_clause.into_iter().flat_map(|clause| clause.predicates);
-        signature.generics.make_where_clause().predicates.extend(bounds);
-        let function = self.spell_out(quote!(#(#attributes)* #signature #block));
-        let ItemFn { attrs, sig, block, .. } = syn::parse2(function)?;
-        *attributes = attrs;
-        Function::new(options, marker, attributes, &sig, &block)
     }
-
-    /// Replaces `self`, `Self` and its associated types.
-    fn spell_out(&self, tokens: TokenStream) -> TokenStream {
-        let tokens: Vec<_> = tokens.into_iter().collect();
-        let (mut result, mut rest) = (TokenStream::new(), &tokens[..]);
-        while let [token, after @ ..] = rest {
-            rest = after;
-            let member = match after {
-                [TokenTree::Punct(a), TokenTree::Punct(b), next, ..] => {
-                    (a.as_char() == ':' && b.as_char() == ':').then(|| next.to_string())
-                }
-                _ => None,
-            };
-            match token {
-                TokenTree::Ident(name) if name == "Self" => {
-                    match self.associated.iter().find(|(name, _)| member == Some(name.to_string()))
-                    {
-                        Some((_, ty)) => {
-                            result.extend(self.spell_out(ty.to_token_stream()));
-                            rest = &after[3..];
-                        }
-                        None => self.ty.to_tokens(&mut result),
-                    }
-                }
-                TokenTree::Ident(name) if name == "self" && member.is_none() => {
-                    Ident::new("_self", name.span()).to_tokens(&mut result);
-                }
-                TokenTree::Group(group) => {
-                    result.extend([refill(group, self.spell_out(group.stream()))]);
-                }
-                _ => token.to_tokens(&mut result),
-            }
-        }
-        result
-    }
+    matches!(&method.output, ReturnType::Type(_, ty) if holds_self(ty))
+        || method.inputs.iter().any(|input| match input {
+            FnArg::Receiver(this) => matches!(this.kind, ReceiverKind::Value),
+            FnArg::Typed(param) => holds_self(&param.ty),
+        })
 }
 
-/// Writes `lifetime` wherever a type leaves one out.
-fn name_lifetimes(ty: TokenStream, lifetime: &syn::Lifetime) -> TokenStream {
-    let is = |token: Option<&TokenTree>, text| token.is_some_and(|token| token.to_string() == text);
-    let (mut tokens, mut result) = (ty.into_iter().peekable(), TokenStream::new());
-    while let Some(token) = tokens.next() {
-        if let TokenTree::Group(group) = &token {
-            result.extend([refill(group, name_lifetimes(group.stream(), lifetime))]);
-        } else if is(Some(&token), "&") && !is(tokens.peek(), "'") {
-            result.extend(quote!(#token #lifetime));
-        } else if is(Some(&token), "'") && is(tokens.peek(), "_") {
-            tokens.next();
-            lifetime.to_tokens(&mut result);
-        } else {
-            result.extend([token]);
-        }
-    }
-    result
+/// The `#[cfg]`s among a method's attributes, which rustc has not yet applied.
+fn conditions(attributes: &[Attribute]) -> Vec<Attribute> {
+    attributes.iter().filter(|attribute| attribute.path().is_ident("cfg")).cloned().collect()
 }
 
-fn rename(tokens: TokenStream, from: &str, to: &str) -> TokenStream {
+/// `items`, each under the `conditions`.
+fn conditional(conditions: &[Attribute], items: TokenStream) -> Result<TokenStream> {
+    if conditions.is_empty() {
+        return Ok(items);
+    }
+    let items = syn::parse2::<syn::File>(items)?.items;
+    Ok(items.iter().map(|item| quote!(#(#conditions)* #item)).collect())
+}
+
+/// Code for outside a trait, as code for within it.
+fn as_self(code: impl ToTokens) -> TokenStream {
     let rename = |token| match token {
-        TokenTree::Ident(name) if name == from => Ident::new(to, name.span()).into(),
-        TokenTree::Group(group) => refill(&group, rename(group.stream(), from, to)),
+        TokenTree::Ident(name) if name == "Implementor" => Ident::new("Self", name.span()).into(),
+        TokenTree::Group(group) => refill(&group, as_self(group.stream())),
         token => token,
     };
-    tokens.into_iter().map(rename).collect()
-}
-
-fn refill(group: &Group, contents: TokenStream) -> TokenTree {
-    let mut refilled = Group::new(group.delimiter(), contents);
-    refilled.set_span(group.span());
-    refilled.into()
+    code.into_token_stream().into_iter().map(rename).collect()
 }
 
 /// `Pair<T>` as `Pair::<T>`, which can stand wherever `Self` can.
@@ -241,9 +245,4 @@ fn turbofish(ty: &Type) -> Type {
         }
     }
     ty
-}
-
-fn without_lifetimes(generics: &Generics) -> TokenStream {
-    let params = generics.params.iter().filter(|p| !matches!(p, GenericParam::Lifetime(_)));
-    quote!(<#(#params),*>)
 }

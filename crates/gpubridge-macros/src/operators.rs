@@ -1,49 +1,76 @@
-//! Rust's operators, their traits, and their names in the IR.
+//! Rust's operators and their traits.
 
-use quote::{ToTokens, format_ident};
-use syn::{BinOp, Ident, Result};
+use gpubridge_syntax::{Binary, Comparison, Unary};
+use syn::BinOp;
 
-/// The token, the trait and the IR's name of each arithmetic operator.
-const ARITHMETIC: [(&str, &str, &str); 10] = [
-    ("+", "Add", "Add"),
-    ("-", "Sub", "Sub"),
-    ("*", "Mul", "Mul"),
-    ("/", "Div", "Div"),
-    ("%", "Rem", "Rem"),
-    ("&", "BitAnd", "And"),
-    ("|", "BitOr", "Or"),
-    ("^", "BitXor", "Xor"),
-    ("<<", "Shl", "Shl"),
-    (">>", "Shr", "Shr"),
+/// The traits of the operators that kernels can overload. The language's `Operator` trait knows
+/// each by its position here.
+#[rustfmt::skip]
+const TRAITS: [&str; 22] = [
+    "Add", "Sub", "Mul", "Div", "Rem", "BitAnd", "BitOr", "BitXor", "Shl", "Shr",
+    "AddAssign", "SubAssign", "MulAssign", "DivAssign", "RemAssign",
+    "BitAndAssign", "BitOrAssign", "BitXorAssign", "ShlAssign", "ShrAssign",
+    "Neg", "Not",
 ];
 
-/// The number that stands for the trait `name` in `Operator`, if kernels can overload it.
-pub(crate) fn id(name: &str) -> Option<usize> {
-    let traits =
-        ARITHMETIC.iter().flat_map(|(_, base, _)| [(*base).into(), format!("{base}Assign")]);
-    traits.chain(["Neg".into()]).position(|known| known == name)
+/// What a token between two operands does.
+pub(crate) enum Infix {
+    And,
+    Or,
+    Compare(Comparison),
+    Binary(Binary),
+    Update(Binary),
 }
 
-/// The trait and the IR's name of an arithmetic operator, or of its assigning form.
-pub(crate) fn arithmetic(op: BinOp) -> Result<(String, Ident)> {
-    let text = op.to_token_stream().to_string();
-    let (base, suffix) = text.strip_suffix('=').map_or((&*text, ""), |base| (base, "Assign"));
-    match ARITHMETIC.iter().find(|(token, ..)| *token == base) {
-        Some((_, name, ir)) => Ok((format!("{name}{suffix}"), format_ident!("{ir}"))),
-        None => crate::body::refuse(op, "this operator", "write a helper function"),
+impl Infix {
+    pub(crate) fn of(op: BinOp) -> Option<Self> {
+        Some(match op {
+            BinOp::And(_) => Self::And,
+            BinOp::Or(_) => Self::Or,
+            BinOp::Eq(_) => Self::Compare(Comparison::Eq),
+            BinOp::Ne(_) => Self::Compare(Comparison::Ne),
+            BinOp::Lt(_) => Self::Compare(Comparison::Lt),
+            BinOp::Le(_) => Self::Compare(Comparison::Le),
+            BinOp::Gt(_) => Self::Compare(Comparison::Gt),
+            BinOp::Ge(_) => Self::Compare(Comparison::Ge),
+            BinOp::Add(_) => Self::Binary(Binary::Add),
+            BinOp::Sub(_) => Self::Binary(Binary::Sub),
+            BinOp::Mul(_) => Self::Binary(Binary::Mul),
+            BinOp::Div(_) => Self::Binary(Binary::Div),
+            BinOp::Rem(_) => Self::Binary(Binary::Rem),
+            BinOp::BitAnd(_) => Self::Binary(Binary::BitAnd),
+            BinOp::BitOr(_) => Self::Binary(Binary::BitOr),
+            BinOp::BitXor(_) => Self::Binary(Binary::BitXor),
+            BinOp::Shl(_) => Self::Binary(Binary::Shl),
+            BinOp::Shr(_) => Self::Binary(Binary::Shr),
+            BinOp::AddAssign(_) => Self::Update(Binary::Add),
+            BinOp::SubAssign(_) => Self::Update(Binary::Sub),
+            BinOp::MulAssign(_) => Self::Update(Binary::Mul),
+            BinOp::DivAssign(_) => Self::Update(Binary::Div),
+            BinOp::RemAssign(_) => Self::Update(Binary::Rem),
+            BinOp::BitAndAssign(_) => Self::Update(Binary::BitAnd),
+            BinOp::BitOrAssign(_) => Self::Update(Binary::BitOr),
+            BinOp::BitXorAssign(_) => Self::Update(Binary::BitXor),
+            BinOp::ShlAssign(_) => Self::Update(Binary::Shl),
+            BinOp::ShrAssign(_) => Self::Update(Binary::Shr),
+            _ => return None,
+        })
     }
 }
 
-/// The IR's name of `op`, if it is a comparison.
-pub(crate) fn comparison(op: BinOp) -> Option<Ident> {
-    let name = match op {
-        BinOp::Eq(_) => "Eq",
-        BinOp::Ne(_) => "Ne",
-        BinOp::Lt(_) => "Lt",
-        BinOp::Le(_) => "Le",
-        BinOp::Gt(_) => "Gt",
-        BinOp::Ge(_) => "Ge",
-        _ => return None,
-    };
-    Some(format_ident!("{name}"))
+/// The number of the trait `name`, if it is that of an operator that kernels can overload.
+pub(crate) fn id(name: &str) -> Option<usize> {
+    TRAITS.iter().position(|&known| known == name)
+}
+
+pub(crate) fn unary_id(op: Unary) -> Option<usize> {
+    id(&format!("{op:?}"))
+}
+
+pub(crate) fn binary_id(op: Binary) -> Option<usize> {
+    id(&format!("{op:?}"))
+}
+
+pub(crate) fn update_id(op: Binary) -> Option<usize> {
+    id(&format!("{op:?}Assign"))
 }

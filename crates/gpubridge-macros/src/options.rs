@@ -35,7 +35,7 @@ impl Options {
     /// The module that generated code calls.
     pub(crate) fn support(&self) -> TokenStream {
         let root = &self.root;
-        quote!(#root::lang::support)
+        if self.library { quote!(#root::support) } else { quote!(#root::lang::support) }
     }
 
     /// The block's size along each axis, as an array of `usize`, if it is stated.

@@ -4,8 +4,9 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{ItemStruct, parse_quote};
 
-use crate::body::field_name;
+use crate::guards;
 use crate::options::Options;
+use crate::tokens::field_name;
 
 /// Implements `Plain`, by which a struct is taken apart into its numbers.
 pub(crate) fn plain(options: &Options, item: &ItemStruct) -> TokenStream {
@@ -19,13 +20,20 @@ pub(crate) fn plain(options: &Options, item: &ItemStruct) -> TokenStream {
     let names = members.iter().map(field_name);
     let types: Vec<_> = item.fields.iter().map(|field| &field.ty).collect();
     let name = &item.ident;
+    let guard = guards::no_implicit_calls(quote!(#name { .. }), name.span());
     quote! {
         impl #generics #support::Plain<#support::Struct> for #name #arguments #bounds {
-            fn data(_this: ::core::option::Option<&Self>) -> #support::Data {
-                #support::Data::Record(::std::vec![#((
-                    #names,
-                    <#types as #support::Plain<_>>::data(_this.map(|this| &this.#members)),
-                )),*])
+            fn shape() -> #support::Shape {
+                use #support::{self as __k, Absent as _};
+                if false {
+                    let _: Self = #guard;
+                }
+                __k::Shape::Record(::std::vec![#((#names, <#types as __k::Plain<_>>::shape())),*])
+            }
+
+            #[inline]
+            fn numbers(&self, _visit: &mut impl ::core::ops::FnMut(#support::Scalar)) {
+                #(<#types as #support::Plain<_>>::numbers(&self.#members, _visit);)*
             }
         }
     }

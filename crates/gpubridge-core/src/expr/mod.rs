@@ -10,9 +10,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-pub use self::ops::{Bits, Operand, Signed};
+pub use self::ops::Operand;
 pub(crate) use self::tape::{Steps, Tape};
 use crate::ir::{BinaryOp, Comparison, Element, Kernel, MathFn, Scalar, Type, UnaryOp};
+pub use crate::lang::{Bits, Signed};
 use crate::memory::View;
 use crate::operation::Operation;
 use crate::{Arg, Untyped};

@@ -4,13 +4,7 @@ use std::ops;
 
 use super::{Expr, Operator};
 use crate::ir::{BinaryOp, Comparison, Element, MathFn, UnaryOp};
-use crate::lang::{Float, Integer, Number};
-
-/// A number that can be negated: a signed integer, or any [`Float`].
-pub trait Signed: Number {}
-
-/// An element type with `&`, `|`, `^` and `!`: `bool`, or any [`Integer`].
-pub trait Bits: Element {}
+use crate::lang::{Bits, Float, Integer, Number, Signed};
 
 /// What can stand beside an `Expr<T>`: another, a reference to one, or a `T`.
 pub trait Operand<T> {
@@ -35,16 +29,6 @@ impl<T> Operand<T> for &Expr<T> {
         self.clone()
     }
 }
-
-impl<T: Float> Signed for T {}
-impl Signed for i8 {}
-impl Signed for i16 {}
-impl Signed for i32 {}
-impl Signed for i64 {}
-impl Signed for isize {}
-
-impl<T: Integer> Bits for T {}
-impl Bits for bool {}
 
 impl<T: Element> Expr<T> {
     fn binary(self, op: BinaryOp, other: impl Operand<T>) -> Self {

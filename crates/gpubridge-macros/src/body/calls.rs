@@ -1,16 +1,17 @@
 //! Calls and closures.
-//!
-//! A function that kernels can call has a twin, which also tells the caller's slot where the
-//! definition is. The twin of `f` is `f::in_a_kernel`, and that of a method `m` is `m_in_a_kernel`.
 
+use gpubridge_syntax as tree;
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
-use syn::spanned::Spanned;
-use syn::{Expr, ExprClosure, ExprPath, Ident, Result};
+use syn::punctuated::Punctuated;
+use syn::{Expr, ExprClosure, ExprMethodCall, ExprPath, Ident, Result, Token};
 
-use super::expressions::only_struct;
-use super::{Body, at, bare_mut, call_at, capitalised, refuse, refuse_variant, wrap};
+use super::expressions::{refuse_variant, unsupported};
+use super::flow::Kind;
+use super::slots::prefix;
+use super::{Body, at};
 use crate::function::twin;
+use crate::tokens::{Spanning, bare_mut, capitalised, line, refuse};
 
 const NUMBERS: [&str; 15] = [
     "bool", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f16", "bf16",
@@ -25,90 +26,125 @@ const ITERATING: [&str; 7] =
     ["iter", "iter_mut", "into_iter", "chunks", "chunks_exact", "chunks_mut", "windows"];
 
 impl Body {
-    pub(super) fn call(&mut self, expr: &mut Expr) -> Result<TokenStream> {
-        let (name, variant, args) = match expr {
-            Expr::MethodCall(call) => {
-                let name = call.method.clone();
-                if let Expr::Range(range) = bare_mut(&mut call.receiver) {
-                    return match call.args.first_mut() {
-                        Some(value) if name == "contains" => {
-                            let (range, value) = (self.range(range)?, self.boxed(value)?);
-                            Ok(quote!(__k::Expr::Contains(#range, #value)))
-                        }
-                        _ => refuse(name, "this method of a range", "write a `for` loop"),
-                    };
+    pub(super) fn method_call(&mut self, call: &mut ExprMethodCall) -> Result<tree::Expr> {
+        let name = call.method.clone();
+        if let Expr::Range(range) = bare_mut(&mut call.receiver) {
+            return match call.args.first_mut() {
+                Some(value) if name == "contains" => {
+                    Ok(tree::Expr::Contains(self.range(range)?, self.boxed(value)?))
                 }
-                refuse_method(&name)?;
-                call.method = twin(&name);
-                let args = std::iter::once(&mut *call.receiver).chain(&mut call.args);
-                (name, quote!(Method), self.list(args)?)
-            }
-            Expr::Call(call) => {
-                let named = self.local(&call.func).is_none();
-                let (true, Expr::Path(callee)) = (named, bare_mut(&mut call.func)) else {
-                    let (closure, args) = (self.boxed(&mut call.func)?, self.list(&mut call.args)?);
-                    return Ok(quote!(__k::Expr::Apply(#closure, #args)));
-                };
-                let path = callee.path.clone();
-                if path.segments.last().is_some_and(|last| capitalised(&last.ident)) {
-                    refuse_variant(&path)?;
-                    let tree = self.tuple(&mut call.args)?;
-                    *expr = only_struct(&path, expr);
-                    return Ok(tree);
-                }
-                let name;
-                (name, *call.func) = redirect(callee.clone())?;
-                (name, quote!(Call), self.list(&mut call.args)?)
-            }
-            _ => return Self::unsupported(expr),
-        };
-        let slot = self.slot(name.span());
-        let hole = self.hole(call_at(&name, quote!(#slot.callee), quote!()));
-        wrap(expr, quote!(#slot.call));
-        Ok(at(name.span(), quote!(__k::Expr::#variant(#hole, #args))))
+                _ => refuse(name, "this method of a range", "write a `for` loop"),
+            };
+        }
+        refuse_method(&name)?;
+        let args = self.list(std::iter::once(&mut *call.receiver).chain(&mut call.args))?;
+        let (slot, callee) = self.slots.add();
+        redirect(&mut call.method, &mut call.args, quote!(#slot));
+        Ok(at(name.span(), tree::Expr::Method(callee, args)))
     }
 
-    pub(super) fn closure(&mut self, closure: &mut ExprClosure) -> Result<TokenStream> {
+    pub(super) fn call(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
+        let Expr::Call(call) = expr else { return unsupported(expr) };
+        let path = match bare_mut(&mut call.func) {
+            Expr::Path(path) if !self.names_a_variable(path) => path,
+            closure => {
+                let closure = self.boxed(closure)?;
+                let tree = tree::Expr::Apply(closure, self.list(&mut call.args)?);
+                return Ok(at(call.paren_token.span.open(), tree));
+            }
+        };
+        let Some(name) = path.path.segments.last().map(|last| last.ident.clone()) else {
+            return unsupported(expr);
+        };
+        if capitalised(&name) {
+            let path = path.path.clone();
+            refuse_variant(&path)?;
+            let tree = self.tuple(&mut call.args)?;
+            self.guard_struct(expr, path, quote!((..)));
+            return Ok(tree);
+        }
+        refuse_function(path)?;
+        let args = self.list(&mut call.args)?;
+        let (slot, callee) = self.slots.add();
+        if let Some(name) = associated_function(path) {
+            redirect(name, &mut call.args, quote!(#slot));
+        } else {
+            let function = Spanning::new(path);
+            let arguments = function.parenthesised(quote!(#slot, #path));
+            *call.func = Expr::Verbatim(quote_spanned! {function.first=>
+                (__k::a_kernel_can_call_only_functions_marked_kernel!(#path)) #arguments
+            });
+        }
+        Ok(at(name.span(), tree::Expr::Call(callee, args)))
+    }
+
+    fn names_a_variable(&self, path: &ExprPath) -> bool {
+        path.qself.is_none() && path.path.get_ident().is_some_and(|name| self.names.has(name))
+    }
+
+    pub(super) fn closure(&mut self, closure: &mut ExprClosure) -> Result<tree::Expr> {
         if let Some(keyword) = closure.asyncness {
             return refuse(keyword, "`async` code", "write a plain closure");
         }
         if let Some(keyword) = closure.capture {
             return refuse(keyword, "`move` closures", "remove `move`");
         }
-        self.scoped(|body| {
-            let params = closure.inputs.iter().map(|pat| body.pattern(pat));
-            let params = params.collect::<Result<Vec<_>>>()?;
-            let tree = body.function(true, |body| body.expr(&mut closure.body))?;
-            Ok(quote!(__k::Expr::Closure(&[#(#params),*], &#tree)))
-        })
+        self.has_closures = true;
+        self.names.begin_closure();
+        let mut probes = Vec::new();
+        let ((params, body), opening) = self.group(|body| {
+            body.scoped(|body| {
+                let params = closure.inputs.iter_mut().map(|pat| body.pattern(pat, &mut probes));
+                let params = params.collect::<Result<_>>()?;
+                Ok((
+                    params,
+                    body.labelled(Kind::Closure, None, |body| body.expr(&mut closure.body))?,
+                ))
+            })
+        })?;
+        // A closure is a body of its own, which must be unreachable too.
+        prefix(&mut closure.body, quote!(loop {} #opening #(#probes)*));
+        let (line, captures) = (line(closure.inputs_begin.span), self.names.end_closure());
+        Ok(tree::Expr::Closure(Box::new(tree::Closure { line, captures, params, body })))
     }
 }
 
-/// The name of a function, and its twin.
-fn redirect(mut callee: ExprPath) -> Result<(Ident, Expr)> {
-    let names: Vec<_> = callee.path.segments.iter().map(|segment| segment.ident.clone()).collect();
-    let Some((name, parents)) = names.split_last() else {
-        return Err(syn::Error::new(callee.span(), "expected the name of a function"));
-    };
-    let is_one_of = |name: &Ident, list: &[&str]| list.iter().any(|known| name == known);
-    if parents.last().is_some_and(|parent| is_one_of(parent, &ALLOCATING)) {
-        return refuse(callee, "the heap", "use an array such as `[0.0; 8]`, or a slice argument");
+/// Turns the call of the method `name` into one of its twin.
+pub(super) fn redirect(
+    name: &mut Ident,
+    args: &mut Punctuated<Expr, Token![,]>,
+    slot: TokenStream,
+) {
+    *name = twin(name);
+    args.push(Expr::Verbatim(slot));
+}
+
+/// The last name of `path`, if the path is that of a function of a type or a trait.
+pub(super) fn associated_function(path: &mut ExprPath) -> Option<&mut Ident> {
+    let mut names = path.path.segments.iter_mut().rev().map(|segment| &mut segment.ident);
+    let name = names.next().filter(|name| !capitalised(name))?;
+    let is_type = |parent: &mut Ident| capitalised(parent) || is_one_of(parent, &NUMBERS);
+    (path.qself.is_some() || names.next().is_some_and(is_type)).then_some(name)
+}
+
+fn is_one_of(name: &Ident, list: &[&str]) -> bool {
+    list.contains(&&*name.to_string())
+}
+
+/// Refuses the standard functions that people reach for, with better advice than rustc could give.
+fn refuse_function(path: &ExprPath) -> Result<()> {
+    let mut parents = path.path.segments.iter().rev().skip(1).map(|segment| &segment.ident);
+    if parents.clone().next().is_some_and(|parent| is_one_of(parent, &ALLOCATING)) {
+        return refuse(path, "the heap", "use an array such as `[0.0; 8]`, or a slice argument");
     }
-    if parents.first().is_some_and(|root| is_one_of(root, &["std", "core"])) {
+    if parents.next_back().is_some_and(|root| is_one_of(root, &["std", "core"])) {
         let instead = "use a method such as `a.min(b)`, or swap with `(a, b) = (b, a)`";
-        return refuse(callee, "the standard library's functions", instead);
+        return refuse(path, "the standard library's functions", instead);
     }
-    let of_type = |parent: &Ident| capitalised(parent) || is_one_of(parent, &NUMBERS);
-    if callee.qself.is_some() || parents.last().is_some_and(of_type) {
-        callee.path.segments[parents.len()].ident = twin(name);
-        return Ok((name.clone(), Expr::Path(callee)));
-    }
-    let twin =
-        quote_spanned!(name.span()=> __k::a_kernel_can_call_only_functions_marked_kernel!(#callee));
-    Ok((name.clone(), Expr::Verbatim(twin)))
+    Ok(())
 }
 
-/// Refuses the standard methods that people reach for, with better advice than rustc could give.
+/// Likewise for methods.
 fn refuse_method(name: &Ident) -> Result<()> {
     let text = name.to_string();
     let (what, instead) = if ITERATING.contains(&&*text) {

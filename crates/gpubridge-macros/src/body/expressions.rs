@@ -1,235 +1,209 @@
-//! Expressions that neither call nor jump.
+//! Literals, names, places and compound values.
 
-use proc_macro2::TokenStream;
+use gpubridge_syntax::{self as tree, Mutability};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{BinOp, Expr, ExprBinary, ExprIndex, ExprRange, ExprStruct, Lit, Result, UnOp};
+use syn::{Expr, ExprIndex, ExprPath, ExprRange, ExprStruct, Ident, Path, Result};
 
-use super::{
-    Body, at, bare, bare_mut, call_at, ends, field_name, optional, refuse, refuse_variant, wrap,
-};
-use crate::operators;
+use super::literals::Literal;
+use super::names::Resolution;
+use super::{Body, at};
+use crate::guards;
+use crate::tokens::{Spanning, bare_mut, capitalised, field_name, refuse};
 
 impl Body {
-    pub(super) fn expr(&mut self, expr: &mut Expr) -> Result<TokenStream> {
-        if is_literal(expr) || matches!(expr, Expr::Const(_)) {
-            let slot = self.slot(expr.span());
-            let hole = self.hole(call_at(expr, quote!(#slot.constant), bare(expr)));
-            // Through a field, a mismatch is reported at the literal and not as the slot's.
-            let (held, last) = (call_at(expr, quote!(#slot.hold), bare(expr)), ends(expr).1);
-            *expr = Expr::Verbatim(quote_spanned!(last=> #held.value));
-            return Ok(quote!(__k::Expr::Constant(#hole)));
-        }
-        if let Some(local) = self.local(expr) {
-            return Ok(quote!(__k::Expr::Local(#local)));
+    pub(super) fn expr(&mut self, expr: &mut Expr) -> Result<tree::Expr> {
+        if let Some(literal) = Literal::of(expr) {
+            return Ok(self.literal(literal?, expr));
         }
         Ok(match expr {
             Expr::Paren(inner) => self.expr(&mut inner.expr)?,
             Expr::Group(inner) => self.expr(&mut inner.expr)?,
-            Expr::Path(path) => self.constant(path),
-            Expr::Binary(binary) => {
-                let (tree, typed) = self.binary(binary)?;
-                *expr = typed;
-                tree
-            }
-            Expr::Unary(unary) => {
-                let operand = self.boxed(&mut unary.expr)?;
-                match unary.op {
-                    UnOp::Deref(_) => quote!(__k::Expr::Deref(#operand)),
-                    UnOp::Not(_) => quote!(__k::Expr::Not(#operand)),
-                    _ => {
-                        let (slot, hole) = self.operator("Neg", unary.op);
-                        wrap(&mut unary.expr, quote!(#slot.only));
-                        quote!(__k::Expr::Neg(#operand, #hole))
-                    }
+            Expr::Path(path) => match self.variable(path) {
+                Some((tree, typed)) => {
+                    *expr = typed;
+                    tree
                 }
-            }
-            Expr::Cast(cast) => {
-                let (operand, slot) = (self.boxed(&mut cast.expr)?, self.slot(cast.ty.span()));
-                let hole = self.hole(call_at(&cast.ty, quote!(#slot.ty), quote!()));
-                wrap(expr, quote!(#slot.infer));
-                quote!(__k::Expr::Cast(#operand, #hole))
-            }
-            Expr::Assign(assign) => {
-                let (place, value) =
-                    (self.boxed(&mut assign.left)?, self.boxed(&mut assign.right)?);
-                quote!(__k::Expr::Assign(#place, #value))
+                None => tree::Expr::Constant(self.named_constant(path)),
+            },
+            Expr::Const(_) => self.const_block(expr),
+            Expr::Binary(_) | Expr::Unary(_) | Expr::Cast(_) | Expr::Assign(_) => {
+                self.operation(expr)?
             }
             Expr::Reference(borrow) => {
-                let (place, mutable) = (self.boxed(&mut borrow.expr)?, borrow.mutability.is_some());
-                quote!(__k::Expr::Borrow(#place, #mutable))
+                let mutability = mutability(borrow.mutability.is_some());
+                tree::Expr::Borrow(mutability, self.boxed(&mut borrow.expr)?)
             }
             Expr::Field(field) => {
-                let (base, name) = (self.boxed(&mut field.base)?, field_name(&field.member));
-                quote!(__k::Expr::Field(#base, #name))
+                tree::Expr::Field(self.boxed(&mut field.base)?, field_name(&field.member))
             }
             Expr::Index(index) => self.index(index)?,
             Expr::Tuple(tuple) => self.tuple(&mut tuple.elems)?,
             Expr::Struct(literal) => {
-                let (tree, path) = (self.structure(literal)?, literal.path.clone());
-                *expr = only_struct(&path, expr);
+                let tree = self.structure(literal)?;
+                let path = literal.path.clone();
+                self.guard_struct(expr, path, quote!({ .. }));
                 tree
             }
             Expr::Array(array) => {
-                let elements = self.list(&mut array.elems)?;
-                quote!(__k::Expr::Array(#elements))
+                tree::Expr::Array(self.siblings(&mut array.elems, Self::expr, |it| vec![it])?)
             }
             Expr::Repeat(repeat) => {
-                let (element, slot) = (self.boxed(&mut repeat.expr)?, self.slot(repeat.span()));
-                let hole = self.hole(quote!(#slot.length()));
-                wrap(expr, quote!(#slot.infer));
-                quote!(__k::Expr::Repeat(#element, #hole))
+                let element = self.boxed(&mut repeat.expr)?;
+                let (slot, len) = self.slots.add();
+                *expr = Expr::Verbatim(Spanning::new(expr).call("repeat", Some(&slot)));
+                tree::Expr::Repeat(element, len)
             }
-            Expr::Call(_) | Expr::MethodCall(_) => self.call(expr)?,
+            Expr::Call(_) => self.call(expr)?,
+            Expr::MethodCall(call) => self.method_call(call)?,
             Expr::Closure(closure) => self.closure(closure)?,
             Expr::Macro(call) => {
                 let (tree, typed) = self.macro_call(&call.mac)?;
-                *expr = Expr::Verbatim(typed);
+                *expr = typed;
                 tree
             }
             _ => self.flow(expr)?,
         })
     }
 
-    /// The tree of a constant that the host evaluates.
-    pub(super) fn constant(&mut self, value: &impl ToTokens) -> TokenStream {
-        let name = value.to_token_stream().to_string().replace(' ', "");
-        let arguments = quote_spanned!(ends(value).0=> #name, &#value);
-        let hole = self.hole(call_at(value, quote!(__k::constant), arguments));
-        quote!(__k::Expr::Constant(#hole))
+    pub(super) fn boxed(&mut self, expr: &mut Expr) -> Result<Box<tree::Expr>> {
+        self.expr(expr).map(Box::new)
     }
 
-    /// A slot for the operands' types, and a hole for the user's overload of the trait `name`.
-    fn operator(&mut self, name: &str, token: impl ToTokens) -> (syn::Ident, usize) {
-        let (slot, id) = (self.slot(token.span()), operators::id(name));
-        let hole = self.hole(call_at(&token, quote!(#slot.overload::<#id>), quote!()));
-        (slot, hole)
+    pub(super) fn list<'a>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'a mut Expr>,
+    ) -> Result<Vec<tree::Expr>> {
+        exprs.into_iter().map(|expr| self.expr(expr)).collect()
     }
 
-    fn binary(&mut self, binary: &mut ExprBinary) -> Result<(TokenStream, Expr)> {
-        let (left, right) = (self.boxed(&mut binary.left)?, self.boxed(&mut binary.right)?);
-        let token = binary.op;
-        let tree = if let BinOp::And(_) = token {
-            quote!(__k::Expr::And(#left, #right))
-        } else if let BinOp::Or(_) = token {
-            quote!(__k::Expr::Or(#left, #right))
-        } else if let Some(comparison) = operators::comparison(token) {
-            wrap(&mut binary.left, quote!(__k::scalar));
-            quote!(__k::Expr::Compare(__k::Comparison::#comparison, #left, #right))
-        } else {
-            let (name, op) = operators::arithmetic(token)?;
-            let (slot, hole) = self.operator(&name, token);
-            wrap(&mut binary.right, quote!(#slot.right));
-            if name.ends_with("Assign") {
-                // The value comes first, as it does for Rust's own numbers.
-                let (place, value) = (&binary.left, &binary.right);
-                let (first, temporary) = (place.span(), format_ident!("__v", span = value.span()));
-                let place =
-                    call_at(place, quote!(#slot.place), quote_spanned!(first=> &mut #place));
-                let typed = quote_spanned!(first=> {
-                    let #temporary = #value;
-                    *#place #token #temporary;
-                });
-                let tree = quote!(__k::Expr::Update(__k::BinaryOp::#op, #left, #right, #hole));
-                return Ok((tree, Expr::Verbatim(typed)));
+    fn literal(&mut self, literal: Literal, expr: &mut Expr) -> tree::Expr {
+        literal.tree(|| {
+            let (slot, hole) = self.slots.add();
+            let number = Spanning::new(expr);
+            *expr = number.value_of(number.call("number", Some(&slot)));
+            hole
+        })
+    }
+
+    /// The tree and the typed form of `path`, if it names a variable.
+    pub(super) fn variable(&mut self, path: &ExprPath) -> Option<(tree::Expr, Expr)> {
+        let name = path.path.get_ident().filter(|_| path.qself.is_none())?;
+        match self.names.resolve(name) {
+            Resolution::Item => None,
+            Resolution::Local(local) => Some((tree::Expr::Local(local), Expr::Path(path.clone()))),
+            // Declare the candidates again, each with a type that names it, and let rustc choose.
+            Resolution::Unclear(candidates) => {
+                let (slot, hole) = self.slots.add();
+                let candidates = candidates
+                    .iter()
+                    .map(|(name, tree::Local(number))| quote!(let #name = __k::Local::<#number>;));
+                let typed = quote_spanned!(name.span()=> (*{
+                    { #(#candidates)* __k::variable(#slot, #name); }
+                    &#name
+                }));
+                Some((tree::Expr::Hygienic(hole), Expr::Verbatim(typed)))
             }
-            wrap(&mut binary.left, quote!(#slot.left));
-            quote!(__k::Expr::Binary(__k::BinaryOp::#op, #left, #right, #hole))
-        };
-        Ok((tree, Expr::Binary(binary.clone())))
+        }
     }
 
-    fn index(&mut self, index: &mut ExprIndex) -> Result<TokenStream> {
+    /// A `const` block is evaluated outside the typed copy, but with the type that it has within.
+    fn const_block(&mut self, expr: &mut Expr) -> tree::Expr {
+        let tie = format_ident!("__tie{}", self.ties.len());
+        let block = Spanning::new(expr);
+        *expr = block.value_of(block.call("tie", Some(&tie)));
+        self.ties.push(tie);
+        tree::Expr::Constant(self.constant("a constant", &Spanning::new(expr)))
+    }
+
+    fn index(&mut self, index: &mut ExprIndex) -> Result<tree::Expr> {
         let base = self.boxed(&mut index.expr)?;
-        let tree = if let Expr::Range(range) = bare_mut(&mut index.index) {
-            let range = self.range(range)?;
-            quote!(__k::Expr::Slice(#base, #range))
-        } else {
-            let position = self.boxed(&mut index.index)?;
-            quote!(__k::Expr::Index(#base, #position))
+        let tree = match bare_mut(&mut index.index) {
+            Expr::Range(range) => tree::Expr::Slice(base, self.range(range)?),
+            position => match Literal::of(position) {
+                Some(Ok(Literal::Integer(index))) => {
+                    tree::Expr::Index(base, Box::new(tree::Expr::Position(index)))
+                }
+                _ => tree::Expr::Index(base, self.boxed(position)?),
+            },
         };
         Ok(at(index.bracket_token.span.open(), tree))
     }
 
-    pub(super) fn range(&mut self, range: &mut ExprRange) -> Result<TokenStream> {
+    pub(super) fn range(&mut self, range: &mut ExprRange) -> Result<tree::Range<Box<tree::Expr>>> {
         let start = range.start.as_mut().map(|start| self.boxed(start)).transpose()?;
         let end = range.end.as_mut().map(|end| self.boxed(end)).transpose()?;
-        Ok(range_tree(start, end, range))
+        Ok(tree::Range { start, end, inclusive: is_inclusive(range) })
     }
 
     pub(super) fn tuple<'a>(
         &mut self,
         fields: impl IntoIterator<Item = &'a mut Expr>,
-    ) -> Result<TokenStream> {
-        self.record(fields.into_iter().enumerate().map(|(i, field)| (i.to_string(), field)), None)
+    ) -> Result<tree::Expr> {
+        let fields = self.list(fields)?.into_iter().enumerate();
+        Ok(tree::Expr::Record(fields.map(|(i, field)| (i.to_string(), field)).collect(), None))
     }
 
-    fn structure(&mut self, literal: &mut ExprStruct) -> Result<TokenStream> {
+    fn structure(&mut self, literal: &mut ExprStruct) -> Result<tree::Expr> {
         refuse_variant(&literal.path)?;
         let fields = literal.fields.iter_mut().map(|field| {
             // A shorthand field prints without its expression, which may be edited.
             field.colon_token.get_or_insert_default();
-            (field_name(&field.member), &mut field.expr)
+            Ok((field_name(&field.member), self.expr(&mut field.expr)?))
         });
-        self.record(fields, literal.rest.as_deref_mut())
+        let fields = fields.collect::<Result<_>>()?;
+        let rest = literal.rest.as_mut().map(|rest| self.boxed(rest)).transpose()?;
+        Ok(tree::Expr::Record(fields, rest))
     }
 
-    fn record<'a>(
+    /// Makes `literal` compile only if `path fields` is an irrefutable pattern for it, which rules
+    /// out enums and functions, and only if its struct has no implicit calls.
+    pub(super) fn guard_struct(
         &mut self,
-        fields: impl Iterator<Item = (String, &'a mut Expr)>,
-        rest: Option<&mut Expr>,
-    ) -> Result<TokenStream> {
-        let fields =
-            fields.map(|(name, field)| self.expr(field).map(|tree| quote!((#name, #tree))));
-        let fields = fields.collect::<Result<Vec<_>>>()?;
-        let rest = optional(rest.map(|rest| self.boxed(rest)).transpose()?);
-        Ok(quote!(__k::Expr::Record(&[#(#fields),*], #rest)))
-    }
-
-    /// The error for an expression that no other method translates.
-    pub(super) fn unsupported(expr: &Expr) -> Result<TokenStream> {
-        let (what, instead) = match expr {
-            Expr::Lit(_) => ("text", "use bytes such as `b'a'`; only `println!` takes a string"),
-            Expr::Range(_) => ("a range as a value", "write it in the `for` or the index itself"),
-            Expr::Let(_) => ("`if let` or `while let`", "write a `match`"),
-            Expr::Try(_) => ("`?`", "write `assert!`, or `return` early"),
-            Expr::Async(_) | Expr::Await(_) => ("`async` code", "await the launch on the host"),
-            Expr::Unsafe(_) | Expr::RawAddr(_) => ("`unsafe` code or pointers", "index a slice"),
-            Expr::Infer(_) => ("`_` in an assignment", "destructure with `let`"),
-            _ => ("this kind of expression", "compute it on the host and pass it as an argument"),
-        };
-        refuse(expr, what, instead)
-    }
-}
-
-pub(super) fn range_tree(
-    start: Option<TokenStream>,
-    end: Option<TokenStream>,
-    range: &ExprRange,
-) -> TokenStream {
-    let (start, end) = (optional(start), optional(end));
-    let inclusive = matches!(range.limits, syn::RangeLimits::Closed(_));
-    quote!(__k::Range { start: #start, end: #end, inclusive: #inclusive })
-}
-
-/// `value`, which compiles only if `path` names a struct: the tree has no variants.
-pub(super) fn only_struct(path: &syn::Path, value: &Expr) -> Expr {
-    let span = path.span();
-    Expr::Verbatim(quote_spanned!(span=> __k::identity({
-        let __v = #value;
-        let #path { .. } = __v;
-        __v
-    })))
-}
-
-/// A sign and a cast belong to their literal, since they decide whether it is in range.
-fn is_literal(expr: &Expr) -> bool {
-    match bare(expr) {
-        Expr::Lit(lit) => {
-            matches!(lit.lit, Lit::Int(_) | Lit::Float(_) | Lit::Bool(_) | Lit::Byte(_))
+        literal: &mut Expr,
+        mut path: Path,
+        fields: impl ToTokens,
+    ) {
+        if let Some(last) = path.segments.last_mut() {
+            last.arguments = syn::PathArguments::None;
         }
-        Expr::Unary(unary) => !matches!(unary.op, UnOp::Deref(_)) && is_literal(&unary.expr),
-        Expr::Cast(cast) => is_literal(&cast.expr),
-        _ => false,
+        let pattern = quote!(#path #fields);
+        if self.needs_guard(pattern.to_string()) {
+            let guard = guards::no_implicit_calls(pattern, path.span());
+            *literal =
+                Expr::Verbatim(quote_spanned!(path.span()=> (if false #guard else { #literal })));
+        }
     }
+}
+
+/// The error for an expression that nothing translates.
+pub(super) fn unsupported<T>(expr: &Expr) -> Result<T> {
+    let (what, instead) = match expr {
+        Expr::Range(_) => ("a range as a value", "write it in the `for` or the index itself"),
+        Expr::Let(_) => ("`if let` or `while let`", "write a `match`"),
+        Expr::Try(_) => ("`?`", "write `assert!`, or `return` early"),
+        Expr::Async(_) | Expr::Await(_) => ("`async` code", "await the launch on the host"),
+        Expr::Unsafe(_) | Expr::RawAddr(_) => ("`unsafe` code or pointers", "index a slice"),
+        Expr::Infer(_) => ("`_` in an assignment", "destructure with `let`"),
+        _ => ("this kind of expression", "compute it on the host and pass it as an argument"),
+    };
+    refuse(expr, what, instead)
+}
+
+/// Refuses a path that evidently names a variant of an enum.
+pub(super) fn refuse_variant(path: &Path) -> Result<()> {
+    let mut names = path.segments.iter().rev().map(|segment| &segment.ident);
+    let is_standard = |last: &Ident| ["Some", "Ok", "Err"].iter().any(|variant| last == variant);
+    if names.next().is_some_and(is_standard) || names.next().is_some_and(capitalised) {
+        return refuse(path, "enums", "use integer constants, or a tuple with a `bool`");
+    }
+    Ok(())
+}
+
+pub(super) fn is_inclusive(range: &ExprRange) -> bool {
+    matches!(range.limits, syn::RangeLimits::Closed(_))
+}
+
+pub(super) fn mutability(mutable: bool) -> Mutability {
+    if mutable { Mutability::Mutable } else { Mutability::Shared }
 }

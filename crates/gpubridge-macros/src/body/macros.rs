@@ -1,98 +1,159 @@
 //! The standard macros that kernels understand.
 
-use proc_macro2::TokenStream;
-use quote::{ToTokens, quote, quote_spanned};
+use gpubridge_syntax as tree;
+use proc_macro2::{Span, TokenStream};
+use quote::{quote, quote_spanned};
 use syn::parse::ParseStream;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Error, Expr, Ident, Macro, Pat, Result, Token, parse_quote_spanned};
 
+use super::Body;
 use super::message::Message;
-use super::{Body, refuse, wrap};
+use crate::tokens::{Spanning, refuse};
 
-/// The tree of a macro call, and its typed form.
-type Expansion = Result<(TokenStream, TokenStream)>;
+/// What a macro call means.
+pub(super) enum Expansion {
+    /// An expression that means the same.
+    Expr(Expr),
+    Cfg(TokenStream),
+    Assert(Expr, Message),
+    Panic(Message),
+    Print(Message),
+}
 
-impl Body {
-    pub(super) fn macro_call(&mut self, call: &Macro) -> Expansion {
-        let name = call.path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
+impl Expansion {
+    pub(super) fn of(call: &Macro) -> Result<Self> {
+        let names = Vec::from_iter(call.path.segments.iter().map(|it| it.ident.to_string()));
+        let name = match &names[..] {
+            [name] => name,
+            [root, name] if root == "std" || root == "core" => name,
+            _ => return refuse(&call.path, "this macro", "write a `#[kernel]` helper function"),
+        };
         let arguments = || {
             call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)
                 .map(Vec::from_iter)
         };
-        let span = call.path.span();
-        match &*name {
+        let (span, tokens) = (call.path.span(), &call.tokens);
+        Ok(match &**name {
             "debug_assert" | "debug_assert_eq" | "debug_assert_ne" => {
-                let (name, tokens) = (Ident::new(&name["debug_".len()..], span), &call.tokens);
-                self.instead(parse_quote_spanned!(span=> if cfg!(debug_assertions) {
-                    #name!(#tokens);
+                let name = Ident::new(&name["debug_".len()..], span);
+                Self::Expr(parse_quote_spanned!(span=> if core::cfg!(debug_assertions) {
+                    core::#name!(#tokens);
                 }))
             }
-            "assert" | "assert_eq" | "assert_ne" => self.assertion(call, &name, &arguments()?),
+            "assert" | "assert_eq" | "assert_ne" => Self::assertion(call, name, &arguments()?)?,
             "panic" | "unreachable" => {
-                let message = Message::parse(&arguments()?, &format!("reached `{name}!`"))?;
-                let (tree, typed) = self.message(message)?;
-                Ok((quote!(__k::Expr::Panic(#tree)), quote_spanned!(span=> ::core::panic!(#typed))))
+                Self::Panic(Message::parse(&arguments()?, &format!("reached `{name}!`"))?)
             }
-            "println" => {
-                let (tree, typed) = self.message(Message::parse(&arguments()?, "")?)?;
-                Ok((quote!(__k::Expr::Print(#tree)), quote!(::std::println!(#typed))))
-            }
-            "cfg" => Ok((self.constant(call), call.to_token_stream())),
-            "matches" => {
-                let mut choice = call.parse_body_with(|input: ParseStream<'_>| {
-                    let (value, _) = (input.parse::<Expr>()?, input.parse::<Token![,]>()?);
-                    let pat = Pat::parse_multi_with_leading_vert(input)?;
-                    let guard = input.parse::<Option<Token![if]>>()?;
-                    let condition = guard.map(|_| input.parse::<Expr>()).transpose()?;
-                    input.parse::<Option<Token![,]>>()?;
-                    Ok(parse_quote_spanned! {call.span()=>
-                        match #value { #pat #guard #condition => true, _ => false }
-                    })
-                })?;
-                Ok((self.choice(&mut choice)?, quote!(__k::identity(#choice))))
-            }
-            "vec" => refuse(call, "the heap", "write an array such as `[0.0; 8]`"),
+            "println" => Self::Print(Message::parse(&arguments()?, "")?),
+            "cfg" => Self::Cfg(tokens.clone()),
+            "matches" => Self::Expr(call.parse_body_with(|input: ParseStream<'_>| {
+                let value = input.parse::<Expr>()?;
+                // The parentheses are the macro's own, so no lint blames the user for them.
+                let value = quote!((#value));
+                input.parse::<Token![,]>()?;
+                let pat = Pat::parse_multi_with_leading_vert(input)?;
+                let guard = input.parse::<Option<Token![if]>>()?;
+                let condition = guard.map(|_| input.parse::<Expr>()).transpose()?;
+                input.parse::<Option<Token![,]>>()?;
+                Ok(parse_quote_spanned! {call.span()=>
+                    match #value { #pat #guard #condition => true, _ => false }
+                })
+            })?),
+            "vec" => return refuse(call, "the heap", "write an array such as `[0.0; 8]`"),
             "print" | "eprint" | "eprintln" | "dbg" | "format" => {
-                refuse(&call.path, &format!("`{name}!`"), "write `println!`")
+                return refuse(&call.path, &format!("`{name}!`"), "write `println!`");
             }
-            _ => refuse(&call.path, &format!("`{name}!`"), "write a `#[kernel]` helper function"),
-        }
+            _ => {
+                let instead = "write a `#[kernel]` helper function";
+                return refuse(&call.path, &format!("`{name}!`"), instead);
+            }
+        })
     }
 
-    /// Expands a macro as `expr`, which means the same.
-    fn instead(&mut self, mut expr: Expr) -> Expansion {
-        Ok((self.expr(&mut expr)?, expr.into_token_stream()))
-    }
-
-    fn assertion(&mut self, call: &Macro, name: &str, arguments: &[Expr]) -> Expansion {
+    fn assertion(call: &Macro, name: &str, arguments: &[Expr]) -> Result<Self> {
         let (span, written) = (call.path.span(), format!("{name}!({})", call.tokens));
         match (name, arguments) {
             ("assert", [condition, rest @ ..]) => {
-                let mut condition = condition.clone();
-                let tested = self.boxed(&mut condition)?;
-                let (tree, typed) = self.message(Message::parse(rest, &written)?)?;
-                let typed = quote_spanned!(span=> ::core::assert!(#condition, #typed));
-                Ok((quote!(__k::Expr::Assert(#tested, #tree)), typed))
+                Ok(Self::Assert(condition.clone(), Message::parse(rest, &written)?))
             }
-            (_, [left, right, rest @ ..]) => {
-                let Message { texts, values } = Message::parse(rest, &written)?;
-                let format = texts.join("{}") + " (left: {}, right: {})";
+            ("assert_eq" | "assert_ne", [left, right, rest @ ..]) => {
+                let mut message = Message::parse(rest, &written)?;
+                message.append(" (left: ", parse_quote_spanned!(span=> __left));
+                message.append(", right: ", parse_quote_spanned!(span=> __right));
+                message.end_with(")");
+                let message = message.arguments();
                 let op = if name == "assert_eq" { quote!(==) } else { quote!(!=) };
-                self.instead(parse_quote_spanned!(span=> {
-                    let (__left, __right) = (#left, #right);
-                    assert!(__left #op __right, #format, #(#values,)* __left, __right);
-                }))
+                Ok(Self::Expr(parse_quote_spanned!(span=> {
+                    let __left = #left;
+                    let __right = #right;
+                    core::assert!(__left #op __right, #message);
+                })))
             }
             _ => Err(Error::new_spanned(call, format!("`{name}!` needs more arguments"))),
         }
     }
 
-    /// The tree of a message, and the arguments that format it on the host.
-    fn message(&mut self, Message { texts, mut values }: Message) -> Expansion {
-        let trees = self.list(&mut values)?;
-        values.iter_mut().for_each(|value| wrap(value, quote!(__k::shown)));
-        let format = texts.join("{}");
-        Ok((quote!(__k::Message(#format, #trees)), quote!(#format #(, #values)*)))
+    /// The expressions in it, in the order of evaluation.
+    pub(super) fn operands(&mut self) -> Vec<&mut Expr> {
+        match self {
+            Self::Expr(expr) => vec![expr],
+            Self::Cfg(_) => Vec::new(),
+            Self::Assert(condition, message) => {
+                [condition].into_iter().chain(&mut message.values).collect()
+            }
+            Self::Panic(message) | Self::Print(message) => message.values.iter_mut().collect(),
+        }
+    }
+
+    /// Rust that does the same, and prints numbers as a device does.
+    pub(super) fn into_rust(self, span: Span) -> Expr {
+        Expr::Verbatim(match self {
+            // The call keeps the expression whole wherever the macro stood.
+            Self::Expr(expr) => quote_spanned!(span=> __k::identity(#expr)),
+            Self::Cfg(condition) => quote_spanned!(span=> ::core::cfg!(#condition)),
+            Self::Assert(condition, message) => {
+                let message = message.shown();
+                quote_spanned!(span=> ::core::assert!(#condition, #message))
+            }
+            Self::Panic(message) => {
+                let message = message.shown();
+                quote_spanned!(span=> ::core::panic!(#message))
+            }
+            Self::Print(message) => {
+                let message = message.shown();
+                quote!(::std::println!(#message))
+            }
+        })
+    }
+}
+
+impl Body {
+    /// The tree of a macro call, and its typed form.
+    pub(super) fn macro_call(&mut self, call: &Macro) -> Result<(tree::Expr, Expr)> {
+        let mut expansion = Expansion::of(call)?;
+        let mut operands = self.list(expansion.operands())?;
+        let tree = match &expansion {
+            Expansion::Expr(_) => operands.remove(0),
+            Expansion::Cfg(condition) => {
+                let value = Spanning::new(&quote!(::core::cfg!(#condition)));
+                tree::Expr::Constant(self.constant("a constant", &value))
+            }
+            Expansion::Assert(_, message) => {
+                tree::Expr::Assert(Box::new(operands.remove(0)), message.tree(operands))
+            }
+            Expansion::Panic(message) => tree::Expr::Panic(message.tree(operands)),
+            Expansion::Print(message) => tree::Expr::Print(message.tree(operands)),
+        };
+        if let Some(name) = call.path.get_ident()
+            && self.needs_guard(format!("{name}!"))
+        {
+            self.guards.push(quote!({
+                use __k::macros::*;
+                use #name as _;
+            }));
+        }
+        Ok((tree, expansion.into_rust(call.path.span())))
     }
 }

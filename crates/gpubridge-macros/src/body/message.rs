@@ -1,13 +1,18 @@
 //! The format and the arguments of `println!`, `assert!` and `panic!`.
 
-use quote::ToTokens;
+use gpubridge_syntax as tree;
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
 use syn::{Error, Expr, ExprLit, Lit, LitStr, Result};
 
-use super::{bare, refuse};
+use crate::tokens::{Spanning, bare, refuse};
 
-/// Values, and the texts before, between and after them, whose braces are doubled.
 pub(super) struct Message {
-    pub(super) texts: Vec<String>,
+    /// The texts before, between and after the placeholders, with their braces doubled.
+    texts: Vec<String>,
+    /// The position in `values` of what each placeholder shows.
+    shown: Vec<usize>,
+    /// The arguments, then the variables that only the format names. Each is evaluated once.
     pub(super) values: Vec<Expr>,
 }
 
@@ -16,41 +21,87 @@ impl Message {
     pub(super) fn parse(arguments: &[Expr], default: &str) -> Result<Self> {
         let Some((format, given)) = arguments.split_first() else {
             let text = default.replace('{', "{{").replace('}', "}}");
-            return Ok(Self { texts: vec![text], values: Vec::new() });
+            return Ok(Self { texts: vec![text], shown: Vec::new(), values: Vec::new() });
         };
         let Expr::Lit(ExprLit { lit: Lit::Str(format), .. }) = bare(format) else {
             return Err(Error::new_spanned(format, "expected a string literal"));
         };
         let (texts, placeholders) = split(format)?;
+        let (names, mut values): (Vec<_>, Vec<_>) = given.iter().map(name_and_value).unzip();
         let mut positions = 0..;
-        let find = |placeholder: &String| {
-            let position =
-                if placeholder.is_empty() { positions.next() } else { placeholder.parse().ok() };
-            let value = match position {
-                Some(position) => given.get::<usize>(position).cloned(),
-                None => named(given, placeholder)
-                    .or_else(|| LitStr::new(placeholder, format.span()).parse().ok()),
-            };
-            value.ok_or_else(|| {
-                Error::new(format.span(), format!("nothing to print for `{{{placeholder}}}`"))
+        let mut find = |placeholder: &String| {
+            if placeholder.is_empty() {
+                return positions.next().filter(|&position| position < given.len());
+            }
+            if let Ok(position) = placeholder.parse::<usize>() {
+                return Some(position).filter(|&position| position < given.len());
+            }
+            names.iter().position(|name| name.as_ref() == Some(placeholder)).or_else(|| {
+                let variable: syn::Ident = LitStr::new(placeholder, format.span()).parse().ok()?;
+                values.push(syn::parse_quote!(#variable));
+                Some(values.len() - 1)
             })
         };
-        let values = placeholders.iter().map(find).collect::<Result<Vec<_>>>()?;
-        match given.get(values.len()) {
-            Some(unused) => Err(Error::new_spanned(unused, "this has no `{}` in the format")),
-            None => Ok(Self { texts, values }),
+        let shown = placeholders.iter().map(|placeholder| {
+            find(placeholder).ok_or_else(|| {
+                Error::new(format.span(), format!("nothing to print for `{{{placeholder}}}`"))
+            })
+        });
+        let shown = shown.collect::<Result<Vec<_>>>()?;
+        match (0..given.len()).find(|position| !shown.contains(position)) {
+            Some(unused) => {
+                Err(Error::new_spanned(&given[unused], "this has no `{}` in the format"))
+            }
+            None => Ok(Self { texts, shown, values }),
         }
+    }
+
+    /// Adds `text`, and then a placeholder for `value`.
+    pub(super) fn append(&mut self, text: &str, value: Expr) {
+        self.end_with(text);
+        self.texts.push(String::new());
+        self.shown.push(self.values.len());
+        self.values.push(value);
+    }
+
+    pub(super) fn end_with(&mut self, text: &str) {
+        if let Some(last) = self.texts.last_mut() {
+            last.push_str(text);
+        }
+    }
+
+    /// The arguments of a macro that [`parse`](Self::parse) reads as this message.
+    pub(super) fn arguments(&self) -> TokenStream {
+        self.with_values(self.values.iter().map(ToTokens::to_token_stream))
+    }
+
+    /// The arguments of a macro that prints it on the host, as a device does.
+    pub(super) fn shown(&self) -> TokenStream {
+        self.with_values(self.values.iter().map(|value| Spanning::new(value).call("shown", None)))
+    }
+
+    fn with_values(&self, values: impl Iterator<Item = TokenStream>) -> TokenStream {
+        let placeholders = self.shown.iter().map(|position| format!("{{{position}}}"));
+        let pieces = self.texts.iter().zip(placeholders.chain([String::new()]));
+        let format: String =
+            pieces.map(|(text, placeholder)| format!("{text}{placeholder}")).collect();
+        quote!(#format #(, #values)*)
+    }
+
+    /// Its tree, from those of its `values`.
+    pub(super) fn tree(&self, values: Vec<tree::Expr>) -> tree::Message {
+        tree::Message { format: self.texts.join("{}"), values, shown: self.shown.clone() }
     }
 }
 
-/// The value of the argument `name = value`.
-fn named(arguments: &[Expr], name: &str) -> Option<Expr> {
-    arguments.iter().find_map(|argument| match argument {
-        Expr::Assign(assign) if assign.left.to_token_stream().to_string() == name => {
-            Some((*assign.right).clone())
+/// Takes the argument `name = value` apart.
+fn name_and_value(argument: &Expr) -> (Option<String>, Expr) {
+    match argument {
+        Expr::Assign(assign) => {
+            (Some(assign.left.to_token_stream().to_string()), (*assign.right).clone())
         }
-        _ => None,
-    })
+        _ => (None, argument.clone()),
+    }
 }
 
 /// The texts of a format, and the names or numbers in the placeholders between them.

@@ -1,47 +1,81 @@
-//! Translates a function's body.
+//! Translates a function's body into three things.
 //!
-//! One pass gives two things. The body is edited in place into a *typed* copy, which means the same
-//! to rustc but passes each literal, cast, operator and call through a slot whose type rustc then
-//! infers. Each method also returns a constant *tree* of what it edited. The tree refers to
-//! *holes*, which are filled from the slots when the kernel is first launched.
+//! - The *host copy* is the body nearly as it was written. rustc checks its borrows, and the host
+//!   runs it.
+//! - The *typed copy* passes each literal, operator, call and the like through a probe, which ties
+//!   the types that rustc infers there to a *slot*. It is unreachable code. So it is type-checked,
+//!   but has no borrows or order of evaluation to preserve, and compiles to nothing.
+//! - The *tree* is what a kernel is built from. It has a hole for each slot.
+//!
+//! One pass edits a body into the typed copy and returns the tree. Both copies keep the spans of
+//! the original, so rustc shows an error that is in both only once.
 
 mod calls;
 mod expressions;
 mod flow;
+mod host;
+mod iterators;
+mod literals;
 mod macros;
 mod message;
+mod names;
+mod operations;
 mod patterns;
+mod slots;
+mod statements;
 
-use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
-use quote::{ToTokens, format_ident, quote, quote_spanned};
+use std::collections::HashMap;
+
+use gpubridge_syntax::{self as tree, Constant};
+use proc_macro2::{Literal, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
-use syn::{Block, Error, Expr, Ident, Pat, Result, Stmt, Type};
+use syn::{Block, Expr, Ident, Pat, Result, Stmt, Type};
 
-use flow::Target;
+use self::flow::{Kind, Target};
+use self::names::Names;
+use self::slots::Slots;
+use crate::tokens::{Spanning, line, refuse};
 
 /// A body, translated.
 pub(crate) struct Translation {
-    /// The items of the body and the slots, which `typed` and `callee` both use.
+    /// Statements for outside the block that has the `declarations`.
+    pub(crate) outside: TokenStream,
+    /// The items of the body, which `host` and `callee` both use.
     pub(crate) declarations: TokenStream,
-    /// The body, for rustc to check and for the host to run. It returns by `return Ok(..)`.
-    pub(crate) typed: Block,
+    /// The host copy. It returns by `return Ok(..)`.
+    pub(crate) host: Block,
     /// The `Callee` that kernels inline.
     pub(crate) callee: TokenStream,
+}
+
+impl Translation {
+    /// A function that kernels know as `native`, and that the host runs as `block`.
+    pub(crate) fn native(native: &Expr, block: &Block) -> Self {
+        let callee = quote!(__k::Callee::native(#native));
+        Self { outside: quote!(), declarations: quote!(), host: block.clone(), callee }
+    }
 }
 
 /// The state of one translation.
 #[derive(Default)]
 struct Body {
-    slots: Vec<Ident>,
-    holes: Vec<TokenStream>,
-    /// The variables in scope, innermost last, with their numbers.
-    scope: Vec<(Ident, usize)>,
-    locals: usize,
-    /// Whether the pattern at hand is that of a `match` arm, where a name can be a constant.
-    refutable: bool,
+    names: Names,
+    slots: Slots,
     /// What `break`, `continue` and `return` can reach, innermost last.
     targets: Vec<Target>,
     labels: usize,
+    /// The statement that evaluates each constant.
+    constants: Vec<TokenStream>,
+    /// The constants that paths name, by the path's text.
+    paths: HashMap<String, Constant>,
+    /// A slot for each `const` block. These are outside the tree's holes.
+    ties: Vec<Ident>,
+    /// The structs and the macros that a guard has already been written for.
+    guarded: Vec<String>,
+    /// Statements that only need to compile.
+    guards: Vec<TokenStream>,
+    has_closures: bool,
 }
 
 /// Translates `block`, in which `params` are bound. `file` is `None` for library code, which is
@@ -49,263 +83,117 @@ struct Body {
 pub(crate) fn translate(
     name: &Ident,
     file: Option<String>,
-    params: &[(Pat, Type)],
+    mut params: Vec<Pat>,
+    output: &Type,
     mut block: Block,
 ) -> Result<Translation> {
     let items: Vec<_> = block.stmts.extract_if(.., |stmt| matches!(stmt, Stmt::Item(_))).collect();
     refuse_cfg(block.to_token_stream())?;
-    let mut body = Body::default();
-    let borrows = optional(match params.first() {
-        Some((_, Type::Reference(first))) => Some(first.mutability.is_some()),
-        _ => None,
-    });
-    let params = params.iter().map(|(pat, _)| body.pattern(pat)).collect::<Result<Vec<_>>>()?;
-    let tree = body.function(false, |body| body.block(&mut block))?;
+    let mut host = block.clone();
 
-    let Body { slots, holes, .. } = body;
-    let (line, name) = (line(name.span()), name.unraw().to_string());
-    let file = optional(file);
+    let mut body = Body::default();
+    let mut probes = Vec::new();
+    let patterns = params.iter_mut().map(|pat| body.pattern(pat, &mut probes));
+    let patterns = patterns.collect::<Result<_>>()?;
+    let names = body.names.in_scope();
+    let tree = body.labelled(Kind::Function, None, |body| body.block(&mut block))?;
+    host::edit(&mut host)?;
+
+    let (name, line) = (name.unraw().to_string(), line(name.span()));
+    let tree = tree::Function { name, file, line, params: patterns, body: tree };
+    let bytes = Literal::byte_string(&tree.encode());
+    let Body { slots, constants, ties, guards, has_closures, .. } = body;
+    let slots = slots.finish();
+    // Only unreachable code uses the parameters of the typed copy's closures.
+    let closure_lints = has_closures.then(|| quote!(, unused_variables, unused_mut));
+    // Rust lets a body's items hide its parameters, but both copies bind those after the items.
+    let names = if items.is_empty() { Vec::new() } else { names };
+    let unhidden = names
+        .iter()
+        .map(|name| quote_spanned!(name.span()=> let _: __k::ParameterThatNoItemHides = #name;));
     Ok(Translation {
         declarations: quote! {
             #[allow(unused_imports)]
             use __k::methods::*;
             #(#items)*
-            #(let #slots = __k::Slot::new();)*
+            #(#unhidden)*
         },
-        typed: block,
-        callee: quote! {
-            __k::Callee::Defined(__k::Definition {
-                source: const {
-                    &__k::Source {
-                        name: #name,
-                        file: #file,
-                        line: #line,
-                        borrows: #borrows,
-                        params: &[#(#params),*],
-                        body: #tree,
-                    }
-                },
-                holes: ::std::vec![#(#holes),*],
-            })
-        },
+        outside: quote!(#(let #names = __k::ParameterThatNoItemHides;)*),
+        host,
+        callee: quote!({
+            static __TREE: __k::Tree = __k::Tree::new(#bytes);
+            let __slots = __k::Slot::NEW;
+            #(let #ties = __k::Slot::NEW;)*
+            #[allow(unreachable_code, unused_parens, unfulfilled_lint_expectations #closure_lints)]
+            let () = if false {
+                loop {}
+                #(#guards)*
+                let #slots = __k::open(__slots);
+                let (#(#params,)*) = __arguments.unwrap();
+                #(#probes)*
+                let __result: #output = #block;
+            };
+            let mut __constants = ::std::vec::Vec::new();
+            #(#constants)*
+            __k::Callee::defined(&__TREE, __slots, __constants)
+        }),
     })
 }
 
-/// A function that kernels know as `native`, and that the host runs as `block`.
-pub(crate) fn native(native: &Expr, block: &Block) -> Translation {
-    let callee = quote!(__k::Callee::Native(#native));
-    Translation { declarations: quote!(), typed: block.clone(), callee }
-}
-
 impl Body {
-    fn slot(&mut self, span: Span) -> Ident {
-        let slot = format_ident!("__slot{}", self.slots.len(), span = span);
-        self.slots.push(slot.clone());
-        slot
-    }
-
-    fn hole(&mut self, filling: TokenStream) -> usize {
-        self.holes.push(filling);
-        self.holes.len() - 1
-    }
-
-    fn declare(&mut self, name: &Ident) -> usize {
-        self.scope.push((name.clone(), self.locals));
-        self.locals += 1;
-        self.locals - 1
-    }
-
-    /// The number of the variable that `expr` names, if it names one.
-    fn local(&self, expr: &Expr) -> Option<TokenStream> {
-        let Expr::Path(path) = bare(expr) else { return None };
-        let wanted = path.path.get_ident().filter(|_| path.qself.is_none())?;
-        let namesakes = self.scope.iter().filter(|(name, _)| name.unraw() == wanted.unraw());
-        let (names, numbers): (Vec<_>, Vec<_>) = namesakes.cloned().unzip();
-        match numbers[..] {
-            [] => None,
-            [only] => Some(quote!(#only)),
-            // Within a `macro_rules!`, the innermost may be hidden by hygiene. Only rustc can tell.
-            _ => Some(quote!(const { #(#[allow(warnings)] let #names = #numbers;)* #wanted })),
+    /// The constant that `path` names.
+    fn named_constant(&mut self, path: &impl ToTokens) -> Constant {
+        let path = Spanning::new(path);
+        let name = path.tokens.to_string().replace(' ', "");
+        if let Some(&known) = self.paths.get(&name) {
+            return known;
         }
+        let constant = self.constant(&name, &path);
+        self.paths.insert(name, constant);
+        constant
     }
 
-    fn scoped<T>(&mut self, inside: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = self.scope.len();
-        let result = inside(self);
-        self.scope.truncate(outer);
-        result
+    /// A value that the host evaluates, and that messages call `name`.
+    fn constant(&mut self, name: &str, value: &Spanning) -> Constant {
+        let (constants, tokens) = (quote!(__constants), &value.tokens);
+        let arguments = quote_spanned!(value.first=> &mut #constants, #name, &#tokens);
+        let arguments = value.parenthesised(arguments);
+        self.constants.push(quote_spanned!(value.first=> __k::constant #arguments;));
+        Constant(self.constants.len() - 1)
     }
 
-    fn block(&mut self, block: &mut Block) -> Result<TokenStream> {
-        let mut trees: Vec<_> = self.scoped(|body| {
-            block.stmts.iter_mut().map(|stmt| body.statement(stmt)).collect::<Result<_>>()
-        })?;
-        if !matches!(block.stmts.last(), Some(Stmt::Expr(_, None))) {
-            trees.push(unit());
+    /// Whether `subject` has had no guard until now. One is enough for a function.
+    fn needs_guard(&mut self, subject: String) -> bool {
+        let is_new = !self.guarded.contains(&subject);
+        if is_new {
+            self.guarded.push(subject);
         }
-        Ok(quote!(__k::Expr::Block(&[#(#trees),*])))
-    }
-
-    fn statement(&mut self, stmt: &mut Stmt) -> Result<TokenStream> {
-        if let Stmt::Macro(call) = stmt {
-            let expr = syn::ExprMacro { attrs: call.attrs.clone(), mac: call.mac.clone() };
-            *stmt = Stmt::Expr(Expr::Macro(expr), call.semi_token);
-        }
-        let (first, _) = ends(stmt);
-        let tree = match stmt {
-            Stmt::Expr(expr, _) => self.expr(expr)?,
-            Stmt::Local(syn::Local { pat, init: Some(init), .. }) => {
-                if let Some((keyword, _)) = &init.diverge {
-                    return refuse(keyword, "`let ... else`", "write a `match`");
-                }
-                let (value, pat) = (self.boxed(&mut init.expr)?, self.pattern(pat)?);
-                quote!(__k::Expr::Let(&#pat, #value))
-            }
-            Stmt::Local(local) => {
-                let (tree, typed) = self.declaration(local)?;
-                *stmt = Stmt::Expr(Expr::Verbatim(typed), Some(local.semi_token));
-                tree
-            }
-            item => {
-                return refuse(item, "items in inner blocks", "move it to the top of the function");
-            }
-        };
-        Ok(at(first, tree))
-    }
-
-    /// The tree and the typed form of `let x;`. The variable starts as zeros, which rustc lets nobody read.
-    fn declaration(&mut self, local: &syn::Local) -> Result<(TokenStream, TokenStream)> {
-        let untyped = if let Pat::Type(typed) = &local.pat { &typed.pat } else { &local.pat };
-        let Pat::Ident(variable) = untyped else {
-            return refuse(local, "a pattern without a value", "write a `let` for each name");
-        };
-        let mutable = syn::PatIdent { mutability: Some(Default::default()), ..variable.clone() };
-        let (pat, name) = (self.pattern(&Pat::Ident(mutable))?, &variable.ident);
-        let slot = self.slot(name.span());
-        let zeros = self.hole(call_at(name, quote!(#slot.zeros), quote!()));
-        let typed = quote!(#local let () = if false { #name = #slot.set(); #slot.unset(#name) });
-        Ok((quote!(__k::Expr::Let(&#pat, &__k::Expr::Constant(#zeros))), typed))
-    }
-
-    /// A reference to the tree of `expr`.
-    fn boxed(&mut self, expr: &mut Expr) -> Result<TokenStream> {
-        self.expr(expr).map(|tree| quote!(&#tree))
-    }
-
-    /// A slice of the trees of `exprs`.
-    fn list<'a>(&mut self, exprs: impl IntoIterator<Item = &'a mut Expr>) -> Result<TokenStream> {
-        let trees = exprs.into_iter().map(|expr| self.expr(expr)).collect::<Result<Vec<_>>>()?;
-        Ok(quote!(&[#(#trees),*]))
+        is_new
     }
 }
 
-/// The error for what kernels lack.
-pub(crate) fn refuse<T>(place: impl ToTokens, what: &str, instead: &str) -> Result<T> {
-    Err(Error::new_spanned(place, format!("kernels cannot use {what}; {instead}")))
+/// Marks `expr` with the line of `span`.
+fn at(span: Span, expr: tree::Expr) -> tree::Expr {
+    tree::Expr::At(line(span), Box::new(expr))
 }
 
-/// The tree would keep what `#[cfg]` removes from the typed body.
+/// The tree would keep what `#[cfg]` removes from the two copies.
 fn refuse_cfg(tokens: TokenStream) -> Result<()> {
     let mut after_hash = false;
     for token in tokens {
         if let TokenTree::Group(group) = &token {
-            if after_hash
-                && group.stream().into_iter().next().is_some_and(|t| t.to_string() == "cfg")
-            {
+            let is_cfg = |first: TokenTree| matches!(&*first.to_string(), "cfg" | "cfg_attr");
+            if after_hash && group.stream().into_iter().next().is_some_and(is_cfg) {
                 return refuse(group, "`#[cfg]` within a body", "write `if cfg!(..)`");
             }
             refuse_cfg(group.stream())?;
         }
-        after_hash = matches!(token, TokenTree::Punct(punct) if punct.as_char() == '#');
-    }
-    Ok(())
-}
-
-/// `expr` without the parentheses around it.
-fn bare(expr: &Expr) -> &Expr {
-    match expr {
-        Expr::Paren(inner) => bare(&inner.expr),
-        Expr::Group(inner) => bare(&inner.expr),
-        _ => expr,
-    }
-}
-
-fn bare_mut(expr: &mut Expr) -> &mut Expr {
-    match expr {
-        Expr::Paren(inner) => bare_mut(&mut inner.expr),
-        Expr::Group(inner) => bare_mut(&mut inner.expr),
-        _ => expr,
-    }
-}
-
-/// The spans of the first and the last token.
-fn ends(tokens: &impl ToTokens) -> (Span, Span) {
-    let mut spans = tokens.to_token_stream().into_iter().map(|token| token.span());
-    let first = spans.next().unwrap_or_else(Span::call_site);
-    (first, spans.last().unwrap_or(first))
-}
-
-/// The call `function(argument)`, spanned so that errors in it underline all of `place`.
-fn call_at(place: &impl ToTokens, function: TokenStream, argument: impl ToTokens) -> TokenStream {
-    let (first, last) = ends(place);
-    let function = function.into_iter().map(|mut token| {
-        // A slot keeps its span, without which hygiene could hide it.
-        if !token.to_string().starts_with("__slot") {
-            token.set_span(first);
-        }
-        token
-    });
-    let mut argument = Group::new(Delimiter::Parenthesis, argument.into_token_stream());
-    argument.set_span(last);
-    quote_spanned!(first=> #(#function)* #argument)
-}
-
-/// Replaces `expr` by `function(expr)`.
-fn wrap(expr: &mut Expr, function: TokenStream) {
-    *expr = Expr::Verbatim(call_at(expr, function, bare(expr)));
-}
-
-fn line(span: Span) -> u32 {
-    span.unwrap().line() as u32
-}
-
-/// Marks `tree` with the line of `span`.
-fn at(span: Span, tree: TokenStream) -> TokenStream {
-    let line = line(span);
-    quote!(__k::Expr::At(#line, &#tree))
-}
-
-fn unit() -> TokenStream {
-    quote!(__k::Expr::UNIT)
-}
-
-/// The expression that builds `value`.
-pub(crate) fn optional(value: Option<impl ToTokens>) -> TokenStream {
-    match value {
-        Some(value) => quote!(::core::option::Option::Some(#value)),
-        None => quote!(::core::option::Option::None),
-    }
-}
-
-/// The name of a field in the tree: tuples' fields are named by their positions.
-pub(crate) fn field_name(member: &syn::Member) -> String {
-    match member {
-        syn::Member::Named(name) => name.unraw().to_string(),
-        syn::Member::Unnamed(position) => position.index.to_string(),
-    }
-}
-
-/// Whether `name` is, by Rust's conventions, that of a type or a constant.
-fn capitalised(name: &Ident) -> bool {
-    name.unraw().to_string().starts_with(char::is_uppercase)
-}
-
-/// Refuses a path that evidently names a variant of an enum.
-fn refuse_variant(path: &syn::Path) -> Result<()> {
-    let mut names = path.segments.iter().rev().map(|segment| &segment.ident);
-    let standard = names.next().is_some_and(|last| ["Some", "Ok", "Err"].iter().any(|v| last == v));
-    if standard || names.next().is_some_and(capitalised) {
-        return refuse(path, "enums", "use integer constants, or a tuple with a `bool`");
+        after_hash = match token {
+            TokenTree::Punct(punct) => {
+                punct.as_char() == '#' || after_hash && punct.as_char() == '!'
+            }
+            _ => false,
+        };
     }
     Ok(())
 }

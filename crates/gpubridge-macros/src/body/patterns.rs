@@ -1,109 +1,238 @@
-//! Patterns. They need no editing: a literal in one takes the type of the value that it tests.
+//! Patterns. A literal in one needs no slot, as it takes the type of the value that it tests.
 
-use proc_macro2::TokenStream;
-use quote::quote;
+use gpubridge_syntax::{self as tree, Bound, Variable};
+use quote::quote_spanned;
 use syn::ext::IdentExt;
-use syn::{Expr, Lit, Pat, Result, UnOp};
+use syn::punctuated::Punctuated;
+use syn::{Expr, Pat, PatIdent, Result, Stmt, Token};
 
-use super::expressions::range_tree;
-use super::{Body, bare, capitalised, field_name, refuse, refuse_variant};
+use super::Body;
+use super::expressions::{is_inclusive, mutability, refuse_variant};
+use super::literals::Literal;
+use super::slots::verbatim;
+use crate::tokens::{bare, capitalised, field_name, refuse};
+
+/// The most arms that one arm with alternatives may become.
+const MOST_ALTERNATIVES: usize = 64;
+
+/// The translation of one pattern.
+struct Pattern<'a> {
+    body: &'a mut Body,
+    /// The statements that must run where its variables are in scope.
+    probes: &'a mut Vec<Stmt>,
+    /// Whether it is that of a `match` arm, where a name can be a constant.
+    refutable: bool,
+    /// Its variables so far. Each alternative declares the same ones.
+    declared: Vec<(String, tree::Local, tree::Hole)>,
+}
 
 impl Body {
+    /// Translates a pattern that always matches, and brings its variables into scope.
+    pub(super) fn pattern(&mut self, pat: &mut Pat, probes: &mut Vec<Stmt>) -> Result<tree::Pat> {
+        let tree =
+            Pattern { body: self, probes, refutable: false, declared: Vec::new() }.whole(pat)?;
+        match alternatives(tree, false).map(<[_; 1]>::try_from) {
+            Some(Ok([tree])) => Ok(tree),
+            _ => refuse(pat, "variables in alternatives here", "write a `match`"),
+        }
+    }
+
     /// [`pattern`](Self::pattern), for an arm of a `match`.
-    pub(super) fn arm_pattern(&mut self, pat: &Pat) -> Result<TokenStream> {
-        self.refutable = true;
-        let tree = self.pattern(pat);
-        self.refutable = false;
-        tree
-    }
-
-    /// Translates `pat`, and brings its variables into scope.
-    pub(super) fn pattern(&mut self, pat: &Pat) -> Result<TokenStream> {
-        let tree = match pat {
-            Pat::Paren(inner) => return self.pattern(&inner.pat),
-            Pat::Type(inner) => return self.pattern(&inner.pat),
-            Pat::Guard(guarded) => return self.pattern(&guarded.pat),
-            Pat::Wild(_) => quote!(Any),
-            Pat::Ident(name) if name.by_ref.is_some() => {
-                return refuse(name.by_ref, "`ref`", "borrow the value with `&` instead");
-            }
-            Pat::Ident(name) if self.refutable && capitalised(&name.ident) => {
-                let constant = self.constant(&name.ident);
-                quote!(Equal(&#constant))
-            }
-            Pat::Ident(name) => {
-                let inner = match &name.subpat {
-                    Some((_, inner)) => self.pattern(inner)?,
-                    None => quote!(__k::Pat::Any),
-                };
-                let (local, text) = (self.declare(&name.ident), name.ident.unraw().to_string());
-                let mutable = name.mutability.is_some();
-                quote!(Bind { local: #local, name: #text, mutable: #mutable, inner: &#inner })
-            }
-            Pat::Reference(borrow) => self.pattern(&borrow.pat).map(|p| quote!(Deref(&#p)))?,
-            Pat::Tuple(tuple) => self.positions(&tuple.elems)?,
-            Pat::Slice(array) => self.positions(&array.elems)?,
-            Pat::TupleStruct(tuple) => {
-                refuse_variant(&tuple.path)?;
-                self.positions(&tuple.elems)?
-            }
-            Pat::Struct(structure) => {
-                refuse_variant(&structure.path)?;
-                self.fields(structure.fields.iter().map(|f| (field_name(&f.member), &*f.pat)))?
-            }
-            Pat::Lit(lit) => self.bound(&Expr::Lit(lit.clone())).map(|b| quote!(Equal(#b)))?,
-            Pat::Path(path) => self.bound(&Expr::Path(path.clone())).map(|b| quote!(Equal(#b)))?,
-            Pat::Range(range) => {
-                let start = range.start.as_ref().map(|start| self.bound(start)).transpose()?;
-                let end = range.end.as_ref().map(|end| self.bound(end)).transpose()?;
-                let range = range_tree(start, end, range);
-                quote!(Range(#range))
-            }
-            Pat::Or(or) => {
-                let locals = self.locals;
-                let cases = or.cases.iter().map(|case| self.pattern(case));
-                let cases = cases.collect::<Result<Vec<_>>>()?;
-                if self.locals > locals {
-                    return refuse(or, "variables in alternatives", "write an arm for each");
-                }
-                quote!(Or(&[#(#cases),*]))
-            }
-            _ => return refuse(pat, "this pattern", "name every part, or put a bare `..` last"),
-        };
-        Ok(quote!(__k::Pat::#tree))
-    }
-
-    fn positions<'a>(&mut self, pats: impl IntoIterator<Item = &'a Pat>) -> Result<TokenStream> {
-        let mut pats: Vec<_> = pats.into_iter().collect();
-        pats.pop_if(|last| matches!(last, Pat::Rest(_)));
-        self.fields(pats.into_iter().enumerate().map(|(i, pat)| (i.to_string(), pat)))
-    }
-
-    fn fields<'a>(
+    pub(super) fn arm_pattern(
         &mut self,
-        fields: impl Iterator<Item = (String, &'a Pat)>,
-    ) -> Result<TokenStream> {
-        let fields = fields.map(|(name, pat)| self.pattern(pat).map(|tree| quote!((#name, #tree))));
-        let fields = fields.collect::<Result<Vec<_>>>()?;
-        Ok(quote!(Fields(&[#(#fields),*])))
-    }
-
-    /// A reference to the tree of a literal or a constant in a pattern.
-    fn bound(&mut self, expr: &Expr) -> Result<TokenStream> {
-        let tree = match bare(expr) {
-            Expr::Path(path) => self.constant(path),
-            literal => self.constant(&(integer(literal)? as i64)),
-        };
-        Ok(quote!(&#tree))
+        pat: &mut Pat,
+        probes: &mut Vec<Stmt>,
+    ) -> Result<tree::Pat> {
+        Pattern { body: self, probes, refutable: true, declared: Vec::new() }.whole(pat)
     }
 }
 
-fn integer(expr: &Expr) -> Result<i128> {
-    match expr {
-        Expr::Unary(unary) if matches!(unary.op, UnOp::Neg(_)) => Ok(-integer(&unary.expr)?),
-        Expr::Lit(syn::ExprLit { lit: Lit::Int(int), .. }) => int.base10_parse(),
-        Expr::Lit(syn::ExprLit { lit: Lit::Byte(byte), .. }) => Ok(byte.value().into()),
-        Expr::Lit(syn::ExprLit { lit: Lit::Bool(truth), .. }) => Ok(truth.value.into()),
-        _ => refuse(expr, "this pattern", "`match` on integers and `bool`s, and compare the rest"),
+impl Pattern<'_> {
+    fn whole(&mut self, pat: &mut Pat) -> Result<tree::Pat> {
+        match pat {
+            Pat::Type(inner) => self.whole(&mut inner.pat),
+            Pat::Guard(guarded) => self.whole(&mut guarded.pat),
+            Pat::Ident(name @ PatIdent { by_ref: None, subpat: None, .. })
+                if !self.is_constant(name) =>
+            {
+                let local = self.body.names.declare(&name.ident);
+                Ok(tree::Pat::Whole(variable(name, local)))
+            }
+            _ => self.part(pat),
+        }
     }
+
+    fn part(&mut self, pat: &mut Pat) -> Result<tree::Pat> {
+        Ok(match pat {
+            Pat::Paren(inner) => self.part(&mut inner.pat)?,
+            Pat::Reference(inner) => self.part(&mut inner.pat)?,
+            Pat::Wild(_) => tree::Pat::Any,
+            Pat::Ident(name) if self.is_constant(name) => {
+                tree::Pat::Equal(Bound::Constant(self.body.named_constant(&name.ident)))
+            }
+            Pat::Ident(name) => {
+                let inner = match &mut name.subpat {
+                    Some((_, inner)) => self.part(inner)?,
+                    None => tree::Pat::Any,
+                };
+                self.binding(name, inner)
+            }
+            Pat::Tuple(tuple) => self.sequence(&mut tuple.elems)?,
+            Pat::Slice(array) => self.sequence(&mut array.elems)?,
+            Pat::TupleStruct(tuple) => {
+                refuse_variant(&tuple.path)?;
+                self.sequence(&mut tuple.elems)?
+            }
+            Pat::Struct(structure) => {
+                refuse_variant(&structure.path)?;
+                let fields = structure.fields.iter_mut().map(|field| {
+                    // A shorthand field prints without its name, and its pattern is edited.
+                    field.colon_token.get_or_insert_default();
+                    Ok((field_name(&field.member), self.part(&mut field.pat)?))
+                });
+                tree::Pat::Fields(fields.collect::<Result<_>>()?)
+            }
+            Pat::Lit(lit) => tree::Pat::Equal(self.bound(&Expr::Lit(lit.clone()))?),
+            Pat::Path(path) => tree::Pat::Equal(Bound::Constant(self.body.named_constant(path))),
+            Pat::Range(range) => {
+                let start = range.start.as_ref().map(|start| self.bound(start)).transpose()?;
+                let end = range.end.as_ref().map(|end| self.bound(end)).transpose()?;
+                tree::Pat::Range(tree::Range { start, end, inclusive: is_inclusive(range) })
+            }
+            Pat::Or(or) => tree::Pat::Or(
+                or.cases.iter_mut().map(|case| self.part(case)).collect::<Result<_>>()?,
+            ),
+            _ => return refuse(pat, "this pattern", "write it out, or compare in a guard"),
+        })
+    }
+
+    /// Whether `name` is taken for a constant. If it is none, its value fails to compile.
+    fn is_constant(&self, name: &PatIdent) -> bool {
+        let is_bare = name.by_ref.is_none() && name.mutability.is_none() && name.subpat.is_none();
+        self.refutable && is_bare && capitalised(&name.ident)
+    }
+
+    /// A variable within a pattern. Its type tells what the binding modes have made of it.
+    fn binding(&mut self, name: &mut PatIdent, inner: tree::Pat) -> tree::Pat {
+        let text = format!("{} {}", name.ident.unraw(), super::names::context(name.ident.span()));
+        let known = self.declared.iter().find(|(known, ..)| *known == text);
+        let (local, is_reference) = match known {
+            Some(&(_, local, hole)) => (local, hole),
+            None => {
+                let (ident, (slot, hole)) = (&name.ident, self.body.slots.add());
+                self.probes.push(verbatim(
+                    quote_spanned!(ident.span()=> let _ = __k::place(#slot, &#ident);),
+                ));
+                let local = self.body.names.declare(ident);
+                self.declared.push((text, local, hole));
+                (local, hole)
+            }
+        };
+        let borrows_mutably = name.by_ref.is_some() && name.mutability.is_some();
+        let variable = variable(name, local);
+        tree::Pat::Part { variable, is_reference, borrows_mutably, inner: Box::new(inner) }
+    }
+
+    fn sequence(&mut self, pats: &mut Punctuated<Pat, Token![,]>) -> Result<tree::Pat> {
+        let (mut front, mut rest, mut back) = (Vec::new(), None, Vec::new());
+        for pat in pats {
+            match pat {
+                Pat::Rest(_) => rest = Some(tree::Pat::Any),
+                Pat::Ident(name)
+                    if name.subpat.as_ref().is_some_and(|it| matches!(*it.1, Pat::Rest(_))) =>
+                {
+                    rest = Some(self.binding(name, tree::Pat::Any));
+                }
+                _ if rest.is_some() => back.push(self.part(pat)?),
+                _ => front.push(self.part(pat)?),
+            }
+        }
+        Ok(tree::Pat::Sequence { front, rest: rest.map(Box::new), back })
+    }
+
+    fn bound(&mut self, expr: &Expr) -> Result<Bound> {
+        if let Expr::Path(path) = bare(expr) {
+            return Ok(Bound::Constant(self.body.named_constant(path)));
+        }
+        match Literal::of(expr) {
+            Some(Ok(Literal::Bool(truth))) => Ok(Bound::Literal(truth.into())),
+            Some(Ok(Literal::Integer(bits))) => Ok(Bound::Literal(bits)),
+            _ => refuse(
+                expr,
+                "this pattern",
+                "`match` on integers and `bool`s, and compare the rest",
+            ),
+        }
+    }
+}
+
+/// Takes `name` for a variable, and makes rustc agree. Bare, it would mean a constant of that name
+/// if there were one. As `name @ _`, it is then an error.
+fn variable(name: &mut PatIdent, local: tree::Local) -> Variable {
+    let span = name.ident.span();
+    let any = || Pat::Wild(syn::PatWild { attrs: Vec::new(), underscore_token: Token![_](span) });
+    name.subpat.get_or_insert_with(|| (Token![@](span), Box::new(any())));
+    let mutability = mutability(name.mutability.is_some() && name.by_ref.is_none());
+    Variable { local, name: name.ident.unraw().to_string(), mutability }
+}
+
+/// The patterns that `pat` stands for, in the order in which Rust tries them, or `None` if they are
+/// too many.
+///
+/// Alternatives stay together where it does not matter which of them matched. It matters if they
+/// have variables, and if the arm is `guarded`, since Rust runs a guard for each one that matches.
+pub(super) fn alternatives(pat: tree::Pat, guarded: bool) -> Option<Vec<tree::Pat>> {
+    use tree::Pat::{Fields, Or, Part, Sequence};
+    let patterns = match pat {
+        Or(cases) if cases.iter().any(has_variables) || guarded && !are_distinct(&cases) => {
+            let cases = cases.into_iter().map(|case| alternatives(case, guarded));
+            cases.collect::<Option<Vec<_>>>()?.concat()
+        }
+        Part { variable, is_reference, borrows_mutably, inner } => {
+            let part = |inner| Part {
+                variable: variable.clone(),
+                is_reference,
+                borrows_mutably,
+                inner: Box::new(inner),
+            };
+            alternatives(*inner, guarded)?.into_iter().map(part).collect()
+        }
+        Fields(fields) => {
+            let (names, pats): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
+            let fields = |pats| Fields(names.iter().cloned().zip(pats).collect());
+            combinations(pats, guarded)?.into_iter().map(fields).collect()
+        }
+        Sequence { front, rest, back } => {
+            let split = front.len();
+            let sequence = |mut front: Vec<_>| {
+                let back = front.split_off(split);
+                Sequence { front, rest: rest.clone(), back }
+            };
+            combinations([front, back].concat(), guarded)?.into_iter().map(sequence).collect()
+        }
+        pat => vec![pat],
+    };
+    (patterns.len() <= MOST_ALTERNATIVES).then_some(patterns)
+}
+
+/// Each way to choose one of the [`alternatives`] of every pattern. The last varies fastest.
+fn combinations(pats: Vec<tree::Pat>, guarded: bool) -> Option<Vec<Vec<tree::Pat>>> {
+    pats.into_iter().try_fold(vec![Vec::new()], |heads, pat| {
+        let tails = alternatives(pat, guarded)?;
+        let extend = |head: Vec<_>| {
+            tails.iter().map(move |tail| [&head[..], std::slice::from_ref(tail)].concat())
+        };
+        Some(Vec::from_iter(heads.into_iter().flat_map(extend)))
+            .filter(|all| all.len() <= MOST_ALTERNATIVES)
+    })
+}
+
+fn has_variables(pat: &tree::Pat) -> bool {
+    pat.any(&|pat| matches!(pat, tree::Pat::Part { .. }))
+}
+
+/// Whether `cases` are different literals, of which at most one can match.
+fn are_distinct(cases: &[tree::Pat]) -> bool {
+    let mut seen = std::collections::HashSet::new();
+    cases.iter().all(|case| matches!(case, tree::Pat::Equal(Bound::Literal(n)) if seen.insert(n)))
 }

@@ -103,6 +103,51 @@ fn an_overrun_names_its_place(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
+fn an_index_is_checked_even_if_its_element_is_unused(t: &Fixture) -> Result<()> {
+    macro_rules! overruns {
+        (|$x:ident, $y:ident| $($body:block)*) => {$(
+            fails!(
+                t,
+                1,
+                ["at 99"],
+                #[kernel]
+                #[allow(unused)]
+                fn faulty($x: &[u32], $y: &mut [u32]) $body
+            );
+        )*};
+    }
+    overruns! { |x, y|
+        { let _ = x[99]; }
+        { let element = &mut y[99]; }
+        { match x[99] { _ => {} } }
+        { let element = &x[99]; if x[0] > 0 { y[0] = *element; } }
+        { let units = [(); 3]; units[x[33] as usize * 3]; }
+        { let (_, _) = [(x[0], x[1]); 3][x[33] as usize * 3]; }
+    }
+    Ok(())
+}
+
+fn an_overrun_in_a_helper_names_its_callers(t: &Fixture) -> Result<()> {
+    fails!(
+        t,
+        1,
+        ["@x[i - 1]", "@previous(x, i)", "@= difference(x", "wrapped", "-1"],
+        #[kernel]
+        fn previous(x: &[u32], i: usize) -> u32 {
+            x[i - 1]
+        },
+        #[kernel]
+        fn difference(x: &[u32], i: usize) -> u32 {
+            x[i] - previous(x, i)
+        },
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            y[0] = difference(x, thread::global_x());
+        }
+    );
+    Ok(())
+}
+
 fn assertions_and_panics_say_why(t: &Fixture) -> Result<()> {
     fails!(
         t,
@@ -284,8 +329,54 @@ fn what_only_types_reveal_is_refused_at_launch(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
+fn calls_that_double_at_each_level_meet_a_limit(t: &Fixture) -> Result<()> {
+    #[kernel]
+    fn tower(levels: u32, x: u32) -> u32 {
+        if levels == 0 { x * 3 + 1 } else { tower(levels - 1, tower(levels - 1, x)) }
+    }
+    agree!(t, [5], |x: u32| -> u32 { tower(4, x) });
+    fails!(
+        t,
+        1,
+        ["over 1048576 operations"],
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            y[0] = tower(28, x[0]);
+        }
+    );
+    Ok(())
+}
+
+fn a_function_that_hides_a_helper_is_not_taken_for_it(t: &Fixture) -> Result<()> {
+    mod helpers {
+        #[gpubridge_core::lang::kernel]
+        #[allow(dead_code)]
+        pub(super) fn step(x: u32) -> u32 {
+            x + 1
+        }
+    }
+    use helpers::*;
+    fn step(x: u32) -> u32 {
+        x + 2
+    }
+    fails!(
+        t,
+        1,
+        ["::step` is not marked `#[kernel]`", "@= step("],
+        #[kernel]
+        fn faulty(x: &[u32], y: &mut [u32]) {
+            y[0] = step(x[0]);
+        }
+    );
+    Ok(())
+}
+
 pub(super) const TESTS: Tests = tests![
     an_overrun_names_its_place,
+    an_index_is_checked_even_if_its_element_is_unused,
+    an_overrun_in_a_helper_names_its_callers,
+    calls_that_double_at_each_level_meet_a_limit,
+    a_function_that_hides_a_helper_is_not_taken_for_it,
     assertions_and_panics_say_why,
     a_barrier_that_threads_can_skip_is_refused,
     a_block_has_exactly_one_size,

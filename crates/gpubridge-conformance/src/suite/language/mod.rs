@@ -1,6 +1,6 @@
 //! Kernels as users write them, with `#[kernel]`.
 
-/// Runs a helper on a device and on the host, where it is plain Rust, for each of some inputs.
+/// Runs a helper on a device and on the host, for each of some inputs.
 macro_rules! agree {
     ($t:expr, $inputs:expr, |$x:ident: $from:ty| -> $to:ty $body:block) => {{
         #[kernel]
@@ -17,14 +17,32 @@ macro_rules! agree {
     }};
 }
 
+/// [`agree`], and also with what rustc makes of the same body without `#[kernel]`.
+macro_rules! means_the_same {
+    ($t:expr, $inputs:expr, |$x:ident: $from:ty| -> $to:ty $body:block) => {{
+        #[allow(clippy::all, reason = "these bodies are roundabout on purpose")]
+        fn unmarked($x: $from) -> $to $body
+
+        #[kernel]
+        fn marked($x: $from) -> $to $body
+
+        for input in $inputs {
+            assert_eq!(marked(input), unmarked(input), "on the host, for {input}");
+        }
+        agree!($t, $inputs, |x: $from| -> $to { marked(x) });
+    }};
+}
+
 mod arithmetic;
 mod collectives;
 mod control;
 mod data;
 mod failures;
 mod functions;
+mod implicit;
 mod memory;
 mod methods;
+mod patterns;
 
 use gpubridge_core::{Buffer, Call, Element, Grid, Result};
 
@@ -38,8 +56,10 @@ pub(super) const MODULES: &[(&str, Kind, Tests)] = &[
     ("language::data", Kind::Kernel, data::TESTS),
     ("language::failures", Kind::Kernel, failures::TESTS),
     ("language::functions", Kind::Kernel, functions::TESTS),
+    ("language::implicit", Kind::Kernel, implicit::TESTS),
     ("language::memory", Kind::Kernel, memory::TESTS),
     ("language::methods", Kind::Kernel, methods::TESTS),
+    ("language::patterns", Kind::Kernel, patterns::TESTS),
 ];
 
 /// Launches a kernel from `input` to an output of `len` zeros, and gives that output.

@@ -1,0 +1,96 @@
+//! The methods of `f32` and `f64`.
+
+use gpubridge_ir::{MathFn, UnaryOp, math};
+
+use super::{power, scalar, unary, with_operators};
+use crate::support::Native;
+use crate::{Float, Integer, Number};
+
+with_operators! {
+    unary { sqrt = Sqrt, floor = Floor, ceil = Ceil, trunc = Trunc, round_ties_even = RoundEven }
+    binary {}
+    math {
+        exp() = Exp exp, exp2() = Exp2 exp2, exp_m1() = Expm1 expm1,
+        ln() = Log log, log2() = Log2 log2, log10() = Log10 log10, ln_1p() = Log1p log1p,
+        sin() = Sin sin, cos() = Cos cos, tan() = Tan tan,
+        asin() = Asin asin, acos() = Acos acos, atan() = Atan atan, atan2(x) = Atan2 atan2,
+        sinh() = Sinh sinh, cosh() = Cosh cosh, tanh() = Tanh tanh,
+        asinh() = Asinh asinh, acosh() = Acosh acosh, atanh() = Atanh atanh,
+        cbrt() = Cbrt cbrt, erf() = Erf erf, round() = Round round,
+        hypot(other) = Hypot hypot, powf(exponent) = Pow pow
+    }
+    pub trait FloatMethods: Float {
+        #[native(Native::MulAdd)]
+        fn mul_add(self, factor: Self, term: Self) -> Self {
+            Self::from_raw(scalar(self).mul_add(scalar(factor), scalar(term)).bits())
+        }
+
+        fn powi(self, exponent: i32) -> Self {
+            let result = power(self, exponent.unsigned_abs(), |a, b| a * b);
+            if exponent < 0 { result.recip() } else { result }
+        }
+
+        fn log(self, base: Self) -> Self {
+            self.ln() / base.ln()
+        }
+
+        fn sin_cos(self) -> (Self, Self) {
+            (self.sin(), self.cos())
+        }
+
+        fn recip(self) -> Self {
+            Self::ONE / self
+        }
+
+        fn fract(self) -> Self {
+            self - self.trunc()
+        }
+
+        fn copysign(self, sign: Self) -> Self {
+            let mask = (-Self::ZERO).to_bits();
+            Self::from_bits(self.to_bits() & !mask | sign.to_bits() & mask)
+        }
+
+        fn signum(self) -> Self {
+            if self.is_nan() { self } else { Self::ONE.copysign(self) }
+        }
+
+        fn is_nan(self) -> bool {
+            self != self
+        }
+
+        fn is_infinite(self) -> bool {
+            self.abs() == Self::INFINITY
+        }
+
+        fn is_finite(self) -> bool {
+            self.abs() < Self::INFINITY
+        }
+
+        fn is_sign_negative(self) -> bool {
+            self.to_bits() >> (Self::Word::BITS - 1) == Self::Word::ONE
+        }
+
+        fn is_sign_positive(self) -> bool {
+            !self.is_sign_negative()
+        }
+
+        fn to_degrees(self) -> Self {
+            self * (180.0 / f64::PI).cast()
+        }
+
+        fn to_radians(self) -> Self {
+            self * (Self::PI / 180.cast())
+        }
+
+        fn rem_euclid(self, divisor: Self) -> Self {
+            let rest = self % divisor;
+            if rest < Self::ZERO { rest + divisor.abs() } else { rest }
+        }
+
+        fn div_euclid(self, divisor: Self) -> Self {
+            let quotient = (self / divisor).trunc();
+            if self % divisor < Self::ZERO { quotient - divisor.signum() } else { quotient }
+        }
+    }
+}

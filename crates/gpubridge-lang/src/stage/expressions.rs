@@ -1,0 +1,257 @@
+//! The values of expressions. Operands are evaluated in Rust's order.
+
+use gpubridge_ir::{self as ir, BinaryOp, MathFn, Scalar, Type, UnaryOp, Value};
+use gpubridge_syntax::{Binary, Comparison, Expr, Hole, Mutability, Range, Unary, Update};
+
+use super::items::Item;
+use super::{Stage, Staged};
+
+/// The most numbers in `[x; N]`.
+const LARGEST_ARRAY: usize = 1 << 16;
+
+impl Stage {
+    /// The value of `expr`. The expressions that nest deeply are here, and the others in
+    /// [`operation`](Self::operation), so that an unoptimised build needs little stack.
+    pub(super) fn value(&mut self, expr: &'static Expr) -> Staged {
+        self.steps += 1;
+        match expr {
+            Expr::At(line, inner) => self.at(*line, |stage| stage.value(inner)),
+            Expr::Binary(op, left, right, hole) => self.binary(*op, left, right, *hole),
+            Expr::Call(hole, args) => self.function(*hole, args),
+            Expr::Method(hole, args) => self.method(*hole, args),
+            Expr::Apply(closure, args) => self.apply(closure, args),
+            Expr::Block(statements) => self.scoped(|stage| {
+                statements.iter().try_fold(Item::UNIT, |_, statement| stage.value(statement))
+            }),
+            Expr::Let(pat, value) => self.define(pat, value),
+            Expr::If(condition, then, otherwise) => {
+                self.conditional(condition, then, otherwise.as_deref())
+            }
+            Expr::Match(value, arms) => self.matching(value, arms),
+            Expr::Loop(repetition) => self.repeat(repetition),
+            Expr::Labelled(label, body) => self.labelled(Some(*label), |stage| stage.value(body)),
+            Expr::Break(label, value) => {
+                self.value(value).and_then(|value| self.leave(Some(*label), &value))
+            }
+            Expr::And(left, right) => self.logical(BinaryOp::And, left, right),
+            Expr::Or(left, right) => self.logical(BinaryOp::Or, left, right),
+            _ => self.operation(expr),
+        }
+    }
+
+    fn operation(&mut self, expr: &'static Expr) -> Staged {
+        Ok(match expr {
+            Expr::Bool(truth) => Item::Value(self.b.constant(*truth)),
+            Expr::Integer(bits, ty) => {
+                Item::Value(self.integer(*bits, self.frame.instance.ty(*ty)))
+            }
+            Expr::Position(index) => Item::Value(self.b.constant(*index)),
+            Expr::Float(single, double, ty) => Item::Value(match self.frame.instance.ty(*ty) {
+                Type::F32 => self.b.constant(*single),
+                _ => self.b.constant(*double),
+            }),
+            Expr::Constant(_)
+            | Expr::Local(_)
+            | Expr::Hygienic(_)
+            | Expr::Field(..)
+            | Expr::Index(..)
+            | Expr::Slice(..)
+            | Expr::Deref(..) => self.place(expr, Mutability::Shared).map(|it| self.load(&it))?,
+            Expr::Borrow(access, place) => {
+                self.place(place, *access).and_then(|place| self.borrow(place))?
+            }
+            Expr::Unary(op, operand, hole) => self.unary(*op, operand, *hole)?,
+            Expr::Update(update) => self.update(update)?,
+            Expr::Compare(op, left, right) => {
+                let left = self.scalar(left)?;
+                let right = self.scalar(right)?;
+                Item::Value(self.compare(comparison(*op), left, right))
+            }
+            Expr::Cast(operand, ty) => match self.value(operand)? {
+                Item::Value(value) => Item::Value(self.b.cast(self.frame.instance.ty(*ty), value)),
+                _ => return self.refuse("a kernel can cast only numbers and `bool`s"),
+            },
+            Expr::Contains(range, value) => {
+                let bounds = self.bounds(range)?;
+                let value = self.scalar(value)?;
+                Item::Value(self.contains(bounds, range.inclusive, value))
+            }
+            Expr::Assign(place, value) => {
+                let value = self.value(value)?;
+                self.assign(place, value)?;
+                Item::UNIT
+            }
+            Expr::Declare(variable, shape) => {
+                // Rust lets nothing read the variable before it is assigned to.
+                let zeros = self.zeros(&self.frame.instance.shape(*shape));
+                self.declare(variable, zeros)?;
+                Item::UNIT
+            }
+            Expr::Record(fields, rest) => self.record(fields, rest.as_deref())?,
+            Expr::Array(elements) => Item::List(self.values(elements)?),
+            Expr::Repeat(element, len) => self.repeated(element, *len)?,
+            Expr::Closure(closure) => self.closure(closure),
+            Expr::Assert(condition, message) => self.assertion(condition, message)?,
+            Expr::Panic(message) => self.panic(message)?,
+            Expr::Print(message) => self.print(message)?,
+            _ => unreachable!("`value` handles the others"),
+        })
+    }
+
+    pub(super) fn values(&mut self, exprs: &'static [Expr]) -> Staged<Vec<Item>> {
+        exprs.iter().map(|expr| self.value(expr)).collect()
+    }
+
+    /// The number that `expr` is or refers to.
+    pub(super) fn scalar(&mut self, expr: &'static Expr) -> Staged<Value> {
+        self.value(expr).and_then(|item| self.number(item))
+    }
+
+    /// The constant of an integer type, or `bool`, that has the low bits of `bits`.
+    pub(super) fn integer(&mut self, bits: u64, ty: Type) -> Value {
+        self.b.constant(Scalar::from_bits(ty, bits & ty.mask()))
+    }
+
+    fn unary(&mut self, op: Unary, operand: &'static Expr, hole: Hole) -> Staged {
+        let operand = self.value(operand)?;
+        if let Some(overload) = self.overload(hole) {
+            return self.call(&overload, vec![operand]);
+        }
+        let op = match op {
+            Unary::Neg => UnaryOp::Neg,
+            Unary::Not => UnaryOp::Not,
+        };
+        self.number(operand).map(|operand| Item::Value(self.b.unary(op, operand)))
+    }
+
+    fn binary(
+        &mut self,
+        op: Binary,
+        left: &'static Expr,
+        right: &'static Expr,
+        hole: Hole,
+    ) -> Staged {
+        let left = self.value(left)?;
+        let right = self.value(right)?;
+        match self.overload(hole) {
+            Some(overload) => self.call(&overload, vec![left, right]),
+            None => self.arithmetic(op, left, right),
+        }
+    }
+
+    fn update(&mut self, update: &'static Update) -> Staged {
+        let Update { op, place, value, overload, value_first } = update;
+        let (place, value) = if value_first.is_none_or(|it| self.frame.instance.value_first(it)) {
+            let value = self.value(value)?;
+            (self.place(place, Mutability::Mutable)?, value)
+        } else {
+            (self.place(place, Mutability::Mutable)?, self.value(value)?)
+        };
+        if let Some(overload) = self.overload(*overload) {
+            return self.call(&overload, vec![place.borrowed(), value]);
+        }
+        let result = self.arithmetic(*op, place.clone(), value)?;
+        self.store(&place, &result).map(|()| Item::UNIT)
+    }
+
+    fn arithmetic(&mut self, op: Binary, left: Item, right: Item) -> Staged {
+        let left = self.number(left)?;
+        let right = self.number(right)?;
+        let ty = self.b.ty(left);
+        let op = match op {
+            Binary::Add => BinaryOp::Add,
+            Binary::Sub => BinaryOp::Sub,
+            Binary::Mul => BinaryOp::Mul,
+            Binary::Div => BinaryOp::Div,
+            Binary::Rem if ty.is_float() => {
+                return Ok(Item::Value(self.b.math(MathFn::Fmod, &[left, right])));
+            }
+            Binary::Rem => BinaryOp::Rem,
+            Binary::BitAnd => BinaryOp::And,
+            Binary::BitOr => BinaryOp::Or,
+            Binary::BitXor => BinaryOp::Xor,
+            Binary::Shl => BinaryOp::Shl,
+            Binary::Shr => BinaryOp::Shr,
+        };
+        // Only a shift's count can have another type.
+        let right = self.b.cast(ty, right);
+        Ok(Item::Value(self.b.binary(op, left, right)))
+    }
+
+    /// Compares two numbers of one type. Halves are compared as `f32`.
+    pub(super) fn compare(&mut self, op: ir::Comparison, left: Value, right: Value) -> Value {
+        let ty = Some(self.b.ty(left)).filter(|ty| !ty.is_half()).unwrap_or(Type::F32);
+        let [left, right] = [left, right].map(|operand| self.b.cast(ty, operand));
+        self.b.compare(op, left, right)
+    }
+
+    pub(super) fn bounds(
+        &mut self,
+        range: &'static Range<Box<Expr>>,
+    ) -> Staged<[Option<Value>; 2]> {
+        let start = range.start.as_ref().map(|start| self.scalar(start)).transpose()?;
+        Ok([start, range.end.as_ref().map(|end| self.scalar(end)).transpose()?])
+    }
+
+    pub(super) fn contains(&mut self, bounds: [Option<Value>; 2], closed: bool, x: Value) -> Value {
+        let below = if closed { ir::Comparison::Le } else { ir::Comparison::Lt };
+        let mut inside = self.b.constant(true);
+        for (op, bound) in [ir::Comparison::Ge, below].into_iter().zip(bounds) {
+            if let Some(bound) = bound {
+                let holds = self.compare(op, x, bound);
+                inside = self.b.binary(BinaryOp::And, inside, holds);
+            }
+        }
+        inside
+    }
+
+    /// Stores `value`, or its parts if `place` is a tuple or an array of places.
+    fn assign(&mut self, place: &'static Expr, value: Item) -> Staged<()> {
+        match (place, value) {
+            (Expr::Record(places, _), value) => places.iter().try_for_each(|(name, place)| {
+                self.field(value.clone(), name).and_then(|field| self.assign(place, field))
+            }),
+            (Expr::Array(places), Item::List(values)) => {
+                places.iter().zip(values).try_for_each(|(place, value)| self.assign(place, value))
+            }
+            (Expr::Array(_), _) => self.refuse("dereference the array that is assigned from"),
+            (_, value) => {
+                self.place(place, Mutability::Mutable).and_then(|place| self.store(&place, &value))
+            }
+        }
+    }
+
+    fn record(&mut self, given: &'static [(String, Expr)], rest: Option<&'static Expr>) -> Staged {
+        let fields = given.iter().map(|(name, field)| Ok((&**name, self.value(field)?)));
+        let mut fields = fields.collect::<Staged<Vec<_>>>()?;
+        if let Some(rest) = rest {
+            let Item::Record(rest) = self.place(rest, Mutability::Shared)? else {
+                return self.overloaded();
+            };
+            let missing = rest.iter().filter(|(key, _)| given.iter().all(|(name, _)| name != key));
+            fields.extend(missing.map(|(key, field)| (*key, self.load(field))));
+        }
+        Ok(Item::record(fields))
+    }
+
+    fn repeated(&mut self, element: &'static Expr, len: Hole) -> Staged {
+        let element = self.value(element)?;
+        let len = self.frame.instance.length(len);
+        if element.numbers().map_or(1, |n| n.len().max(1)).saturating_mul(len) > LARGEST_ARRAY {
+            return self
+                .refuse(&format!("a local array has over {LARGEST_ARRAY} numbers; use a buffer"));
+        }
+        Ok(Item::List(vec![element; len]))
+    }
+}
+
+fn comparison(op: Comparison) -> ir::Comparison {
+    match op {
+        Comparison::Eq => ir::Comparison::Eq,
+        Comparison::Ne => ir::Comparison::Ne,
+        Comparison::Lt => ir::Comparison::Lt,
+        Comparison::Le => ir::Comparison::Le,
+        Comparison::Gt => ir::Comparison::Gt,
+        Comparison::Ge => ir::Comparison::Ge,
+    }
+}

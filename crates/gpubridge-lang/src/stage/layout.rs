@@ -1,0 +1,185 @@
+//! Gives values a home: variables for numbers, and memories for arrays.
+//!
+//! An array has one memory, or *column*, for each number in its innermost element.
+
+use std::rc::Rc;
+
+use gpubridge_ir::{Builder, Memory, Scalar, Type};
+use gpubridge_syntax::{self as syntax, Mutability};
+
+use super::items::{Array, Item};
+use super::{Stage, Staged};
+use crate::support::{Data, Shape};
+
+/// A constant of no more bytes is built again for each function, which is quicker than a search.
+const LARGEST_UNSHARED: usize = 256;
+
+/// Makes the place of a column, from its type and, if it is within an array, its length.
+type NewColumn<'a> = dyn FnMut(&mut Builder, Type, Option<usize>) -> Item + 'a;
+
+impl Stage {
+    pub(super) fn buffer(&mut self, name: &'static str, memory: Memory) -> Item {
+        let first = Box::new(first_element(&mut self.b, memory));
+        Item::Array(Array { name, first, len: self.b.len(memory), is_part: false })
+    }
+
+    /// Turns a value into a place. Arrays move to memory, so that they can be indexed, and numbers
+    /// become variables if they can be written. Parts that are places already stay where they are.
+    pub(super) fn settle(&mut self, name: &'static str, item: Item, access: Mutability) -> Staged {
+        let mutable = access == Mutability::Mutable;
+        Ok(match item {
+            Item::Value(value) if mutable => Item::Var(self.b.var(value)),
+            Item::Record(fields) => {
+                let settle = |(key, field)| Ok((key, self.settle(name, field, access)?));
+                Item::Record(fields.into_iter().map(settle).collect::<Staged<_>>()?)
+            }
+            Item::List(elements) if !elements.iter().all(Item::is_numbers) => {
+                let settle = |element| self.settle(name, element, access);
+                Item::List(elements.into_iter().map(settle).collect::<Staged<_>>()?)
+            }
+            Item::List(_) => {
+                let shape = self.shape_of(&item);
+                let numbers = item.numbers().filter(|_| !mutable);
+                let known =
+                    |numbers: Vec<_>| numbers.into_iter().map(|n| self.b.known(n)).collect();
+                match numbers.and_then::<Vec<Scalar>, _>(known) {
+                    Some(numbers) => self.tabulate(name, &Data::new(shape, numbers)),
+                    None => {
+                        let place = self.allocate(name, &shape, Builder::local);
+                        self.store(&place, &item)?;
+                        place
+                    }
+                }
+            }
+            item => item,
+        })
+    }
+
+    /// The place of a constant of the current function. Each value is built once for the kernel,
+    /// however many functions name it.
+    pub(super) fn constant(&mut self, constant: syntax::Constant) -> Item {
+        let instance = Rc::clone(&self.frame.instance);
+        let (constant, place) = &instance.constants[constant.0];
+        let build = || {
+            let known = self.tables.iter().find(|(known, _)| known.data == constant.data);
+            let place = known.map(|(_, place)| place.clone()).unwrap_or_else(|| {
+                let place = self.tabulate(constant.name, &constant.data);
+                if constant.data.bytes.len() > LARGEST_UNSHARED {
+                    self.tables.push((Rc::clone(constant), place.clone()));
+                }
+                place
+            });
+            if constant.borrowed { place.borrowed() } else { place }
+        };
+        place.get_or_init(build).clone()
+    }
+
+    /// A value of this shape whose numbers are all zero.
+    pub(super) fn zeros(&mut self, shape: &Shape) -> Item {
+        match shape {
+            Shape::Scalar(ty) => Item::Value(self.b.constant(Scalar::zero(*ty))),
+            Shape::Record(fields) => {
+                Item::record(fields.iter().map(|(key, field)| (*key, self.zeros(field))))
+            }
+            Shape::Array(element, len) => Item::List(vec![self.zeros(element); *len]),
+        }
+    }
+
+    /// The shape of a value that is made only of numbers.
+    pub(super) fn shape_of(&self, value: &Item) -> Shape {
+        match value {
+            Item::Value(number) => Shape::Scalar(self.b.ty(*number)),
+            Item::Record(fields) => {
+                Shape::Record(fields.iter().map(|(key, it)| (*key, self.shape_of(it))).collect())
+            }
+            Item::List(elements) => {
+                let element = elements.first().unwrap_or(const { &Item::UNIT });
+                Shape::Array(Box::new(self.shape_of(element)), elements.len())
+            }
+            _ => unreachable!("the caller has seen only numbers"),
+        }
+    }
+
+    /// An unwritten place for a value of this shape, in memories that `new_memory` makes.
+    pub(super) fn allocate(
+        &mut self,
+        name: &'static str,
+        shape: &Shape,
+        new_memory: fn(&mut Builder, &str, Type, u32) -> Memory,
+    ) -> Item {
+        self.lay_out(name, shape, None, &mut |b, ty, len| {
+            // The verifier refuses a memory long before it has 2³² elements.
+            let len = u32::try_from(len.unwrap_or(1)).unwrap_or(u32::MAX);
+            let memory = new_memory(b, name, ty, len);
+            first_element(b, memory)
+        })
+    }
+
+    /// A read-only place for a value. Its arrays are tables.
+    fn tabulate(&mut self, name: &'static str, Data { shape, bytes }: &Data) -> Item {
+        let mut columns = Vec::new();
+        split_into_columns(shape, &mut &bytes[..], &mut columns, 0);
+        let mut columns = columns.into_iter();
+        self.lay_out(name, shape, None, &mut |b, ty, len| {
+            let column = columns.next().expect("both walks meet the same numbers");
+            if len.is_none() {
+                return Item::Value(b.constant(Scalar::from_bits(ty, column[0])));
+            }
+            let memory = b.table_of(name, ty, column.into());
+            first_element(b, memory)
+        })
+    }
+
+    /// The place of the first of `count` values of this shape, or of one that is in no array.
+    fn lay_out(
+        &mut self,
+        name: &'static str,
+        shape: &Shape,
+        count: Option<usize>,
+        new_column: &mut NewColumn<'_>,
+    ) -> Item {
+        match shape {
+            Shape::Scalar(ty) => new_column(&mut self.b, *ty, count),
+            Shape::Record(fields) => Item::record(
+                fields.iter().map(|(key, it)| (*key, self.lay_out(name, it, count, new_column))),
+            ),
+            Shape::Array(element, len) => {
+                let first = match count.unwrap_or(1).saturating_mul(*len) {
+                    0 => Item::UNIT,
+                    total => self.lay_out(name, element, Some(total), new_column),
+                };
+                let len = self.b.constant(*len as u64);
+                Item::Array(Array { name, first: Box::new(first), len, is_part: count.is_some() })
+            }
+        }
+    }
+}
+
+fn first_element(b: &mut Builder, memory: Memory) -> Item {
+    Item::Element(memory, b.constant(0u64))
+}
+
+/// Moves the numbers of one value from the front of `bytes` to the columns from `first` on, and
+/// gives the position of the column after those.
+fn split_into_columns(
+    shape: &Shape,
+    bytes: &mut &[u8],
+    columns: &mut Vec<Vec<u64>>,
+    first: usize,
+) -> usize {
+    match shape {
+        Shape::Scalar(ty) => {
+            if columns.len() == first {
+                columns.push(Vec::new());
+            }
+            columns[first].push(Data::take_number(bytes, *ty));
+            first + 1
+        }
+        Shape::Array(element, len) => {
+            (0..*len).fold(first, |_, _| split_into_columns(element, bytes, columns, first))
+        }
+        Shape::Record(fields) => {
+            fields.iter().fold(first, |next, (_, it)| split_into_columns(it, bytes, columns, next))
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Walks a kernel's tree and calls the IR's builder.
+//!
+//! Only numbers reach the IR. Calls are inlined, structs and tuples fall apart into their fields,
+//! and a reference is the place that it names. The builder folds constants as it goes, so an `if`
+//! on a constant builds one arm, and `#[unroll]` can count its trips.
+
+mod calls;
+mod expressions;
+mod flow;
+mod instance;
+mod items;
+mod layout;
+mod loops;
+mod messages;
+mod natives;
+mod patterns;
+mod places;
+
+use std::rc::Rc;
+
+use gpubridge_ir::{Builder, Error, Kernel, Scalar, Value};
+use gpubridge_syntax::Local;
+use rustc_hash::FxHashMap;
+
+use self::flow::Join;
+use self::instance::{Instance, Instances, Target};
+use self::items::Item;
+use crate::support::{Callee, Constant, Function, Parameter, Shape};
+
+/// Why an expression has no value.
+enum Stop {
+    /// It jumped away or panicked. A thread that panics runs on, so that it misses no barrier.
+    Diverged,
+    /// The kernel cannot be built.
+    Refused(String),
+}
+
+type Staged<T = Item> = Result<T, Stop>;
+
+/// One inlined call, of a function or of a closure.
+struct Frame {
+    instance: Rc<Instance>,
+    locals: FxHashMap<Local, Item>,
+}
+
+struct Stage {
+    b: Builder,
+    instances: Instances,
+    /// The large constants so far, with their places.
+    tables: Vec<(Rc<Constant>, Item)>,
+    frame: Frame,
+    /// The labels around this point, innermost last.
+    joins: Vec<Join>,
+    /// The user's file and line.
+    site: (&'static str, u32),
+    /// The variable that is being initialised, after which new memory is named.
+    naming: &'static str,
+    /// How many calls are being inlined.
+    depth: usize,
+    /// How many expressions have been evaluated.
+    steps: usize,
+    /// How many trips have been unrolled.
+    unrolled: usize,
+}
+
+/// Builds the kernel `F`, whose block its attribute may have `stated` and a launch `given`.
+pub fn build<F: Function>(
+    stated: Option<[u32; 3]>,
+    given: Option<[u32; 3]>,
+    params: &[Parameter],
+) -> Result<Kernel, Error> {
+    build_callee(F::callee, stated, given, params)
+}
+
+fn build_callee(
+    callee: fn() -> Callee,
+    stated: Option<[u32; 3]>,
+    given: Option<[u32; 3]>,
+    params: &[Parameter],
+) -> Result<Kernel, Error> {
+    let mut instances = Instances::default();
+    let kernel = instances.resolve(callee);
+    let Target::Defined(instance) = &kernel.target else { unreachable!("a kernel has a body") };
+    let name = &instance.tree.name;
+    let mut b = Builder::folding(name);
+    match (stated, given) {
+        (Some(stated), Some(given)) if stated != given => {
+            let problem =
+                format!("it states a block of {stated:?}, but is launched with {given:?}");
+            return Err(Error::invalid(name, problem));
+        }
+        (Some(shape), _) | (_, Some(shape)) => b.set_block(shape),
+        (None, None) => {}
+    }
+    let mut stage = Stage {
+        b,
+        instances,
+        tables: Vec::new(),
+        frame: Frame { instance: Rc::clone(instance), locals: FxHashMap::default() },
+        joins: Vec::new(),
+        site: ("", 0),
+        naming: name,
+        depth: 0,
+        steps: 0,
+        unrolled: 0,
+    };
+    let args = params.iter().map(|param| stage.parameter(param)).collect();
+    match stage.call(&kernel, args) {
+        Err(Stop::Refused(problem)) => Err(Error::invalid(name, problem)),
+        Ok(_) | Err(Stop::Diverged) => stage.b.finish(),
+    }
+}
+
+impl Stage {
+    fn parameter(&mut self, param: &Parameter) -> Item {
+        match *param {
+            Parameter::Value { name, ref shape } => self.arguments(name, shape),
+            Parameter::Buffer { name, ty, mutable } => {
+                let memory = if mutable { self.b.output(name, ty) } else { self.b.input(name, ty) };
+                self.buffer(name, memory).borrowed()
+            }
+        }
+    }
+
+    /// A parameter of the IR for each number in a value of this shape.
+    fn arguments(&mut self, name: &str, shape: &Shape) -> Item {
+        match shape {
+            Shape::Scalar(ty) => Item::Value(self.b.scalar(name, *ty)),
+            Shape::Record(fields) => Item::record(
+                fields
+                    .iter()
+                    .map(|(key, shape)| (*key, self.arguments(&format!("{name}.{key}"), shape))),
+            ),
+            Shape::Array(element, len) => Item::List(
+                (0..*len).map(|i| self.arguments(&format!("{name}[{i}]"), element)).collect(),
+            ),
+        }
+    }
+
+    /// The bits of `value`, if it is a constant.
+    fn known(&self, value: Value) -> Option<u64> {
+        self.b.known(value).map(Scalar::bits)
+    }
+
+    /// Runs `inside` at a line of the current function.
+    fn at<T>(&mut self, line: u32, inside: impl FnOnce(&mut Self) -> T) -> T {
+        let Some(file) = &self.frame.instance.tree.file else { return inside(self) };
+        let outer = self.site;
+        self.move_to((file, line));
+        let result = inside(self);
+        self.move_to(outer);
+        result
+    }
+
+    fn move_to(&mut self, site: (&'static str, u32)) {
+        if std::mem::replace(&mut self.site, site) != site {
+            self.b.at(site.0, site.1);
+        }
+    }
+
+    /// Runs `inside`, and ends the variables that it makes unless its result may refer to them.
+    fn scoped(&mut self, inside: impl FnOnce(&mut Self) -> Staged) -> Staged {
+        let vars = self.b.var_count();
+        let result = inside(self)?;
+        if result.is_numbers() {
+            self.b.end_vars(vars);
+        }
+        Ok(result)
+    }
+
+    fn refuse<T>(&self, problem: &str) -> Staged<T> {
+        let (file, line) = self.site;
+        Err(Stop::Refused(format!("at {file}:{line}, {problem}")))
+    }
+
+    /// Refuses an operation that Rust accepted because a user's type implements its trait.
+    fn overloaded<T>(&self) -> Staged<T> {
+        self.refuse("a kernel cannot use this type's `Index`, `PartialEq` or iterator")
+    }
+}

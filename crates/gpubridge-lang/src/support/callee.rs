@@ -1,0 +1,126 @@
+//! Functions that a kernel can call.
+
+use std::any::type_name;
+use std::marker::PhantomData;
+use std::sync::OnceLock;
+
+use gpubridge_ir::{AtomicOp, Axis, BinaryOp, Index, MathFn, Shuffle, Type, UnaryOp};
+use gpubridge_syntax::{self as syntax, Mutability};
+
+use super::{Constant, Fact, Facts, Shape, Slot, reference_kind};
+
+/// The marker type of a function that kernels can call. It has the function's generic arguments.
+pub trait Function {
+    fn callee() -> Callee;
+}
+
+/// What a call runs.
+pub struct Callee {
+    /// How a method borrows its receiver, if it does.
+    pub(crate) receiver: Option<Mutability>,
+    pub(crate) body: Body,
+}
+
+pub(crate) enum Body {
+    Defined(Definition),
+    Native(Native),
+    /// The call names this function, which hides a marked one of the same name.
+    Unmarked(&'static str),
+}
+
+/// One instance of a function that is written in the kernel language.
+pub(crate) struct Definition {
+    pub(crate) tree: &'static syntax::Function,
+    /// What fills each hole of the tree.
+    pub(crate) facts: Vec<Fact>,
+    pub(crate) constants: Vec<Constant>,
+}
+
+impl Callee {
+    pub fn defined<T: Facts>(tree: &'static Tree, _: Slot<T>, constants: Vec<Constant>) -> Self {
+        Self::with_facts(tree, &T::FACT, constants)
+    }
+
+    fn with_facts(tree: &'static Tree, root: &Fact, constants: Vec<Constant>) -> Self {
+        let mut facts = Vec::new();
+        root.flatten(&mut facts);
+        let tree = tree.decoded.get_or_init(|| syntax::Function::decode(tree.bytes));
+        Self { receiver: None, body: Body::Defined(Definition { tree, facts, constants }) }
+    }
+
+    pub fn native(native: Native) -> Self {
+        Self { receiver: None, body: Body::Native(native) }
+    }
+
+    /// States that it is a method whose `self` has the type `T`.
+    pub fn receiving<T: ?Sized>(self) -> Self {
+        Self { receiver: reference_kind::<T>(), ..self }
+    }
+}
+
+/// The syntax tree that all instances of a function share. It is decoded at its first use.
+pub struct Tree {
+    bytes: &'static [u8],
+    decoded: OnceLock<syntax::Function>,
+}
+
+impl Tree {
+    pub const fn new(bytes: &'static [u8]) -> Self {
+        Self { bytes, decoded: OnceLock::new() }
+    }
+}
+
+/// The marker and the function that one path names, in the namespaces of types and of values.
+///
+/// They are usually one helper. But a function without `#[kernel]` can hide a marked one that a
+/// glob or an outer scope provides, and it hides only the value.
+pub struct Named<Marker, F>(PhantomData<(Marker, F)>);
+
+impl<Marker: Function, F> Function for Named<Marker, F> {
+    fn callee() -> Callee {
+        let [marker, function] = [type_name::<Marker>(), type_name::<F>()]
+            .map(|name| name.split_once('<').map_or(name, |(path, _)| path));
+        if marker == function {
+            Marker::callee()
+        } else {
+            Callee { receiver: None, body: Body::Unmarked(function) }
+        }
+    }
+}
+
+/// What a marker's `run` gives when it has arguments.
+#[inline(always)]
+pub fn result<R>(outcome: Result<R, Callee>) -> R {
+    outcome.unwrap_or_else(|_| unreachable!("a function with arguments runs"))
+}
+
+/// What a marker's `run` gives when it has none.
+pub fn definition<R>(outcome: Result<R, Callee>) -> Callee {
+    outcome.err().expect("a function without arguments cannot run")
+}
+
+/// A function that the IR's builder provides.
+pub enum Native {
+    Unary(UnaryOp),
+    Binary(BinaryOp),
+    MulAdd,
+    Math(MathFn),
+    Cast(Type),
+    Bitcast(Type),
+    /// Whether the argument is known before the launch.
+    IsConstant,
+    Len,
+    SplitAt,
+    Index(Index, Axis),
+    LocalIndex,
+    BlockSize(Axis),
+    Barrier,
+    /// New shared memory for a value of this shape.
+    Shared(Shape),
+    /// New shared memory for one value like the argument for each warp.
+    PerWarp,
+    Shuffle(Shuffle),
+    Ballot,
+    Atomic(AtomicOp),
+    CompareSwap,
+}

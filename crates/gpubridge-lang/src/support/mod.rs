@@ -1,0 +1,53 @@
+//! What the code that `#[kernel]` generates refers to. None of it is for users.
+
+#![allow(missing_docs)]
+
+mod callee;
+mod facts;
+mod guards;
+mod plain;
+mod probes;
+
+pub use std::convert::identity;
+pub use std::result::Result::{Err, Ok};
+
+pub use gpubridge_ir::{Element, Scalar};
+use gpubridge_ir::{MAX_BLOCK, Type};
+pub use gpubridge_macros::{a_kernel_can_call_only_functions_marked_kernel, facade_kernel};
+
+pub use self::callee::*;
+pub use self::facts::*;
+pub use self::guards::*;
+pub use self::plain::*;
+pub use self::probes::*;
+pub use crate::stage::build;
+
+/// The traits that are in scope in every body.
+pub mod methods {
+    pub use super::guards::Absent as _;
+    pub use super::probes::Overloaded as _;
+    pub use crate::methods::*;
+}
+
+/// A parameter of a kernel.
+pub enum Parameter {
+    Value { name: &'static str, shape: Shape },
+    Buffer { name: &'static str, ty: Type, mutable: bool },
+}
+
+impl Parameter {
+    pub fn value<T: Plain<Kind>, Kind>(name: &'static str) -> Self {
+        Self::Value { name, shape: T::shape() }
+    }
+
+    pub fn buffer<T: Element>(name: &'static str, mutable: bool) -> Self {
+        Self::Buffer { name, ty: T::TYPE, mutable }
+    }
+}
+
+/// Checks the sizes in `#[kernel(block = ..)]`, at compile time.
+pub const fn block_shape([x, y, z]: [usize; 3]) -> [u32; 3] {
+    let threads = x.saturating_mul(y).saturating_mul(z);
+    assert!(threads >= 1 && threads <= MAX_BLOCK as usize, "a block has from 1 to 1024 threads");
+    [x as u32, y as u32, z as u32]
+}

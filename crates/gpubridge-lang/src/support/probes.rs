@@ -1,0 +1,203 @@
+//! The functions through which the typed copy of a body passes its values.
+//!
+//! Each gives its value back with the type that it had, and fixes the type of a [`Slot`] on the
+//! way. The typed copy is unreachable code, so rustc infers its types but none of this is run.
+
+use std::slice;
+
+use gpubridge_ir::{Element, Scalar};
+
+use super::facts::*;
+use super::{Constant, Constants, Data, Plain};
+use crate::Number;
+
+/// A value of any type.
+pub fn any<T>() -> T {
+    unreachable!("the typed copy never runs")
+}
+
+/// The slots that make up a function's type.
+pub fn open<T>(_: Slot<T>) -> T {
+    any()
+}
+
+/// A result that is taken from a field. A call would press the type that its context expects onto
+/// its argument, and a field does not.
+pub struct Probed<T> {
+    pub value: T,
+}
+
+/// A literal, or the result of a cast.
+pub fn number<T: Element>(_: Slot<TypeOf<T>>, value: T) -> Probed<T> {
+    Probed { value }
+}
+
+/// `[x; N]`.
+pub fn repeat<T, const N: usize>(_: Slot<Length<N>>, array: [T; N]) -> [T; N] {
+    array
+}
+
+/// The result of `.iter()` in the head of a `for`, which must be the standard method.
+pub fn iter<T>(elements: slice::Iter<'_, T>) -> slice::Iter<'_, T> {
+    elements
+}
+
+/// Likewise for `.iter_mut()`.
+pub fn iter_mut<T>(elements: slice::IterMut<'_, T>) -> slice::IterMut<'_, T> {
+    elements
+}
+
+/// The result of a `*`, or a variable of a pattern.
+pub fn place<T: ?Sized>(_: Slot<ReferenceKind<T>>, place: &T) -> &T {
+    place
+}
+
+/// A variable that is declared without a value.
+pub fn declared<T: Plain<Kind>, Kind>(_: Slot<ShapeOf<T, Kind>>, _: &T) {}
+
+/// The variable that a name refers to, where hygiene decides.
+pub fn variable<const N: usize>(_: Slot<Local<N>>, _: Local<N>) {}
+
+/// The order in which a compound assignment evaluates its operands.
+pub fn order<const YES: bool>(_: Slot<ValueFirst<YES>>, _: ValueFirst<YES>) {}
+
+/// A `const` block.
+pub fn tie<T>(_: Slot<Tie<T>>, value: T) -> Probed<T> {
+    Probed { value }
+}
+
+/// Evaluates a constant for the tree.
+pub fn constant<T: Constants<Kind>, Kind>(all: &mut Vec<Constant>, name: &'static str, value: &T) {
+    let (data, borrowed): (Data, bool) = value.data();
+    all.push(Constant { name, data, borrowed });
+}
+
+/// The left operand of a binary operator.
+pub fn left<L, R, O>(_: Slot<Operands<L, R, O>>, value: L) -> L {
+    value
+}
+
+/// The left side of a compound assignment.
+pub fn target<L, R, O>(_: Slot<Operands<L, R, O>>, place: &mut L) -> &mut L {
+    place
+}
+
+/// The right operand of either.
+pub fn right<const OP: usize, L, R, O, Kind>(_: Slot<Operands<L, R, O>>, value: R) -> R
+where
+    L: Operator<OP, R, Kind, Overload = O>,
+{
+    value
+}
+
+/// A right operand that is a literal. Its slot has the literal's type too.
+pub fn right_literal<const OP: usize, L, R: Element, O, Kind>(
+    _: Slot<Operands<L, R, (O, TypeOf<R>)>>,
+    value: R,
+) -> R
+where
+    L: Operator<OP, R, Kind, Overload = O>,
+{
+    value
+}
+
+/// The operand of a unary operator.
+pub fn only<const OP: usize, L, O>(_: Slot<Operands<L, Alone, O>>, value: L) -> Probed<L>
+where
+    L: Operator<OP, Alone, Overload = O>,
+{
+    Probed { value }
+}
+
+/// An operator, by its number in the macro's table.
+#[diagnostic::on_unimplemented(
+    message = "kernels cannot use this operator on `{Self}`",
+    note = "`f16` and `bf16` are for storage: compute with `.to_f32()`",
+    note = "for a struct, put `#[kernel]` on the `impl` of the operator"
+)]
+pub trait Operator<const OP: usize, Right, Kind = Real> {
+    type Overload;
+}
+
+#[diagnostic::do_not_recommend]
+impl<const OP: usize, L: Operand, R: Operand> Operator<OP, R> for L {
+    type Overload = Builtin;
+}
+
+// Where a struct has one marked `impl` of an operator, rustc would conclude that the right operand
+// has that `impl`'s type, which the unmarked code does not imply. These keep the choice open,
+// and their `Kind` keeps them from overlapping a user's generic `impl`.
+#[diagnostic::do_not_recommend]
+impl<const OP: usize, L> Operator<OP, Decoy<0>, Decoy<0>> for L {
+    type Overload = Builtin;
+}
+
+#[diagnostic::do_not_recommend]
+impl<const OP: usize, L> Operator<OP, Decoy<1>, Decoy<1>> for L {
+    type Overload = Builtin;
+}
+
+pub enum Real {}
+pub enum Decoy<const N: usize> {}
+
+/// The right operand of a unary operator.
+pub enum Alone {}
+
+/// What the IR's own operators take.
+pub trait Operand {}
+
+impl Operand for Alone {}
+impl Operand for bool {}
+impl Operand for &bool {}
+impl<T: Number> Operand for &T {}
+
+/// A type that rustc knows to be a number or a `bool` while it checks the function, which a generic
+/// parameter never is.
+pub trait Primitive {}
+
+macro_rules! primitives {
+    ($($ty:ty)*) => {$(impl Primitive for $ty {})*};
+}
+
+primitives!(bool i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64);
+
+// `a += b` evaluates `b` first if both are primitive. Otherwise it is a call, whose arguments are
+// evaluated in order. An inherent method is chosen before a trait's wherever its `impl` applies.
+impl<L: Primitive, R: Primitive, O> Slot<Operands<L, R, O>> {
+    pub fn order_in_a_kernel(self) -> ValueFirst<true> {
+        ValueFirst
+    }
+}
+
+pub trait Overloaded: Sized {
+    fn order_in_a_kernel(self) -> ValueFirst<false> {
+        ValueFirst
+    }
+}
+
+impl<T> Overloaded for Slot<T> {}
+
+/// An operand of a comparison.
+pub fn compared<T: Single>(value: T) -> T {
+    value
+}
+
+/// A value in a message, which the host then prints as a device does.
+pub fn shown<T: Single>(value: T) -> Scalar {
+    value.scalar()
+}
+
+#[diagnostic::on_unimplemented(
+    message = "kernels compare and print numbers and `bool`s, not `{Self}`",
+    note = "dereference it with `*`, or take its fields one by one"
+)]
+pub trait Single {
+    fn scalar(self) -> Scalar;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element> Single for T {
+    fn scalar(self) -> Scalar {
+        self.into()
+    }
+}

@@ -1,0 +1,100 @@
+//! The host copy of a body.
+//!
+//! It calls the twins of methods, so that the host computes the bits that a device does. Everything
+//! else stays as it was written.
+
+use quote::quote;
+use syn::spanned::Spanned;
+use syn::visit_mut::{self, VisitMut};
+use syn::{Block, Error, Expr, Result, Stmt, Type};
+
+use super::calls::{associated_function, redirect};
+use super::flow::{return_ok, take_unroll};
+use super::iterators::Adapter;
+use super::macros::Expansion;
+use super::statements::macro_as_expression;
+use crate::tokens::{bare, bare_mut};
+
+/// Edits a body that has already been translated, and so has nothing that kernels refuse.
+pub(super) fn edit(block: &mut Block) -> Result<()> {
+    let mut host = Host::default();
+    host.visit_block_mut(block);
+    host.error.map_or(Ok(()), Err)
+}
+
+#[derive(Default)]
+struct Host {
+    in_closure: bool,
+    error: Option<Error>,
+}
+
+impl Host {
+    fn iterator(&mut self, expr: &mut Expr) {
+        let expr = bare_mut(expr);
+        let Expr::MethodCall(call) = expr else { return self.visit_expr_mut(expr) };
+        match Adapter::of(call) {
+            None => self.visit_expr_mut(expr),
+            Some(Adapter::Iter { .. }) => self.visit_expr_mut(&mut call.receiver),
+            Some(_) => {
+                self.iterator(&mut call.receiver);
+                call.args.iter_mut().for_each(|argument| self.iterator(argument));
+            }
+        }
+    }
+}
+
+impl VisitMut for Host {
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        match expr {
+            // These are evaluated by rustc, and are ordinary Rust.
+            Expr::Const(_) => return,
+            Expr::Repeat(repeat) => return self.visit_expr_mut(&mut repeat.expr),
+            Expr::ForLoop(it) => {
+                take_unroll(&mut it.attrs);
+                self.iterator(&mut it.expr);
+                return self.visit_block_mut(&mut it.body);
+            }
+            Expr::Closure(closure) => {
+                let outer = std::mem::replace(&mut self.in_closure, true);
+                self.visit_expr_mut(&mut closure.body);
+                self.in_closure = outer;
+                return;
+            }
+            Expr::Macro(call) => {
+                match Expansion::of(&call.mac) {
+                    Ok(mut expansion) => {
+                        expansion.operands().into_iter().for_each(|it| self.visit_expr_mut(it));
+                        *expr = expansion.into_rust(call.mac.path.span());
+                    }
+                    Err(error) => self.error = Some(error),
+                }
+                return;
+            }
+            _ => visit_mut::visit_expr_mut(self, expr),
+        }
+        match expr {
+            Expr::MethodCall(call) if !matches!(bare(&call.receiver), Expr::Range(_)) => {
+                redirect(&mut call.method, &mut call.args, quote!(__k::Slot::NEW));
+            }
+            Expr::Call(call) => {
+                if let Expr::Path(path) = bare_mut(&mut call.func)
+                    && let Some(name) = associated_function(path)
+                {
+                    redirect(name, &mut call.args, quote!(__k::Slot::NEW));
+                }
+            }
+            Expr::Return(jump) if !self.in_closure => return_ok(jump),
+            _ => {}
+        }
+    }
+
+    fn visit_block_mut(&mut self, block: &mut Block) {
+        block.stmts = block.stmts.drain(..).map(macro_as_expression).collect();
+        block.stmts.iter_mut().for_each(|stmt: &mut Stmt| self.visit_stmt_mut(stmt));
+    }
+
+    /// The expressions in a type or in generic arguments are constants.
+    fn visit_type_mut(&mut self, _: &mut Type) {}
+
+    fn visit_generic_argument_mut(&mut self, _: &mut syn::GenericArgument) {}
+}

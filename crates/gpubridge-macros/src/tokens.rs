@@ -1,0 +1,97 @@
+//! Building and taking apart syntax, with the spans that errors should show.
+
+use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::{Error, Expr, Ident, Result};
+
+/// The error for what kernels lack.
+pub(crate) fn refuse<T>(place: impl ToTokens, what: &str, instead: &str) -> Result<T> {
+    Err(Error::new_spanned(place, format!("kernels cannot use {what}; {instead}")))
+}
+
+/// `expr` without the parentheses around it.
+pub(crate) fn bare(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Paren(inner) => bare(&inner.expr),
+        Expr::Group(inner) => bare(&inner.expr),
+        _ => expr,
+    }
+}
+
+pub(crate) fn bare_mut(expr: &mut Expr) -> &mut Expr {
+    match expr {
+        Expr::Paren(inner) => bare_mut(&mut inner.expr),
+        Expr::Group(inner) => bare_mut(&mut inner.expr),
+        _ => expr,
+    }
+}
+
+/// Some tokens, with the spans of the first and the last. Code that begins and ends with those
+/// spans has its errors underlined as the tokens themselves would.
+pub(crate) struct Spanning {
+    pub(crate) tokens: TokenStream,
+    pub(crate) first: Span,
+    pub(crate) last: Span,
+}
+
+impl Spanning {
+    pub(crate) fn new(syntax: &impl ToTokens) -> Self {
+        let tokens = syntax.to_token_stream();
+        let mut spans = tokens.clone().into_iter().map(|token| token.span());
+        let first = spans.next().unwrap_or_else(Span::call_site);
+        Self { tokens, first, last: spans.last().unwrap_or(first) }
+    }
+
+    /// `__k::function(slot, tokens)`, or without a slot, `__k::function(tokens)`.
+    pub(crate) fn call(&self, function: &str, slot: Option<&Ident>) -> TokenStream {
+        let (function, slot, tokens) =
+            (Ident::new(function, self.first), slot.iter(), &self.tokens);
+        let arguments = self.parenthesised(quote!(#(#slot,)* #tokens));
+        quote_spanned!(self.first=> __k::#function #arguments)
+    }
+
+    /// The field `value` of what `call` returns.
+    pub(crate) fn value_of(&self, call: TokenStream) -> Expr {
+        Expr::Verbatim(quote_spanned!(self.last=> #call.value))
+    }
+
+    /// `inside`, in parentheses that end where the tokens do.
+    pub(crate) fn parenthesised(&self, inside: TokenStream) -> Group {
+        let mut group = Group::new(Delimiter::Parenthesis, inside);
+        group.set_span(self.last);
+        group
+    }
+}
+
+/// A group like `group`, with other contents.
+pub(crate) fn refill(group: &Group, contents: TokenStream) -> TokenTree {
+    let mut refilled = Group::new(group.delimiter(), contents);
+    refilled.set_span(group.span());
+    refilled.into()
+}
+
+pub(crate) fn line(span: Span) -> u32 {
+    span.unwrap().line() as u32
+}
+
+/// The expression that builds `value`.
+pub(crate) fn optional(value: Option<impl ToTokens>) -> TokenStream {
+    match value {
+        Some(value) => quote!(::core::option::Option::Some(#value)),
+        None => quote!(::core::option::Option::None),
+    }
+}
+
+/// The name of a field in the tree, where a tuple's fields are named by their positions.
+pub(crate) fn field_name(member: &syn::Member) -> String {
+    match member {
+        syn::Member::Named(name) => name.unraw().to_string(),
+        syn::Member::Unnamed(position) => position.index.to_string(),
+    }
+}
+
+/// Whether `name` is, by Rust's conventions, that of a type or a constant.
+pub(crate) fn capitalised(name: &Ident) -> bool {
+    name.unraw().to_string().trim_start_matches('_').starts_with(char::is_uppercase)
+}
