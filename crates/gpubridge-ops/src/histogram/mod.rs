@@ -45,12 +45,15 @@ const UNROLL: usize = 8;
 #[kernel(helper)]
 fn tally<V: Number, const BY_VALUE: bool>(x: V, edges: &[V], bins: usize, counts: &mut [u32]) {
     if BY_VALUE {
-        assert!(
-            x.cast::<usize>() < bins,
-            "`histogram`: an element is negative, or not below `bins`, which is {bins}; \
-             give more `bins`, or `low` and `high`"
-        );
-        atomic::add(&mut counts[x.cast::<usize>()], 1);
+        // A branch proves the index, which an assertion would not.
+        if x.cast::<usize>() < bins {
+            atomic::add(&mut counts[x.cast::<usize>()], 1);
+        } else {
+            panic!(
+                "`histogram`: an element is negative, or not below `bins`, which is {bins}; \
+                 give more `bins`, or `low` and `high`"
+            );
+        }
     } else if const { V::TYPE.is_int() } {
         // Distances from the first edge wrap, so they order signed and unsigned integers alike.
         let (low, mut bin, mut end) = (edges[0], 0, edges.len() - 1);
