@@ -24,6 +24,7 @@ pub(crate) fn module(seed: u64) -> String {
         vec![g.any_int(), g.any_int(), if g.chance(50) { g.any_float() } else { g.any_int() }];
     let mut items = vec![g.structure_item(), g.structure_item()];
     items.extend(["K0", "_K1", "TABLE"].map(|name| g.constant_item(name)));
+    items.extend((0..g.palette.len()).map(|number| g.peek(number)));
     items.push(g.function("f0", Form::Function));
     items.push(g.operators());
     items.push(g.methods());
@@ -77,6 +78,16 @@ impl Generator {
         let value = literal(self, &ty);
         self.constants.push((name.into(), ty.clone()));
         format!("{keyword} {name}: {ty} = {value};")
+    }
+
+    /// A function that changes its own copy of a borrowed number of the palette.
+    fn peek(&mut self, number: usize) -> String {
+        let ty = self.palette[number].clone();
+        self.scope.variables.push(Variable::new("number", &ty, 1, false));
+        let change = self.copy_and_change(0).unwrap_or_default();
+        let copy = std::mem::take(&mut self.scope).variables.pop().map(|it| it.name);
+        let copy = copy.unwrap_or_default();
+        format!("#[kernel]\nfn peek{number}(number: &{ty}) -> {ty} {{ {change} {copy} }}\n")
     }
 
     fn parameter(&mut self) -> Param {

@@ -60,7 +60,7 @@ impl Generator {
         let borrows = Some(if is_exclusive { Access::Write } else { Access::Read });
         match self.rng.u32(..10) {
             0..4 if has_parts => self.structure(ty, Subject { borrows, ..subject }, names),
-            0..7 if ty.is_value() => {
+            2..6 if ty.is_value() => {
                 format!("{}({})", layers.concat(), self.pattern(ty, subject, names))
             }
             _ if subject.refutable && matches!(ty, Type::Slice(_)) => {

@@ -54,7 +54,8 @@ impl Generator {
             (20..27, _) => self.copy_and_change(depth),
             (27..42, _) => self.assignment(depth),
             (42..54, _) => self.update(depth),
-            (54..64, _) => self.call(None, depth).map(|call| self.observe(&call)),
+            (54..58, _) => self.lend(),
+            (58..64, _) => self.call(None, depth).map(|call| self.observe(&call)),
             (64..68, _) => self.jump(depth),
             (68..70, _) if self.chance(30) => Some(format!(
                 "assert!({} || {});",
@@ -113,7 +114,7 @@ impl Generator {
     }
 
     /// Copies a number and changes the copy, which must leave the original as it was.
-    fn copy_and_change(&mut self, depth: u32) -> Option<String> {
+    pub(crate) fn copy_and_change(&mut self, depth: u32) -> Option<String> {
         let original = self.place(Access::Read, &Type::is_number)?;
         let name = self.name();
         self.scope.variables.push(Variable::new(name, &original.ty, 0, true));
@@ -122,6 +123,22 @@ impl Generator {
             g.right_side(&original.ty, depth.min(1))
         });
         Some(format!("let mut {name} = {}; {name} {op}= {right};", original.text))
+    }
+
+    /// Passes a number to one of the `peek` functions, through more references than it takes.
+    fn lend(&mut self) -> Option<String> {
+        let palette = self.palette.clone();
+        let place = self.place(Access::Read, &|ty| palette.contains(ty))?;
+        let peek = format!("peek{}", palette.iter().position(|ty| *ty == place.ty)?);
+        let place = place.text;
+        Some(match self.rng.u32(..3) {
+            0 => self.observe(&format!("{peek}(&&{place})")),
+            1 => format!("{{ let lent = &{place}; {} }}", self.observe(&format!("{peek}(&lent)"))),
+            _ => format!(
+                "match &{place} {{ lent => {{ {} }} }}",
+                self.observe(&format!("{peek}(&&lent)"))
+            ),
+        })
     }
 
     fn assignment(&mut self, depth: u32) -> Option<String> {
