@@ -69,3 +69,46 @@ fn the_host_shows_numbers_as_a_device_does() {
     }
     half(1.0);
 }
+
+#[test]
+fn a_constant_is_read_once_for_each_function_that_names_it() -> Result<()> {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use gpubridge::lang::support::{Plain, Scalar, Shape, Struct};
+
+    /// A number that counts how often the host takes it apart.
+    struct Counted(u32);
+    static READS: AtomicUsize = AtomicUsize::new(0);
+    static TABLE: [Counted; 1 << 16] = [const { Counted(3) }; 1 << 16];
+
+    impl Plain<Struct> for Counted {
+        fn shape() -> Shape {
+            <(u32,)>::shape()
+        }
+
+        fn numbers(&self, visit: &mut impl FnMut(Scalar)) {
+            READS.fetch_add(1, Relaxed);
+            visit(self.0.into());
+        }
+    }
+
+    #[kernel]
+    fn two_entries(i: usize) -> u32 {
+        TABLE[i].0 + TABLE[i + 1].0
+    }
+
+    #[kernel]
+    fn sum(first: usize, y: &mut [u32]) {
+        #[unroll]
+        for i in 0..80 {
+            y[0] += two_entries(first + 2 * i);
+        }
+    }
+
+    let stream = gpubridge::device("cpu")?.default_stream();
+    let mut y = stream.zeros(1)?;
+    stream.launch(1, sum(5, &mut y))?;
+    assert_eq!(stream.download(&y).wait()?, [480]);
+    assert_eq!(READS.load(Relaxed), TABLE.len());
+    Ok(())
+}

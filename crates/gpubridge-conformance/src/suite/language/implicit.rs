@@ -360,7 +360,7 @@ fn labels_and_variables_keep_their_hygiene(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
-fn a_large_constant_is_built_once(t: &Fixture) -> Result<()> {
+fn functions_share_a_large_constant(t: &Fixture) -> Result<()> {
     static TABLE: [u32; 1 << 16] = {
         let mut table = [0; 1 << 16];
         table[159] = 7;
@@ -368,7 +368,6 @@ fn a_large_constant_is_built_once(t: &Fixture) -> Result<()> {
         table
     };
 
-    // If it were built at each use, the kernel would be over the limit on its size.
     #[kernel]
     fn look_up(i: usize) -> u32 {
         TABLE[i]
@@ -397,5 +396,5 @@ pub(super) const TESTS: Tests = tests![
     each_call_of_a_closure_has_its_own_variables,
     a_literal_has_the_type_that_rustc_gives_it,
     labels_and_variables_keep_their_hygiene,
-    a_large_constant_is_built_once
+    functions_share_a_large_constant
 ];
