@@ -17,7 +17,7 @@ use self::ptxas::Ptxas;
 const ARCHITECTURES: [u32; 3] = [70, 90, 120];
 
 /// The CUDA C that the benchmarks compare with.
-const REFERENCE: &str = "crates/gpubridge-bench/cuda";
+const REFERENCE: &str = "crates/dev/gpubridge-bench/cuda";
 
 const INSTALL: &str = "neither needs a GPU. Install CUDA 12's toolkit, or run\n  \
     micromamba create -p ~/cuda -c conda-forge cuda-version=12.9 cuda-nvcc-tools cuda-nvrtc\n\

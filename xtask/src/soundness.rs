@@ -7,6 +7,9 @@ use xshell::{Shell, cmd};
 
 use crate::cuda::Artifacts;
 
+/// The fuzz targets' package, which also holds their corpus and their findings.
+const FUZZ: &str = "crates/dev/gpubridge-fuzz";
+
 /// Each fuzz target, and the longest input that is worth giving it.
 const TARGETS: [(&str, &str); 5] =
     [("text", "300"), ("values", "300"), ("cache", "100"), ("jit", "16"), ("builder", "150")];
@@ -32,7 +35,7 @@ pub(crate) fn fuzz(sh: &Shell, args: &[String]) -> Result<()> {
         names => (600u32, names),
     };
     let targets = crate::select("target", &TARGETS, names)?;
-    fuzz_targets(sh, &targets, "--profile emulate", seconds, Path::new("fuzz/corpus"), "0")
+    fuzz_targets(sh, &targets, "--profile emulate", seconds, &Path::new(FUZZ).join("corpus"), "0")
 }
 
 /// The step of `ci`: a few seconds of each target, unoptimised, from the same start every time.
@@ -52,11 +55,11 @@ fn fuzz_targets(
     random_seed: &str,
 ) -> Result<()> {
     let names = Vec::from_iter(targets.iter().map(|(name, _)| *name));
-    let programs = build(sh, "fuzzing", profile, "fuzz", &names)?;
+    let programs = build(sh, "fuzzing", profile, "gpubridge-fuzz", &names)?;
     seed(sh, corpus)?;
     for ((target, len), program) in targets.iter().zip(programs) {
         let inputs = sh.create_dir(corpus.join(target))?;
-        let findings = sh.create_dir(format!("fuzz/artifacts/{target}"))?;
+        let findings = sh.create_dir(format!("{FUZZ}/artifacts/{target}"))?;
         let seconds = seconds.to_string();
         cmd!(sh, "{program} {inputs} -artifact_prefix={findings}/ -max_total_time={seconds} -max_len={len} -seed={random_seed} -verbosity=0 -print_funcs=0 -print_final_stats=1").run()?;
     }

@@ -7,14 +7,14 @@
 // The command has no library, so its modules are compiled here again.
 extern crate gpubridge_core as gpubridge;
 
-#[path = "../../crates/gpubridge-cli/src/array.rs"]
+#[path = "../../../gpubridge-cli/src/array.rs"]
 mod array;
-#[path = "../../crates/gpubridge-cli/src/bindings.rs"]
+#[path = "../../../gpubridge-cli/src/bindings.rs"]
 mod bindings;
 mod entry;
-#[path = "../../crates/gpubridge-cli/src/npy/mod.rs"]
+#[path = "../../../gpubridge-cli/src/npy/mod.rs"]
 mod npy;
-#[path = "../../crates/gpubridge-cli/src/print.rs"]
+#[path = "../../../gpubridge-cli/src/print.rs"]
 mod print;
 
 use std::io::Write;
