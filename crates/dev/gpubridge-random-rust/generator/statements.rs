@@ -240,7 +240,6 @@ impl Generator {
     fn iterator(&mut self, depth: u32) -> (String, Vec<(Type, Option<Access>)>) {
         let (mut text, item) = self.source(depth);
         let mut items = vec![item];
-        // Only some sources know their length, which reversing any adapter needs.
         match self.rng.u32(..8) {
             0 => text += ".rev()",
             1 => text += &format!(".step_by({})", self.rng.u32(1..4)),
@@ -259,6 +258,7 @@ impl Generator {
             }
             _ => {}
         }
+        // Reversing an adapter needs an exact length, which a slice has and some ranges lack.
         if (text.contains("].iter") || text.contains(").iter"))
             && !text.contains("..")
             && self.chance(20)

@@ -145,5 +145,6 @@ impl<L, R, Overload: Describe> Describe for Operands<L, R, Overload> {
     const FACT: Fact = Overload::FACT;
 }
 
-/// A type that only ties a `const` block to the same block in the typed copy.
+/// The type of a `const` block. The block is evaluated outside the typed copy, and its slot gives it
+/// the type that rustc inferred within.
 pub struct Tie<T>(PhantomData<T>);

@@ -17,8 +17,9 @@ pub fn inquire<T: ?Sized>(_: &T) -> Inquiry<T> {
     Inquiry(PhantomData)
 }
 
+/// Defines the questions. Each line has a method, the trait that it asks about, and the refusal.
 macro_rules! questions {
-    ($($method:ident: $bound:path => $refusal:ident($($message:tt)*);)*) => {
+    ($($method:ident: $bound:path => $refusal:ident;)*) => {
         pub trait Absent: Sized {
             $(fn $method(self) {})*
         }
@@ -26,9 +27,6 @@ macro_rules! questions {
         impl<T: ?Sized> Absent for Inquiry<T> {}
 
         $(
-            #[diagnostic::on_unimplemented($($message)*)]
-            pub trait $refusal {}
-
             #[allow(drop_bounds)]
             impl<T: $bound + ?Sized> Inquiry<T> {
                 pub fn $method(self)
@@ -42,37 +40,41 @@ macro_rules! questions {
 }
 
 questions! {
-    kernels_run_no_drop: Drop => WithoutDrop(
-        message = "kernels cannot use `{Self}`, which implements `Drop`",
-        label = "a kernel would not run its `drop`",
-        note = "move the code of `drop` to a method, and call that"
-    );
-    kernels_run_no_deref: Deref => WithoutDeref(
-        message = "kernels cannot use `{Self}`, which implements `Deref`",
-        label = "a kernel would not run its `deref`",
-        note = "give the kernel the inner value, or a struct without `Deref`"
-    );
-    ord_comes_first: Ord => WithoutOrd(
-        message = "a call of this method on a `{Self}` would run the one of `Ord`",
-        label = "`Ord`'s takes `self`, and so comes first",
-        note = "take `self` by value here too, or rename the method"
-    );
-    number_methods_come_first: Element => NotANumber(
-        message = "a kernel's call of this method on a `{Self}` would run the language's own",
-        label = "the language's takes `self`, and so comes first",
-        note = "take `self` by value here too, or rename the method"
-    );
-    signed_methods_come_first: SignedInteger => NotSigned(
-        message = "a kernel's call of this method on a `{Self}` would run the language's own",
-        label = "the language's takes `self`, and so comes first",
-        note = "take `self` by value here too, or rename the method"
-    );
-    unsigned_methods_come_first: UnsignedInteger => NotUnsigned(
-        message = "a kernel's call of this method on a `{Self}` would run the language's own",
-        label = "the language's takes `self`, and so comes first",
-        note = "take `self` by value here too, or rename the method"
-    );
+    kernels_run_no_drop: Drop => WithoutDrop;
+    kernels_run_no_deref: Deref => WithoutDeref;
+    ord_comes_first: Ord => WithoutOrd;
+    number_methods_come_first: Element => NotANumber;
+    signed_methods_come_first: SignedInteger => NotANumber;
+    unsigned_methods_come_first: UnsignedInteger => NotANumber;
 }
+
+#[diagnostic::on_unimplemented(
+    message = "kernels cannot use `{Self}`, which implements `Drop`",
+    label = "a kernel would not run its `drop`",
+    note = "move the code of `drop` to a method, and call that"
+)]
+pub trait WithoutDrop {}
+
+#[diagnostic::on_unimplemented(
+    message = "kernels cannot use `{Self}`, which implements `Deref`",
+    label = "a kernel would not run its `deref`",
+    note = "give the kernel the inner value, or a struct without `Deref`"
+)]
+pub trait WithoutDeref {}
+
+#[diagnostic::on_unimplemented(
+    message = "a call of this method on a `{Self}` would run the one of `Ord`",
+    label = "`Ord`'s takes `self`, and so comes first",
+    note = "take `self` by value here too, or rename the method"
+)]
+pub trait WithoutOrd {}
+
+#[diagnostic::on_unimplemented(
+    message = "a kernel's call of this method on a `{Self}` would run the language's own",
+    label = "the language's takes `self`, and so comes first",
+    note = "take `self` by value here too, or rename the method"
+)]
+pub trait NotANumber {}
 
 pub trait SignedInteger {}
 pub trait UnsignedInteger {}
@@ -107,6 +109,7 @@ pub struct NoMethod;
 /// The type in which to look for an unmarked method: `T`, or if its method is `MARKED`, one with none.
 pub type Suspect<T, const MARKED: bool> = <Marked<MARKED> as Choose<T>>::Type;
 
+/// Whether a method is marked, as a type by which [`Choose`] picks.
 pub struct Marked<const YES: bool>;
 
 pub trait Choose<T: ?Sized> {
@@ -121,6 +124,7 @@ impl<T: ?Sized> Choose<T> for Marked<true> {
     type Type = NoMethod;
 }
 
+/// Compiles only if looking a name up found no method.
 pub fn not_hidden(_: impl NotAMethod) {}
 
 #[diagnostic::on_unimplemented(

@@ -23,6 +23,15 @@ impl Body {
                 _ => unsupported(expr),
             },
             Expr::Binary(binary) => match Infix::of(binary.op) {
+                Some(Infix::And) => self.operands(binary).map(|(a, b)| tree::Expr::And(a, b)),
+                Some(Infix::Or) => self.operands(binary).map(|(a, b)| tree::Expr::Or(a, b)),
+                Some(Infix::Compare(op)) => {
+                    let (left, right) = self.operands(binary)?;
+                    *binary.left =
+                        Expr::Verbatim(Spanning::new(&binary.left).call("compared", None));
+                    Ok(tree::Expr::Compare(op, left, right))
+                }
+                Some(Infix::Binary(op)) => self.binary(op, binary),
                 Some(Infix::Update(op)) => {
                     let (tree, order) = self.update(op, binary)?;
                     if let Some(order) = order {
@@ -31,7 +40,6 @@ impl Body {
                     }
                     Ok(tree)
                 }
-                Some(infix) => self.binary(infix, binary),
                 None => unsupported(expr),
             },
             Expr::Cast(cast) => {
@@ -66,23 +74,15 @@ impl Body {
         Ok(tree::Expr::Deref(reference, result))
     }
 
-    fn binary(&mut self, infix: Infix, binary: &mut ExprBinary) -> Result<tree::Expr> {
+    fn operands(&mut self, binary: &mut ExprBinary) -> Result<(Box<tree::Expr>, Box<tree::Expr>)> {
+        Ok((self.boxed(&mut binary.left)?, self.boxed(&mut binary.right)?))
+    }
+
+    fn binary(&mut self, op: Binary, binary: &mut ExprBinary) -> Result<tree::Expr> {
         let left = self.boxed(&mut binary.left)?;
-        Ok(match infix {
-            Infix::And => tree::Expr::And(left, self.boxed(&mut binary.right)?),
-            Infix::Or => tree::Expr::Or(left, self.boxed(&mut binary.right)?),
-            Infix::Compare(op) => {
-                *binary.left = Expr::Verbatim(Spanning::new(&binary.left).call("compared", None));
-                tree::Expr::Compare(op, left, self.boxed(&mut binary.right)?)
-            }
-            Infix::Binary(op) | Infix::Update(op) => {
-                let (right, slot, overload) =
-                    self.right(&mut binary.right, operators::binary_id(op))?;
-                *binary.left =
-                    Expr::Verbatim(Spanning::new(&binary.left).call("left", Some(&slot)));
-                tree::Expr::Binary(op, left, Box::new(right), overload)
-            }
-        })
+        let (right, slot, overload) = self.right(&mut binary.right, operators::binary_id(op))?;
+        *binary.left = Expr::Verbatim(Spanning::new(&binary.left).call("left", Some(&slot)));
+        Ok(tree::Expr::Binary(op, left, Box::new(right), overload))
     }
 
     /// Translates the right operand of the operator `id`. Also gives the operator's slot, and the

@@ -200,34 +200,14 @@ fn count<V: Number, const BY_VALUE: bool>(
     for first in (0..len.max(1)).step_by(PIECE) {
         let (end, source) = (len.min(first + PIECE), plan.placeholder()?);
         plan.fill(&mut counts, 0u32);
-        let call = match plan.schedule() {
+        let kernel = match plan.schedule() {
             Schedule::Cpu if threads == 1 && bins <= FEW_BINS => {
-                count_bins::<V, BY_VALUE, FEW_BINS, 4>(
-                    source,
-                    first,
-                    end,
-                    share,
-                    edges,
-                    &mut counts,
-                )
+                count_bins::<V, BY_VALUE, FEW_BINS, 4>
             }
-            Schedule::Cpu => count_bins::<V, BY_VALUE, CPU_BINS, 1>(
-                source,
-                first,
-                end,
-                share,
-                edges,
-                &mut counts,
-            ),
-            _ => count_bins::<V, BY_VALUE, GPU_BINS, 1>(
-                source,
-                first,
-                end,
-                share,
-                edges,
-                &mut counts,
-            ),
+            Schedule::Cpu => count_bins::<V, BY_VALUE, CPU_BINS, 1>,
+            _ => count_bins::<V, BY_VALUE, GPU_BINS, 1>,
         };
+        let call = kernel(source, first, end, share, edges, &mut counts);
         plan.launch_fused(Grid::blocks((end - first).div_ceil(share)).block(threads), call, &x)?;
         let mut sum = counts.expr().cast_to(totals.ty());
         if first > 0 {
