@@ -27,6 +27,8 @@ settings! {
         max_pending: usize = 1024,
         /// Lowers each device's [grid limit](field@crate::Limits::grid).
         max_grid: Option<[u64; 3]> as [u64; 3] = None,
+        /// Overrides whether each device is taken to have a [watchdog](field@crate::DeviceInfo::watchdog).
+        watchdog: Option<bool> as bool = None,
         /// Whether devices may use peer access. `GPUBRIDGE_P2P` (`on` or `off`) is read when this is
         /// not set, and the default is on.
         p2p: Option<bool> as bool = None,

@@ -132,6 +132,11 @@ settings! {
         kind: AcceleratorKind = AcceleratorKind::Cpu,
         /// Its sort of hardware.
         class: DeviceClass = DeviceClass::Other,
+        /// Whether it is a GPU that shares the host's memory, rather than a card with its own.
+        integrated: Option<bool> as bool = None,
+        /// Whether the system may reset it if one call lasts long, as it does a GPU that drives a display.
+        /// Long launches then [run in pieces](crate::Pacer).
+        watchdog: bool = false,
         /// The product's name.
         name: String as impl Into<String> = String::new(),
         /// Who made it.

@@ -1,6 +1,7 @@
 //! The launch planner: from a count of threads to grids that a driver accepts.
 
 use std::array::from_fn;
+use std::ops::Range;
 
 use crate::{Error, Limits, Result};
 
@@ -96,26 +97,67 @@ impl GridPlan {
             Piece { first, blocks: from_fn(|axis| max_grid[axis].min(blocks[axis] - first[axis])) }
         })
     }
+
+    /// The pieces that together hold each block in `range` once. Blocks are numbered along x first, and
+    /// the range ends within the plan.
+    pub fn pieces_of(&self, mut range: Range<u64>) -> impl Iterator<Item = Piece> + use<> {
+        let Self { blocks: all @ [nx, ny, _], max_grid, .. } = *self;
+        std::iter::from_fn(move || {
+            let Range { start, end } = Some(range.clone()).filter(|range| !range.is_empty())?;
+            let first = [start % nx, start / nx % ny, start / nx / ny];
+            let (mut blocks, mut count) = ([1; 3], 1);
+            // A piece takes several rows only if they are whole, and likewise several planes.
+            for axis in 0..3 {
+                let room = (all[axis] - first[axis]).min(max_grid[axis]);
+                blocks[axis] = room.min((end - start) / count);
+                count *= blocks[axis];
+                if blocks[axis] < all[axis] {
+                    break;
+                }
+            }
+            range.start += count;
+            Some(Piece { first, blocks })
+        })
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// The number of each block of the pieces, in order.
+    fn numbers(plan: &GridPlan, pieces: impl Iterator<Item = Piece>) -> Vec<u64> {
+        let ([nx, ny, _], mut numbers) = (plan.blocks, Vec::new());
+        for Piece { first, blocks } in pieces {
+            assert!(blocks.iter().zip(plan.max_grid).all(|(&n, limit)| (1..=limit).contains(&n)));
+            for i in 0..blocks.iter().product() {
+                let (x, y, z) =
+                    (i % blocks[0], i / blocks[0] % blocks[1], i / blocks[0] / blocks[1]);
+                numbers.push(first[0] + x + nx * (first[1] + y + ny * (first[2] + z)));
+            }
+        }
+        numbers
+    }
+
     #[test]
     fn pieces_hold_each_block_once() {
         let limits = Limits::default().grid([4, 3, 2]);
         let plan = GridPlan::new([70, 7, 5], Some([8, 1, 1]), &limits).unwrap();
-        let mut seen = [0; 9 * 7 * 5];
-        for Piece { first, blocks } in plan.pieces() {
-            assert!(blocks.iter().zip(limits.grid).all(|(&n, limit)| (1..=limit).contains(&n)));
-            for i in 0..blocks.iter().product() {
-                let (x, y, z) =
-                    (i % blocks[0], i / blocks[0] % blocks[1], i / blocks[0] / blocks[1]);
-                seen[(first[0] + x + 9 * (first[1] + y + 7 * (first[2] + z))) as usize] += 1;
+        let mut seen = numbers(&plan, plan.pieces());
+        seen.sort_unstable();
+        assert!(seen.into_iter().eq(0..9 * 7 * 5));
+    }
+
+    #[test]
+    fn the_pieces_of_a_range_hold_just_its_blocks() {
+        for grid in [[2, 9, 9], [9, 3, 9], [9, 9, 2], [9; 3]] {
+            let limits = Limits::default().grid(grid);
+            let plan = GridPlan::new([3, 4, 5], Some([1; 3]), &limits).unwrap();
+            for range in (0..=60).flat_map(|end| (0..=end).map(move |start| start..end)) {
+                assert!(grid != [9; 3] || plan.pieces_of(range.clone()).count() <= 5);
+                assert!(numbers(&plan, plan.pieces_of(range.clone())).into_iter().eq(range));
             }
         }
-        assert_eq!(seen, [1; 9 * 7 * 5]);
     }
 
     #[test]

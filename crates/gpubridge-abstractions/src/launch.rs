@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 
 use gpubridge_ir::{Fault, Scalar};
 
-use crate::{Activity, Error, Executable, Limits, RawStream, Span};
+use crate::{Activity, Error, Executable, Limits, Pacer, RawStream, Span};
 
 /// An argument of a launch.
 #[derive(Clone, Copy)]
@@ -44,6 +44,9 @@ pub struct Launch<'a> {
     /// Asks the launch to count what it does, however much slower that is, and to pass that here before
     /// it returns. It is set only if [`Executable::counts_activity`].
     pub report: Option<&'a dyn Fn(Activity)>,
+    /// Asks for the launch to run in the pieces that this chooses, and to be done when the call returns.
+    /// It is set only for a generated kernel, on a device with a [watchdog](field@crate::DeviceInfo::watchdog).
+    pub pacer: Option<&'a Pacer<'a>>,
 }
 
 impl<'a> Launch<'a> {
@@ -64,6 +67,7 @@ impl<'a> Launch<'a> {
             limits,
             stop,
             report: None,
+            pacer: None,
         }
     }
 }

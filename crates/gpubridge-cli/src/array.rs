@@ -80,6 +80,10 @@ impl Array {
         Ok(())
     }
 
+    pub(crate) fn is_f64(&self) -> bool {
+        self.header.dtype().part() == Type::F64
+    }
+
     /// Its value, if it is real and has no axes.
     pub(crate) fn item(&self) -> Result<Option<Scalar>> {
         let (Dtype::Real(ty), []) = (self.header.dtype(), self.header.shape()) else {

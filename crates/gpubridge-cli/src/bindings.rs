@@ -79,6 +79,14 @@ pub(crate) fn bind(
     Ok(values)
 }
 
+/// Whether the formula names an array of `f64`s, real or complex.
+pub(crate) fn uses_f64(formula: &Formula, values: &[(String, Value)]) -> bool {
+    values.iter().any(|(name, value)| {
+        matches!(value, Value::Array(array) if array.is_f64())
+            && formula.names().any(|used| used == name)
+    })
+}
+
 /// Whether an argument is an archive by itself, and no `NAME=VALUE`.
 fn names_archive(arg: &OsStr) -> bool {
     is_archive(arg.as_ref()) || has_extension(arg.as_ref(), "npz") && !arg.contains("=")

@@ -1,9 +1,9 @@
-//! `gpubridge devices`, and the `--device` option of the other commands.
+//! `gpubridge devices`.
 
 use std::io::Write;
 
 use anyhow::Result;
-use gpubridge::{Device, DeviceInfo};
+use gpubridge::DeviceInfo;
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
 
@@ -15,19 +15,6 @@ pub(crate) struct Args {
     /// Prints a JSON array, with an object for each device
     #[arg(long)]
     json: bool,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Choice {
-    /// One of the ids that `devices` lists [default: $GPUBRIDGE_DEVICE, else the best]
-    #[arg(long, value_name = "D")]
-    device: Option<String>,
-}
-
-impl Choice {
-    pub(crate) fn open(&self) -> gpubridge::Result<Device> {
-        self.device.as_deref().map_or_else(gpubridge::default_device, gpubridge::device)
-    }
 }
 
 pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
@@ -67,7 +54,8 @@ pub(crate) fn print_table(rows: &[impl AsRef<[String]>], out: &mut impl Write) -
 fn row(info: &DeviceInfo, default: bool) -> [String; 6] {
     let known = |figure: Option<String>| figure.unwrap_or_else(|| "-".into());
     let lacking = info.capabilities.list().filter(|&(_, present)| !present);
-    let notes = default.then(|| "default".to_owned()).into_iter();
+    let notes = [(default, "default"), (info.integrated == Some(true), "integrated")];
+    let notes = notes.into_iter().filter(|&(holds, _)| holds).map(|(_, note)| note.to_owned());
     let notes: Vec<_> = notes.chain(lacking.map(|(name, _)| format!("no {name}"))).collect();
     [
         info.id.clone(),
@@ -85,12 +73,15 @@ fn object(info: &DeviceInfo, default: bool) -> Value {
         "default": default,
         "kind": info.kind.to_string(),
         "class": format!("{:?}", info.class).to_lowercase(),
+        "integrated": info.integrated,
+        "watchdog": info.watchdog,
         "name": info.name,
         "vendor": info.vendor,
         "driver": info.driver,
         "architecture": info.architecture,
         "compute_units": info.compute_units,
         "memory_bytes": info.limits.memory,
+        "block_threads": info.limits.block_threads,
         "capabilities": info.capabilities.list().collect::<Value>(),
     })
 }

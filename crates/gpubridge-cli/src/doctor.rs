@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use gpubridge::{DeviceInfo, Error, Runtime};
+use gpubridge::{Device, DeviceInfo, Error, Runtime};
 use indicatif::BinaryBytes;
 
 /// Fails if a device that was found does not work, or if there is no default device. A back end
@@ -32,13 +32,35 @@ pub(crate) fn run(out: &mut impl Write) -> Result<()> {
     if !cfg!(feature = "cuda") {
         writeln!(out, "CUDA")?;
         field(out, 2, "not built", "install with `--features cuda`; no toolkit is needed")?;
+        for DeviceInfo { id, name, .. } in runtime.devices().into_iter().filter(has_nvidia_driver) {
+            let note = format!("{id}, {name}, runs through OpenCL for want of that feature");
+            field(out, 2, "note", &note)?;
+        }
         writeln!(out)?;
     }
-    let default = runtime.default_device().context("there is no default device")?;
+    let default = explain_default(out, runtime).context("there is no default device")?;
     writeln!(out, "The default device is {}.", default.id())?;
     out.flush()?;
     ensure!(unhealthy.is_empty(), "the health check failed on {}", unhealthy.join(", "));
     Ok(())
+}
+
+/// Whether NVIDIA's own driver offers it, and so would through CUDA. Mesa has another name for that vendor.
+fn has_nvidia_driver(info: &DeviceInfo) -> bool {
+    info.vendor.as_deref() == Some("NVIDIA Corporation")
+}
+
+/// Opens the default device, and says why it is none of those that would be preferred.
+fn explain_default(out: &mut impl Write, runtime: &Runtime) -> Result<Device> {
+    if let Some(named) = runtime.named_device() {
+        return Ok(named?);
+    }
+    let selection = runtime.select(Runtime::default_requirements())?;
+    let is_device = |name: &str| runtime.providers().all(|provider| provider.id() != name);
+    for (id, reason) in selection.skipped.iter().filter(|(name, _)| is_device(name)) {
+        writeln!(out, "Unless it is named, {id} is passed over: {reason}.")?;
+    }
+    Ok(selection.device)
 }
 
 /// Describes a device, and says whether it is healthy.
@@ -52,6 +74,7 @@ fn examine(out: &mut impl Write, runtime: &Runtime, info: &DeviceInfo) -> Result
         ("code", info.architecture.clone()),
         ("memory", info.limits.memory.map(|bytes| BinaryBytes(bytes).to_string())),
         ("blocks", Some(format!("up to {} threads", info.limits.block_threads))),
+        ("watchdog", info.watchdog.then(|| "long launches run in pieces".into())),
         ("lacks", (!lacks.is_empty()).then(|| lacks.join(", "))),
     ];
     for (name, value) in details {

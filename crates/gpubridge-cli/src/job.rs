@@ -16,6 +16,7 @@ use gpubridge::{Error, Expr, Scalar, SliceElem, Stream, Untyped};
 
 use crate::array::{self, Array};
 use crate::bindings::Value;
+use crate::choice::is_beyond_device;
 
 /// The size of one block, summed over all the arrays.
 const BLOCK_BYTES: usize = 4 << 20;
@@ -38,6 +39,9 @@ impl<'a> Inputs<'a> {
 
     /// Names the array in an error about its data.
     fn name(&self, position: usize, error: Error) -> Error {
+        if is_beyond_device(self.stream.device(), &error) {
+            return error;
+        }
         Error::invalid(format!("`{}`: {error}", self.values[position].0))
     }
 }

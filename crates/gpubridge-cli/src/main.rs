@@ -5,6 +5,7 @@
 mod array;
 mod bindings;
 mod cache;
+mod choice;
 mod completions;
 mod devices;
 mod doctor;
@@ -101,11 +102,13 @@ fn describe(error: &anyhow::Error) -> String {
 }
 
 /// Logs what `RUST_LOG` asks for, and otherwise warnings, and slow compiles if someone is watching.
+/// The choice of a device is explained only by `--verbose` and `doctor`.
 fn start_log() {
     let wanted = std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty());
     let filter = wanted.map(|text| text.parse::<Targets>()).transpose();
     let slow = io::stderr().is_terminal().then_some((SLOW_COMPILE_LOG, LevelFilter::INFO));
     let warnings = Targets::new().with_default(LevelFilter::WARN).with_targets(slow);
+    let warnings = warnings.with_target("gpubridge_core::runtime", LevelFilter::OFF);
     let (filter, mistake) = match filter {
         Ok(filter) => (filter.unwrap_or(warnings), None),
         Err(mistake) => (warnings, Some(mistake)),

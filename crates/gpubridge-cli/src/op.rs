@@ -1,5 +1,6 @@
 //! `gpubridge op`.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt::Write as _;
 use std::io::Write;
@@ -14,7 +15,7 @@ use gpubridge::{AnyBuffer, Arguments, Stream, Type};
 
 use crate::array::Array;
 use crate::bindings::{Value, quote, type_names};
-use crate::devices::Choice;
+use crate::choice::Choice;
 use crate::output::Output;
 use crate::print;
 
@@ -62,30 +63,41 @@ fn catalogue() -> String {
 
 pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
     let operation = gpubridge::runtime().operation(&args.name)?;
-    let stream = args.device.open()?.default_stream();
-    let (mut arguments, mut names) = (Arguments::new(), Vec::new());
-    // These take and give complex numbers as pairs of real ones, which is how a file stores them.
-    let takes_pairs = matches!(operation.name, "fft" | "ifft" | "irfft");
-    let mut is_complex = false;
+    let (mut attributes, mut inputs) = (BTreeMap::new(), Vec::new());
     for operand in &args.operands {
         if let Some((name, value)) = attribute(operand) {
-            ensure!(!names.contains(&name), "`{name}` is given twice");
-            names.push(name);
-            arguments = arguments.set(name, Attribute::parse(value));
+            ensure!(attributes.insert(name, value).is_none(), "`{name}` is given twice");
         } else {
-            let array = input(operand)?.upload(&stream).with_context(|| quote(operand))?;
-            is_complex |= array.is_complex();
-            ensure!(
-                !is_complex || takes_pairs,
-                "`{}` takes no complex numbers\nhint: `gpubridge run` does, as in `run 'sum(z)' z=z.npy`",
-                operation.name
-            );
-            arguments = arguments.input(npy::stored(&array, Order::C));
+            inputs.push((operand, input(operand)?));
         }
     }
-    let arguments = args.ty.into_iter().fold(arguments, Arguments::output_type);
-    ensure!(!is_complex || !names.contains(&"real"), "`real` is for an input that is not complex");
-    let mut results = trimmed(&stream, stream.run(operation, arguments)?.outputs)?;
+    let is_complex = inputs.iter().any(|(_, array)| array.header.dtype().is_complex());
+    // These take and give complex numbers as pairs of real ones, which is how a file stores them.
+    ensure!(
+        !is_complex || matches!(operation.name, "fft" | "ifft" | "irfft"),
+        "`{}` takes no complex numbers\nhint: `gpubridge run` does, as in `run 'sum(z)' z=z.npy`",
+        operation.name
+    );
+    ensure!(
+        !is_complex || !attributes.contains_key("real"),
+        "`real` is for an input that is not complex"
+    );
+
+    let uses_f64 = args.ty == Some(Type::F64) || inputs.iter().any(|(_, array)| array.is_f64());
+    let (stream, mut results) = args.device.run(uses_f64, |stream| {
+        let mut arguments = args.ty.into_iter().fold(Arguments::new(), Arguments::output_type);
+        for (name, value) in &attributes {
+            arguments = arguments.set(name, Attribute::parse(value));
+        }
+        for (operand, array) in &inputs {
+            let array = array.upload(stream).with_context(|| quote(operand))?;
+            arguments = arguments.input(npy::stored(&array, Order::C));
+        }
+        let results = trimmed(stream, stream.run(operation, arguments)?.outputs)?;
+        // A device may refuse a kernel after the call has returned.
+        stream.synchronize()?;
+        Ok((stream.clone(), results))
+    })?;
     let gives_pairs = operation.name == "rfft" || is_complex && operation.name != "irfft";
     for (header, pairs) in results.iter_mut().filter(|_| gives_pairs) {
         let shape = &header.shape()[..header.shape().len() - 1];

@@ -13,7 +13,7 @@ use gpubridge::{DeviceInfo, Profile, ProfileOptions, Tally, Timeline};
 use serde_json::{Map, Value, json};
 
 use crate::bindings;
-use crate::devices::Choice;
+use crate::choice::Choice;
 use crate::job::Job;
 use crate::output::Output;
 
@@ -45,16 +45,18 @@ pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
     let formula = Formula::parse(&args.expression)?;
     let values = bindings::bind(&formula, &args.values, bindings::Value::read)?;
     let trace = args.trace.as_deref().map(Output::trace).transpose()?;
-    let device = args.device.open()?;
-    let timeline = Timeline::new();
-    if trace.is_some() {
-        timeline.watch(&device);
-    }
-    let stream = device.default_stream();
-    let expr = Job::new(&formula, &values, &stream, true)?.expr()?;
-    ensure!(!expr.shape()?.contains(&0), "the result is empty, so there is nothing to time");
-    let options = ProfileOptions::default().iterations(args.iterations.get());
-    let profile = stream.profile_expr(npy::stored(&expr, Order::C), options)?;
+    let uses_f64 = bindings::uses_f64(&formula, &values);
+    let (device, timeline, profile) = args.device.run(uses_f64, |stream| {
+        let timeline = Timeline::new();
+        if trace.is_some() {
+            timeline.watch(stream.device());
+        }
+        let expr = Job::new(&formula, &values, stream, true)?.expr()?;
+        ensure!(!expr.shape()?.contains(&0), "the result is empty, so there is nothing to time");
+        let options = ProfileOptions::default().iterations(args.iterations.get());
+        let profile = stream.profile_expr(npy::stored(&expr, Order::C), options)?;
+        Ok((stream.device().clone(), timeline, profile))
+    })?;
     if let Some(mut file) = trace {
         let mut json = Vec::new();
         timeline.write(&mut json)?;

@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use gpubridge::ir::text::Formula;
 
-use crate::bindings::{Value, bind};
-use crate::devices::Choice;
+use crate::bindings::{Value, bind, uses_f64};
+use crate::choice::Choice;
 use crate::job::Job;
 use crate::output::Output;
 use crate::progress::with_progress;
@@ -37,23 +37,38 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
     let formula = Formula::parse(&args.expression)?;
     let values = bind(&formula, &args.values, Value::read)?;
-    let stream = args.device.open()?.default_stream();
-    let mut job = Job::new(&formula, &values, &stream, true)?;
-    let plan = job.plan()?;
-    let header = &plan.header;
-    let mut evaluate = |sink: &mut dyn FnMut(&[u8]) -> Result<()>| {
-        with_progress(header.bytes(), |advance| {
-            job.run(&plan, |chunk| sink(chunk).inspect(|()| advance(chunk.len())))
-        })
-    };
+    // It stays open from one device to the next, since its header may already be in a pipe.
+    let mut output = None;
+    args.device.run(uses_f64(&formula, &values), |stream| {
+        let mut job = Job::new(&formula, &values, stream, true)?;
+        let plan = job.plan()?;
+        let header = &plan.header;
+        let mut evaluate = |sink: &mut dyn FnMut(&[u8]) -> Result<()>| {
+            with_progress(header.bytes(), |advance| {
+                job.run(&plan, |chunk| sink(chunk).inspect(|()| advance(chunk.len())))
+            })
+        };
 
-    let Some(path) = &args.output else {
-        let mut bytes =
-            array::reserve(header.bytes()).context("save the result with -o instead")?;
-        evaluate(&mut |chunk| Ok(bytes.write_all(chunk)?))?;
-        return Ok(print::print(out, header, &bytes)?);
-    };
-    let mut output = Output::arrays(&[(path, header)])?.remove(0);
-    evaluate(&mut |chunk| output.write(chunk))?;
-    output.commit()
+        let Some(path) = &args.output else {
+            let mut bytes =
+                array::reserve(header.bytes()).context("save the result with -o instead")?;
+            evaluate(&mut |chunk| Ok(bytes.write_all(chunk)?))?;
+            return Ok(print::print(out, header, &bytes)?);
+        };
+        let output = match &mut output {
+            Some(output) => output,
+            None => output.insert(Output::arrays(&[(path, header)])?.remove(0)),
+        };
+        let mut has_elements = false;
+        let written = evaluate(&mut |chunk| {
+            has_elements = true;
+            output.write(chunk)
+        });
+        // No other device can take over once elements are written, so the error becomes mere text.
+        written.map_err(|error| match has_elements && error.is::<gpubridge::Error>() {
+            true => anyhow!(crate::describe(&error)),
+            false => error,
+        })
+    })?;
+    output.map_or(Ok(()), Output::commit)
 }

@@ -60,6 +60,12 @@ pub struct Selection {
 }
 
 impl Runtime {
+    /// What a device needs to be the default. Without these, most of its `f32` arithmetic is emulated, so
+    /// it is used only when it is named.
+    pub fn default_requirements() -> Capabilities {
+        Capabilities::default().fma(true).subnormals(true)
+    }
+
     /// A runtime with no providers.
     pub fn new() -> Self {
         Self::default()
@@ -102,8 +108,8 @@ impl Runtime {
         Ok(self.slots(self.entry(provider)?)?.iter().map(|slot| slot.info.clone()).collect())
     }
 
-    /// The devices of every available provider, in the order in which they are preferred: GPUs, CUDA
-    /// before OpenCL; `cpu`; CPUs behind a driver; and devices for debugging.
+    /// The devices of every available provider, in the order in which they are preferred: discrete GPUs
+    /// and then integrated ones, with CUDA before OpenCL; `cpu`; CPUs behind a driver; and devices for debugging.
     pub fn devices(&self) -> Vec<DeviceInfo> {
         self.ranked(&self.entries).into_iter().map(|slot| slot.info.clone()).collect()
     }
@@ -129,29 +135,32 @@ impl Runtime {
     }
 
     /// The device that the configuration or `GPUBRIDGE_DEVICE` names, else the best healthy one
-    /// whose `f32` arithmetic gives the same bits as every other's.
+    /// that meets the [default requirements](Self::default_requirements).
     pub fn default_device(&self) -> Result<Device> {
-        self.named().unwrap_or_else(|| self.select(exact_f32()).map(|selection| selection.device))
+        let best = || self.select(Self::default_requirements()).map(|selection| selection.device);
+        self.named_device().unwrap_or_else(best)
     }
 
     /// [`default_device`](Self::default_device), for one of several processes or threads that
-    /// share this machine: they take the GPUs of the best back end in turn, and open no other.
+    /// share this machine: they take the GPUs of the best sort and back end in turn, and open no other.
     pub fn default_device_for(&self, worker: usize) -> Result<Device> {
-        if let Some(named) = self.named() {
+        if let Some(named) = self.named_device() {
             return named;
         }
+        let suits = |info: &DeviceInfo| check_capable(info, Self::default_requirements()).is_ok();
         let mut gpus = self.ranked(self.entries.iter().filter(|e| !e.provider.is_last_resort()));
-        gpus.retain(|Slot { info, .. }| {
-            info.class == DeviceClass::Gpu && info.capabilities.missing(exact_f32()).is_empty()
-        });
+        gpus.retain(|Slot { info, .. }| info.class == DeviceClass::Gpu && suits(info));
         let Some(&best) = gpus.first() else { return self.default_device() };
-        gpus.retain(|slot| slot.info.kind == best.info.kind);
+        gpus.retain(|slot| rank(&slot.info) == rank(&best.info));
         let device = self.open(gpus[worker % gpus.len()])?;
+        if !suits(device.info()) {
+            return self.default_device();
+        }
         device.check_healthy().map(|()| device)
     }
 
     /// The device that the configuration or `GPUBRIDGE_DEVICE` names, if either does.
-    fn named(&self) -> Option<Result<Device>> {
+    pub fn named_device(&self) -> Option<Result<Device>> {
         let from_env = || Some(variable("GPUBRIDGE_DEVICE")?.to_string_lossy().into_owned());
         let name = self.config.device.clone().or_else(from_env).filter(|name| !name.is_empty())?;
         Some(self.device(name.trim()))
@@ -160,15 +169,29 @@ impl Runtime {
     /// Like [`default_device`](Self::default_device), for a device that has these capabilities,
     /// whatever else it lacks. One that was named and lacks them is an error.
     pub fn select(&self, required: Capabilities) -> Result<Selection> {
-        let capable = |info: &DeviceInfo| match info.capabilities.missing(required).join(", ") {
-            missing if missing.is_empty() => Ok(()),
-            missing => {
-                Err(Error::Unsupported { device: info.id.as_str().into(), feature: missing.into() })
-            }
-        };
-        if let Some(device) = self.named().transpose()? {
-            return capable(device.info()).map(|()| Selection { device, skipped: Vec::new() });
+        self.select_with(required, |_| Ok(()))
+    }
+
+    /// Like [`select`](Self::select), but each device that would do is first offered to `accept`, and is
+    /// passed over if that gives an error.
+    pub fn select_with(
+        &self,
+        required: Capabilities,
+        mut accept: impl FnMut(&Device) -> Result<()>,
+    ) -> Result<Selection> {
+        if let Some(device) = self.named_device().transpose()? {
+            check_capable(device.info(), required)?;
+            return accept(&device).map(|()| Selection { device, skipped: Vec::new() });
         }
+        let mut examine = |slot: &Slot| {
+            // The driver's claim spares opening most devices that will not do. An open one may prove to
+            // have less than was claimed.
+            check_capable(&slot.info, required)?;
+            let device = self.open(slot)?;
+            check_capable(device.info(), required)?;
+            device.check_healthy()?;
+            accept(&device).map(|()| device)
+        };
 
         let mut skipped = Vec::new();
         for last in [false, true] {
@@ -185,15 +208,19 @@ impl Runtime {
                 .into_iter()
                 .filter(|slot| slot.info.class != DeviceClass::Debug)
             {
-                let device = capable(&slot.info).and_then(|()| self.open(slot));
-                match device.and_then(|device| device.check_healthy().map(|()| device)) {
+                let device = &slot.info.id;
+                let reason = match examine(slot) {
                     Ok(device) => return Ok(Selection { device, skipped }),
                     Err(Error::Forked) => return Err(Error::Forked),
-                    Err(reason) => {
-                        tracing::warn!(device = slot.info.id, %reason, "passing over a device");
-                        skipped.push((slot.info.id.clone(), reason));
-                    }
+                    Err(reason) => reason,
+                };
+                // Only a device that is out of order deserves a warning.
+                if matches!(reason, Error::Unsupported { .. }) {
+                    tracing::info!(device, %reason, "passing over a device");
+                } else {
+                    tracing::warn!(device, %reason, "passing over a device");
                 }
+                skipped.push((device.clone(), reason));
             }
         }
         let reasons: Vec<_> = skipped.iter().map(|(name, why)| format!("{name}: {why}")).collect();
@@ -266,12 +293,7 @@ impl Runtime {
     fn ranked<'a>(&self, entries: impl IntoIterator<Item = &'a Entry>) -> Vec<&'a Slot> {
         let available = entries.into_iter().filter_map(|entry| self.slots(entry).ok());
         let mut slots: Vec<_> = available.flatten().collect();
-        slots.sort_by_key(|Slot { info, .. }| match (info.class, info.kind) {
-            (DeviceClass::Gpu, kind) => (0, kind),
-            (DeviceClass::Debug, kind) => (3, kind),
-            (_, kind @ AcceleratorKind::Cpu) => (1, kind),
-            (_, kind) => (2, kind),
-        });
+        slots.sort_by_key(|slot| rank(&slot.info));
         slots
     }
 
@@ -297,7 +319,22 @@ impl fmt::Debug for Runtime {
     }
 }
 
-/// What a device needs to be a default.
-fn exact_f32() -> Capabilities {
-    Capabilities::BASELINE.f64(false).atomics64(false)
+/// A device's place in the order of preference. Those with the same keep their driver's order.
+fn rank(info: &DeviceInfo) -> (u8, AcceleratorKind) {
+    let tier = match (info.class, info.kind) {
+        (DeviceClass::Gpu, _) if info.integrated == Some(true) => 1,
+        (DeviceClass::Gpu, _) => 0,
+        (DeviceClass::Debug, _) => 4,
+        (_, AcceleratorKind::Cpu) => 2,
+        _ => 3,
+    };
+    (tier, info.kind)
+}
+
+fn check_capable(info: &DeviceInfo, required: Capabilities) -> Result<()> {
+    let missing = info.capabilities.missing(required);
+    if missing.is_empty() {
+        return Ok(());
+    }
+    Err(Error::Unsupported { device: info.id.as_str().into(), feature: missing.join(", ").into() })
 }

@@ -47,6 +47,7 @@ impl DeviceState {
         if let Some(grid) = config.max_grid {
             info.limits.grid = std::array::from_fn(|axis| grid[axis].min(info.limits.grid[axis]));
         }
+        info.watchdog = config.watchdog.unwrap_or(info.watchdog);
         Ok(Arc::new(Self {
             context: provider.create_context(index)?,
             info: Arc::new(info),

@@ -23,7 +23,7 @@ use parking_lot::Mutex;
 use crate::codegen::Layout;
 use crate::context::{OpenClContext, Shared};
 use crate::device::{Device, NVIDIA, OCLGRIND, POCL};
-use crate::driver::{Handle, call, keeping_signal_handlers};
+use crate::driver::{self, Handle, call, keeping_signal_handlers};
 use crate::exclusion::Exclusion;
 use crate::executor::LaunchCache;
 use crate::stack;
@@ -55,7 +55,9 @@ unsafe impl Compiler for OpenClCompiler {
         if includes || device.platform == OCLGRIND {
             return None;
         }
-        let version = call("clGetDeviceInfo", || device.raw.version().map_err(|e| e.0)).ok()?;
+        let version =
+            call("clGetDeviceInfo", || device.raw.version().map(driver::text).map_err(|e| e.0))
+                .ok()?;
         Some(format!("{version}: {}", flags(device, options, source.kernel.is_some())))
     }
 
@@ -182,8 +184,8 @@ fn build(context: &Shared, source: &Source, binary: Option<&[u8]>, flags: &str) 
     match keeping_signal_handlers(|| call("clBuildProgram", build)) {
         Err(Error::Driver { code, message, .. }) => {
             let query = || get_program_build_info(program.raw(), device, CL_PROGRAM_BUILD_LOG);
-            let log = call("clGetProgramBuildInfo", query).map(String::from).unwrap_or_default();
-            let log = if log.trim().is_empty() { message } else { log.trim().into() };
+            let log = call("clGetProgramBuildInfo", query).map(driver::text).unwrap_or_default();
+            let log = if log.is_empty() { message } else { log.into() };
             Err(Error::Compile { kernel: source.name.clone(), code: Some(code), log })
         }
         built => built.map(|()| program),

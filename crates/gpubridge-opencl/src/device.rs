@@ -14,7 +14,7 @@ use opencl3::device::{
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::{Platform, get_platforms};
 
-use crate::driver::{self, call};
+use crate::driver::{self, call, text};
 use crate::stack;
 
 /// The loader that `opencl3` opens.
@@ -30,6 +30,9 @@ pub(crate) const LOADER: &str = if cfg!(windows) {
 pub(crate) const POCL: &str = "Portable Computing Language";
 pub(crate) const OCLGRIND: &str = "Oclgrind";
 pub(crate) const NVIDIA: &str = "NVIDIA CUDA";
+
+/// The node through which Linux reaches a GPU that belongs to Windows.
+const WSL_GPU: &str = "/dev/dxg";
 
 const INSTALL_VENDOR: &str = "install your GPU's OpenCL driver, or PoCL to run OpenCL on the CPU \
     (Debian and Ubuntu: `apt install pocl-opencl-icd ocl-icd-libopencl1`)";
@@ -64,7 +67,7 @@ pub(crate) fn only_cpus() -> bool {
         |name: &str| ["OCL_ICD_", "OPENCL_"].iter().any(|start| name.starts_with(start));
     let redirected = env::vars_os().any(|(name, _)| name.to_str().is_some_and(redirects));
     let has_gpu =
-        ["/dev/dri", "/dev/nvidiactl", "/dev/dxg"].iter().any(|node| Path::new(node).exists());
+        ["/dev/dri", "/dev/nvidiactl", WSL_GPU].iter().any(|node| Path::new(node).exists());
     let Ok(vendors) = fs::read_dir("/etc/OpenCL/vendors") else { return false };
     let libraries = vendors.map(|file| fs::read_to_string(file?.path()));
     let pocl: Vec<_> =
@@ -100,7 +103,7 @@ pub(crate) fn discover() -> Result<Vec<Device>> {
     // One broken platform must not hide the others.
     let (mut devices, mut refusals) = (Vec::new(), Vec::new());
     for platform in platforms {
-        let vendor = platform.name().unwrap_or_else(|_| "a platform".into());
+        let vendor = platform.name().map_or_else(|_| "a platform".into(), text);
         if vendor == OCLGRIND {
             driver::serialize_calls();
         }
@@ -131,9 +134,9 @@ pub(crate) fn discover() -> Result<Vec<Device>> {
 
 /// Describes a device, or says why it cannot be used.
 fn probe(platform: Platform, raw: cl::Device) -> opencl3::Result<Result<Device, String>> {
-    let (name, extensions) = (raw.name()?.trim().to_owned(), raw.extensions()?);
+    let (name, extensions) = (text(raw.name()?), text(raw.extensions()?));
     let has = |extension| extensions.split_whitespace().any(|known| known == extension);
-    let (language, full) = (raw.opencl_c_version()?, raw.profile()? == "FULL_PROFILE");
+    let (language, full) = (text(raw.opencl_c_version()?), text(raw.profile()?) == "FULL_PROFILE");
     let requirements = [
         (raw.available()?, "is not available"),
         (raw.compiler_available()?, "has no compiler"),
@@ -157,8 +160,12 @@ fn probe(platform: Platform, raw: cl::Device) -> opencl3::Result<Result<Device, 
 
     let threads = |limit: usize| limit.min(MAX_BLOCK as usize) as u32;
     let axes = raw.max_work_item_sizes()?;
+    // AMD answers the standard query with the size that it prefers. A kernel that states a larger block
+    // is compiled for that, up to this limit.
+    let is_amd = has("cl_amd_device_attribute_query");
+    let amd_limit = is_amd.then(|| raw.max_work_group_size_amd().ok()).flatten();
     let limits = Limits::default()
-        .block_threads(threads(raw.max_work_group_size()?))
+        .block_threads(threads(raw.max_work_group_size()?.max(amd_limit.unwrap_or(0))))
         .block([0, 1, 2].map(|axis| axes.get(axis).map_or(1, |&limit| threads(limit))))
         .grid(GRID)
         .shared_bytes(raw.local_mem_size()?)
@@ -173,21 +180,33 @@ fn probe(platform: Platform, raw: cl::Device) -> opencl3::Result<Result<Device, 
         (false, true) => DeviceClass::Cpu,
         (false, false) => DeviceClass::Other,
     };
-    let is_pocl_cpu = platform.name()? == POCL && class == DeviceClass::Cpu;
+    let platform = text(platform.name()?);
+    let is_pocl_cpu = platform == POCL && class == DeviceClass::Cpu;
     let pocl_stack = is_pocl_cpu.then(|| stack::size(&name));
-    let info = DeviceInfo::default()
+    let mut info = DeviceInfo::default()
         .kind(AcceleratorKind::OpenCl)
         .class(class)
         .name(name)
-        .vendor(raw.vendor()?)
-        .driver(format!("{} {}", platform.name()?, raw.driver_version()?))
+        .vendor(text(raw.vendor()?))
+        .driver(format!("{platform} {}", text(raw.driver_version()?)))
         .compute_units(raw.max_compute_units()?)
         .capabilities(capabilities)
         .limits(limits);
+    if class == DeviceClass::Gpu {
+        // The query is deprecated since OpenCL 2.0, so a driver may refuse it.
+        info.integrated = raw.host_unified_memory().ok();
+        info.watchdog = if has("cl_nv_device_attribute_query") {
+            !matches!(raw.compute_kernel_exec_timeout_nv(), Ok(0))
+        } else {
+            // No other driver tells. Windows, also beneath WSL, and macOS limit every GPU, and so do Linux's
+            // graphics drivers. ROCm has queues of its own there, which have no limit.
+            !(is_amd && cfg!(target_os = "linux") && !Path::new(WSL_GPU).exists())
+        };
+    }
     Ok(Ok(Device {
         raw,
         info,
-        platform: platform.name()?,
+        platform,
         alignment: u64::from(raw.mem_base_addr_align()? / 8).max(1),
         argument_bytes: raw.max_parameter_size()? as u64,
         pointer_bytes: u64::from(raw.address_bits()? / 8),

@@ -33,6 +33,11 @@ pub(crate) fn keeping_signal_handlers<T>(calls: impl FnOnce() -> T) -> T {
     calls()
 }
 
+/// A string from the driver, up to its terminator. Some drivers give a longer buffer, with anything in the rest.
+pub(crate) fn text(answer: impl Into<String>) -> String {
+    answer.into().split('\0').next().unwrap_or_default().trim().to_owned()
+}
+
 pub(crate) fn error(call: &'static str, code: i32) -> Error {
     Error::Driver { call, code, message: error_text(code).into() }
 }

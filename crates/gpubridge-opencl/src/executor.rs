@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use gpubridge_abstractions::ir::{ParamKind, proof::Variant};
 use gpubridge_abstractions::{
-    Error, Executable, Executor, Launch, LaunchError, RawArg, RawStream, Receipt, Result, downcast,
+    Error, Executable, Executor, Launch, LaunchError, Piece, RawArg, RawStream, Receipt, Result,
+    downcast,
 };
 use opencl3::command_queue::enqueue_nd_range_kernel;
 use smallvec::SmallVec;
@@ -15,7 +16,7 @@ use crate::codegen::{GRID_WORDS, Layout};
 use crate::compiler::{Entry, Program};
 use crate::memory::Use;
 use crate::native;
-use crate::partition::{Partition, Request};
+use crate::partition::{Part, Partition, Request};
 use crate::status::Status;
 use crate::stream::OpenClStream;
 
@@ -106,7 +107,8 @@ unsafe fn generated(
         }
     }
 
-    let LaunchCache { partition, arguments } = &mut *program.launching.lock();
+    let mut cache = program.launching.lock();
+    let LaunchCache { partition, arguments } = &mut *cache;
     if !partition.is_valid_for(layout, &request) {
         *partition = Partition::new(layout, request, stream.context.device.info.class)?;
         let variants = partition.parts.iter().map(|part| layout.variants[part.entry].0);
@@ -115,9 +117,17 @@ unsafe fn generated(
     let reports = |entry: usize| layout.variants[entry].1;
     let status = partition.parts.iter().any(|part| reports(part.entry));
     let status = status.then(|| Status::new(&stream.context, layout)).transpose()?;
-    for part in &partition.parts {
+    // Its `arguments` are those behind the program's lock, so that is held.
+    let mut submit = |stream: &mut OpenClStream,
+                      arguments: &mut [Arguments],
+                      part: &Part,
+                      piece: Piece| {
         let (entry, block) = (&program.entries[part.entry], part.plan.block);
         let scale = |groups: [u64; 3]| from_fn(|axis| groups[axis] * u64::from(block[axis]));
+        let first: [u64; 3] = scale(from_fn(|axis| part.first[axis] + piece.first[axis]));
+        words[..GRID_WORDS / 2].copy_from_slice(&first);
+        let buffer =
+            layout.launch_in_buffer.then(|| stream.context.buffer_of(&words)).transpose()?;
         // SAFETY: the lock is held, the arguments follow the layout, and the caller keeps the buffers
         // alive. The driver keeps the two that are made here until their commands are over.
         unsafe {
@@ -127,21 +137,30 @@ unsafe fn generated(
             if let Some(status) = status.as_ref().filter(|_| reports(part.entry)) {
                 entry.set(layout.buffers + 1, &[status.0.raw()])?;
             }
-            for piece in part.plan.pieces() {
-                let first: [u64; 3] = scale(from_fn(|axis| part.first[axis] + piece.first[axis]));
-                words[..GRID_WORDS / 2].copy_from_slice(&first);
-                let buffer = layout
-                    .launch_in_buffer
-                    .then(|| stream.context.buffer_of(&words))
-                    .transpose()?;
-                match &buffer {
-                    Some(buffer) => entry.set(layout.buffers, &[buffer.raw()])?,
-                    None => update(&mut arguments[part.entry].words, &words, || {
-                        entry.set(layout.buffers, &words)
-                    })?,
-                }
-                enqueue(stream, program, entry, &uses, scale(piece.blocks), Some(block))?;
+            match &buffer {
+                Some(buffer) => entry.set(layout.buffers, &[buffer.raw()])?,
+                None => update(&mut arguments[part.entry].words, &words, || {
+                    entry.set(layout.buffers, &words)
+                })?,
             }
+            enqueue(stream, program, entry, &uses, scale(piece.blocks), Some(block))
+        }
+    };
+    if let Some(pacer) = launch.pacer {
+        // Other streams can launch the kernel while this one waits.
+        let parts = partition.parts.clone();
+        drop(cache);
+        for part in &parts {
+            pacer.run(&part.plan, |blocks| {
+                for piece in part.plan.pieces_of(blocks) {
+                    submit(stream, &mut program.launching.lock().arguments, part, piece)?;
+                }
+                stream.record(true)?.wait()
+            })?;
+        }
+    } else {
+        for part in &partition.parts {
+            part.plan.pieces().try_for_each(|piece| submit(stream, arguments, part, piece))?;
         }
     }
     let outcome = status.map(|status| status.collect(stream, layout)).transpose()?;

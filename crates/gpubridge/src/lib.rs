@@ -78,8 +78,8 @@ pub fn runtime() -> &'static Runtime {
     &RUNTIME
 }
 
-/// The device that `GPUBRIDGE_DEVICE` names; else the first healthy one of CUDA, an OpenCL GPU and
-/// the CPU. See [`Runtime::default_device`].
+/// The device that `GPUBRIDGE_DEVICE` names; else the first healthy one of a discrete GPU, an integrated
+/// one and the CPU. See [`Runtime::default_device`].
 pub fn default_device() -> Result<Device> {
     runtime().default_device()
 }

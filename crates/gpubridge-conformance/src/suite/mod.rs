@@ -38,6 +38,7 @@ mod streams;
 mod sums;
 mod text;
 mod types;
+mod watchdog;
 
 use gpubridge_core::Result;
 
@@ -100,6 +101,7 @@ const MODULES: &[(&str, Kind, Tests)] = &[
     ("reuse", Kind::Runtime, reuse::TESTS),
     ("soundness", Kind::Runtime, soundness::TESTS),
     ("streams", Kind::Runtime, streams::TESTS),
+    ("watchdog", Kind::Runtime, watchdog::TESTS),
     ("float_mode", Kind::Runtime, float_mode::TESTS),
     ("text", Kind::Kernel, text::TESTS),
     ("named", Kind::Runtime, named::framework::TESTS),

@@ -1,12 +1,13 @@
 //! A launch, and the checks of its arguments.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use gpubridge_abstractions::ir::{Param, ParamKind};
-use gpubridge_abstractions::{Error, LaunchError, Result};
+use gpubridge_abstractions::{DeviceInfo, Error, LaunchError, Pacer, Result};
 
 use super::{Argument, USUAL_ARGS};
-use crate::compile::{Compiled, Signature};
+use crate::compile::{Compiled, Length, Signature};
 use crate::memory::Mode;
 
 #[derive(Clone)]
@@ -29,6 +30,24 @@ impl Launch {
         self.threads.iter().product()
     }
 
+    /// What to expect of it with these arguments, on a device with a watchdog.
+    pub(crate) fn length(&self, args: &[Argument], device: &DeviceInfo) -> Length {
+        let smallest_piece = u64::from(device.compute_units.unwrap_or(1)) * Pacer::THREADS_PER_UNIT;
+        match self.kernel.forecast() {
+            Some(forecast) if self.count() > smallest_piece => {
+                forecast.length(self.count(), sizes(args))
+            }
+            _ => Length::Short,
+        }
+    }
+
+    /// Notes the time that it took with these arguments, for the [`length`](Self::length) of later launches.
+    pub(crate) fn record_time(&self, args: &[Argument], time: Duration) {
+        if let Some(forecast) = self.kernel.forecast() {
+            forecast.record(self.count(), sizes(args), time);
+        }
+    }
+
     /// Puts its failure with these arguments in the user's terms.
     #[cold]
     pub(crate) fn explain(&self, error: LaunchError, args: &[Argument]) -> Error {
@@ -41,6 +60,17 @@ impl Launch {
             }
         }
     }
+}
+
+/// The numbers among the arguments that a loop is likely to count up to.
+fn sizes(args: &[Argument]) -> impl Iterator<Item = u64> + Clone {
+    args.iter().filter_map(|arg| match arg {
+        Argument::Buffer(view, _) => Some(view.len as u64),
+        Argument::Scalar(value, _) if value.ty().is_signed() => {
+            Some(value.extended().unsigned_abs())
+        }
+        Argument::Scalar(value, _) => value.ty().is_unsigned().then(|| value.bits()),
+    })
 }
 
 /// Checks arguments against a kernel's parameters, and sets the mode of each buffer to how the kernel

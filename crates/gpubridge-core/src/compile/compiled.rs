@@ -1,9 +1,9 @@
 //! A kernel that is compiled, or on its way to being.
 
 use std::future::poll_fn;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use gpubridge_abstractions::ir::{Inst, Kernel, Param, Space};
 use gpubridge_abstractions::task::Promise;
 use gpubridge_abstractions::{Error, Executable, Executor, Result};
 
+use super::forecast::Forecast;
 use super::persist::Unsaved;
 use super::postponed;
 use super::toolchain::Toolchain;
@@ -73,6 +74,7 @@ pub(crate) struct Compiled {
     /// A user's own code has none.
     pub(crate) signature: Option<Signature>,
     pub(super) code: Promise<Result<Code>>,
+    forecast: OnceLock<Forecast>,
     runs: AtomicU64,
     timed_runs: AtomicU64,
     nanoseconds: AtomicU64,
@@ -81,9 +83,18 @@ pub(crate) struct Compiled {
 impl Compiled {
     pub(super) fn new(name: &str, signature: Option<Signature>) -> Arc<Self> {
         static IDS: AtomicU64 = AtomicU64::new(1);
-        let (code, runs, timed_runs, nanoseconds) = Default::default();
+        let (code, forecast, runs, timed_runs, nanoseconds) = Default::default();
         let id = IDS.fetch_add(1, Relaxed);
-        Arc::new(Self { id, name: name.into(), signature, code, runs, timed_runs, nanoseconds })
+        Arc::new(Self {
+            id,
+            name: name.into(),
+            signature,
+            code,
+            forecast,
+            runs,
+            timed_runs,
+            nanoseconds,
+        })
     }
 
     /// A kernel that a back end has compiled by itself.
@@ -127,6 +138,11 @@ impl Compiled {
     /// The IR that its code was generated from.
     pub(crate) fn ir(&self) -> Option<&Kernel> {
         self.code.get()?.as_ref().ok()?.kernel.as_deref()
+    }
+
+    /// What is known of its launches' times. A user's own code has nothing, since it cannot run in pieces.
+    pub(crate) fn forecast(&self) -> Option<&Forecast> {
+        self.ir().map(|kernel| self.forecast.get_or_init(|| Forecast::new(kernel)))
     }
 
     pub(crate) fn cost(&self) -> Option<u64> {

@@ -3,6 +3,7 @@
 mod cache;
 mod compiled;
 mod disk;
+mod forecast;
 mod persist;
 mod postponed;
 mod threads;
@@ -13,4 +14,5 @@ pub(crate) use self::cache::{Cache, Identity, Recipe, Settings};
 use self::compiled::Code;
 pub(crate) use self::compiled::{Compiled, Signature};
 pub use self::disk::DiskCache;
+pub(crate) use self::forecast::Length;
 pub(crate) use self::toolchain::{Toolchains, generate};

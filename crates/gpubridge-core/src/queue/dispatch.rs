@@ -94,6 +94,18 @@ impl Queue {
                     if let Some(kernel) = job.work.compiling() {
                         return Some(Obstacle::Compile(kernel.clone(), cancel()));
                     }
+                    let device = &self.device.info;
+                    if device.watchdog
+                        && self.is_async
+                        && (job.is_paced.get() || job.work.may_be_long(device))
+                    {
+                        // Whoever submits it is busy until it is done, so the earlier jobs retire first.
+                        job.is_paced.set(true);
+                        return match role {
+                            Role::Enqueuer => Some(Obstacle::Role),
+                            Role::Waiter | Role::Worker => self.unretired_before(job),
+                        };
+                    }
                 }
                 Some(HostWork::Await(signal)) if signal.get().is_none() => {
                     return Some(Obstacle::Host(signal.clone(), cancel()));

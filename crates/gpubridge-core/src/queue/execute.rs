@@ -6,13 +6,16 @@ use std::time::{Duration, Instant};
 
 use gpubridge_abstractions::ir::{Inst, Kernel, Scalar, Type};
 use gpubridge_abstractions::task::catch;
-use gpubridge_abstractions::{self as raw, Error, RawArg, RawEvent, RawStream, Receipt, Result};
+use gpubridge_abstractions::{
+    self as raw, Error, Pacer, RawArg, RawEvent, RawStream, Receipt, Result,
+};
 use smallvec::SmallVec;
 
 use super::job::{HostWork, Job};
 use super::traced::Traced;
 use crate::cancel::CancelToken;
 use crate::command::{Action, Argument, Command, Launch, USUAL_ARGS};
+use crate::compile::Length;
 use crate::failure::Failure;
 use crate::memory::{HostMemory, Lease, Mode, View};
 
@@ -147,10 +150,10 @@ impl Job {
             // SAFETY: the block is this job's until it retires.
             lease.make_scratch(|block| unsafe { stream.fill(block, Scalar::zero(Type::U8)) })?;
         }
-        // Only a synchronous back end can stop a kernel that is running.
+        // A kernel that is running stops only on a synchronous back end, or between two pieces.
         let either;
         let stop = match &self.cancel {
-            Some(own) if !queue.is_async => {
+            Some(own) if !queue.is_async || self.is_paced.get() => {
                 either = CancelToken::either([own, &queue.abandoned]);
                 &either.0
             }
@@ -160,7 +163,9 @@ impl Job {
         args.iter().for_each(|arg| raw_args.push(arg.raw()));
         let report = self.work.report.as_deref().filter(|_| code.executable.counts_activity());
         let report = report.map(|to| move |activity| _ = to.send((launch.count(), activity)));
+        let pacer = self.is_paced.get().then(|| self.pacer(launch, args, stream, stop)).flatten();
         let mut raw = self.raw_launch(launch, &raw_args);
+        raw.pacer = pacer.as_ref();
         raw.report = report.as_ref().map(|report| report as _);
         raw.stop = stop.flag();
         if let Some(lease) = left.as_ref().and_then(|left| left.scratch.as_ref()) {
@@ -173,10 +178,29 @@ impl Job {
         if let Some(receipt) = launched.map_err(|error| launch.explain(error, args))? {
             left.get_or_insert_default().receipt = Some(receipt);
         }
+        if let Some(pacer) = &pacer {
+            launch.record_time(args, pacer.elapsed());
+        }
         if let Some(start) = start {
             left.get_or_insert_default().events = Some([start, stream.record(true)?]);
         }
         Ok(())
+    }
+
+    /// A pacer, if the launch needs one. The stream is then idle, so that only the launch is timed.
+    #[cold]
+    fn pacer<'a>(
+        &self,
+        launch: &Launch,
+        args: &[Argument],
+        stream: &mut dyn RawStream,
+        stop: &'a CancelToken,
+    ) -> Option<Pacer<'a>> {
+        let device = &self.queue.device.info;
+        let Length::MaybeLong(expected) = launch.length(args, device) else { return None };
+        // A timed event takes no failure away from the one that ends the job.
+        _ = stream.record(true).and_then(|event| event.wait());
+        Some(Pacer::new(expected, device.compute_units.unwrap_or(1), stop.flag()))
     }
 
     /// A launch as a back end takes it, without scratch memory.

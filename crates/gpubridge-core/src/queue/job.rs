@@ -8,13 +8,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use gpubridge_abstractions::task::Promise;
-use gpubridge_abstractions::{Activity, Error, RawEvent, Result};
+use gpubridge_abstractions::{Activity, DeviceInfo, Error, RawEvent, Result};
 
 use super::execute::Submitted;
 use super::{Position, Queue, Replay};
 use crate::cancel::CancelToken;
 use crate::command::{Action, Argument, Command, CommandList};
-use crate::compile::Compiled;
+use crate::compile::{Compiled, Length};
 use crate::failure::Failure;
 use crate::memory::{Mode, View};
 
@@ -142,6 +142,13 @@ impl Work {
         commands.launches().map(|launch| &launch.kernel).find(|kernel| !kernel.is_ready())
     }
 
+    /// Whether a launch of it may last too long for the device's watchdog.
+    pub(super) fn may_be_long(&self, device: &DeviceInfo) -> bool {
+        self.commands().iter().any(|command| {
+            command.launch().is_some_and(|it| it.length(&command.args, device) != Length::Short)
+        })
+    }
+
     /// Whether running it is quicker than asking another thread to.
     #[inline]
     pub(super) fn is_tiny(&self) -> bool {
@@ -177,6 +184,8 @@ pub(super) struct Job {
     /// Set while it is known that none of its buffers is poisoned or invalid, which spares each
     /// command the checks.
     pub(super) is_clean: Cell<bool>,
+    /// Set once it is found to have a launch that must run in pieces. Submitting it then waits for the device.
+    pub(super) is_paced: Cell<bool>,
     /// When it was enqueued, if it is traced.
     pub(super) traced: Option<Instant>,
     /// On an asynchronous stream, the commands that left something to collect, by index.

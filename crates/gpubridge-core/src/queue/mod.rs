@@ -203,6 +203,7 @@ impl Queue {
             outcome: outcome.clone(),
             error: None,
             is_clean: false.into(),
+            is_paced: false.into(),
             traced: self.device.tracer.now(),
             submitted: Vec::new(),
             queue: self.clone(),

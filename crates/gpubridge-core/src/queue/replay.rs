@@ -94,14 +94,14 @@ impl Replay {
     }
 
     /// Submits all the commands in one call, and gives what they left behind. It gives nothing if
-    /// they have to be submitted one by one: to be timed, traced or refused, or because the driver has
-    /// no graph or would not launch it.
+    /// they have to be submitted one by one: to be timed, traced, paced or refused, or because the
+    /// driver has no graph or would not launch it.
     pub(super) fn submit(
         &self,
         job: &Job,
         stream: &mut dyn RawStream,
     ) -> Option<Vec<(usize, Submitted)>> {
-        let is_plain = !job.work.timed && job.traced.is_none();
+        let is_plain = !job.work.timed && job.traced.is_none() && !job.is_paced.get();
         if !is_plain || self.commands.iter().any(|command| job.check(command).is_err()) {
             return None;
         }

@@ -162,9 +162,20 @@ impl<'a> Function<'a> {
         }
     }
 
-    /// The thread's coordinate in a launch that is one grid, with under 2³² threads along the axis.
+    /// The block's coordinate in a launch with under 2³² threads along the axis. That launch is one grid,
+    /// unless the layout runs in pieces.
+    fn block_32(&mut self, axis: usize) -> Operand {
+        let hardware = self.special("ctaid", axis);
+        if !self.module.layout.runs_in_pieces {
+            return hardware;
+        }
+        let first = self.resize(Type::U32, self.parameter(Parameter::First(axis)));
+        op!(self.w, Type::U32, "add.u32", hardware, first)
+    }
+
+    /// The thread's coordinate in such a launch.
     pub(super) fn global_32(&mut self, axis: usize) -> Operand {
-        let (block, extent) = (self.special("ctaid", axis), self.extent(axis));
+        let (block, extent) = (self.block_32(axis), self.extent(axis));
         let thread = self.special("tid", axis);
         op!(self.w, Type::U32, "mad.lo.u32", block, extent, thread)
     }
@@ -195,16 +206,13 @@ impl<'a> Function<'a> {
     }
 
     pub(super) fn coordinate(&mut self, index: Index, axis: usize) -> Operand {
-        let name = match index {
+        let hardware = match index {
             Index::Global => return self.global[axis],
             Index::GlobalSize => return self.parameter(Parameter::Size(axis)),
-            Index::Local => "tid",
-            Index::Block => "ctaid",
+            Index::Local => return self.special("tid", axis),
+            Index::Block if self.variant > Variant::Checked => return self.block_32(axis),
+            Index::Block => self.special("ctaid", axis),
         };
-        let hardware = self.special(name, axis);
-        if index == Index::Local || self.variant > Variant::Checked {
-            return hardware;
-        }
         let (extended, first) =
             (self.resize(Type::U64, hardware), self.parameter(Parameter::First(axis)));
         op!(self.w, Type::U64, "add.u64", extended, first)

@@ -63,6 +63,9 @@ pub(crate) struct Layout {
     pub(crate) parameters: Vec<Parameter>,
     /// Along which axes the kernel can tell threads apart. Blocks are one thread thick along the others.
     pub(crate) axes: [bool; 3],
+    /// Whether the code with 32-bit thread ids adds [`Parameter::First`] too, and so can run a launch in
+    /// pieces. Only a GPU with a watchdog pays for that addition.
+    pub(crate) runs_in_pieces: bool,
     pub(crate) reports: Reports,
     /// Whether `checked` has a check, and whether the last variant has.
     can_fault: [bool; 2],
@@ -74,6 +77,7 @@ impl Layout {
         claims: Option<Claims>,
         vectorized: Option<Vectorized>,
         bodies: &[Body],
+        runs_in_pieces: bool,
     ) -> Self {
         let mut axes = [true, kernel.block().is_some(), kernel.block().is_some()];
         kernel.body().walk(&mut |inst| {
@@ -98,7 +102,7 @@ impl Layout {
         if can_fault[0] || reports.prints() {
             parameters.extend([Parameter::Record, Parameter::FaultFlag]);
         }
-        Self { kernel, claims, vectorized, parameters, axes, reports, can_fault }
+        Self { kernel, claims, vectorized, parameters, axes, runs_in_pieces, reports, can_fault }
     }
 
     /// The functions of the module.

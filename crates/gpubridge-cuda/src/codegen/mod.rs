@@ -83,7 +83,8 @@ unsafe impl Generator for PtxGenerator {
         bodies.extend(claims.as_ref().map(|claims| {
             Body::new(legal.specialize(claims, Variant::Proven), Some(claims), optimize)
         }));
-        let layout = Layout::new(legal, claims, vectorized, &bodies);
+        let has_watchdog = context.device.as_ref().is_some_and(|device| device.watchdog);
+        let layout = Layout::new(legal, claims, vectorized, &bodies, has_watchdog);
         let bytes = 8 * layout.parameters.len() as u64;
         Error::check_limit("bytes of arguments", bytes, PARAMETER_BYTES)?;
 

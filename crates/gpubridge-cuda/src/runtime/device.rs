@@ -74,6 +74,8 @@ fn describe(index: usize, raw: cust::device::Device, version: CudaApiVersion) ->
         .id(format!("cuda:{index}"))
         .kind(AcceleratorKind::Cuda)
         .class(DeviceClass::Gpu)
+        .integrated(ask(CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0)
+        .watchdog(ask(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)? != 0)
         .name(from_cust(raw.name())?)
         .vendor("NVIDIA".into())
         .driver(format!("CUDA {}.{}", version.major(), version.minor()))

@@ -6,13 +6,16 @@
 //! 2. As the proven variant, which has 32-bit indices and lacks the bounds checks that the prover can
 //!    decide. That needs a proof for this launch's sizes, lengths and scalars.
 //! 3. As the checked variant, split into as many grids as the device's limits require.
+//!
+//! A launch with a pacer is split further. It can take the first two ways only if the kernel was generated
+//! for a GPU with a watchdog.
 
 use std::array::from_fn;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use gpubridge_abstractions::ir::proof::{Facts, Variant, prove};
-use gpubridge_abstractions::{GridPlan, Launch, Limits, Result};
+use gpubridge_abstractions::{GridPlan, Launch, Limits, Pacer, Piece, Result};
 use parking_lot::Mutex;
 
 use super::CudaArg;
@@ -32,12 +35,13 @@ pub(super) struct Request<'a> {
     pub(super) shared_bytes: u32,
     pub(super) args: &'a [CudaArg],
     pub(super) limits: &'a Limits,
+    pub(super) pacer: Option<&'a Pacer<'a>>,
 }
 
 impl<'a> Request<'a> {
     pub(super) fn new(launch: &Launch<'a>, args: &'a [CudaArg]) -> Self {
-        let Launch { threads, block, shared_bytes, limits, .. } = *launch;
-        Self { threads, block, shared_bytes, args, limits }
+        let Launch { threads, block, shared_bytes, limits, pacer, .. } = *launch;
+        Self { threads, block, shared_bytes, args, limits, pacer }
     }
 }
 
@@ -52,7 +56,7 @@ pub(super) struct Dispatch {
     /// Whether the launch can fault or print.
     pub(super) needs_record: bool,
     function: Function,
-    plan: GridPlan,
+    pub(super) plan: GridPlan,
     /// The number of threads that the kernel is told of, along each axis.
     size: [u64; 3],
     /// How many threads take a whole vector of elements each.
@@ -61,7 +65,7 @@ pub(super) struct Dispatch {
 
 impl Dispatch {
     /// The proven variant is memory-safe only under three conditions. Its thread ids have 32 bits, so
-    /// the launch must be one grid whose ids fit. So do its indices, and no buffer may be longer than
+    /// the launch must be one grid, or pieces that the code places, whose ids fit. So do its indices, and no buffer may be longer than
     /// they reach. And the checks that it lacks must be proved for the very
     /// `size`, lengths and scalars that [`work`](Self::work) passes to it.
     pub(super) fn new(
@@ -75,6 +79,8 @@ impl Dispatch {
             let needs_record = layout.reports(variant) && !is_within_buffers(layout, request);
             Ok(Self { layout: layout.clone(), needs_record, function, plan, size, vectors })
         };
+        let can_narrow = request.pacer.is_none() || layout.runs_in_pieces;
+        let has_32_bit_ids = |plan: &GridPlan| can_narrow && is_one_small_grid(plan);
         if let Some((vectors, threads)) = count_vectors(layout, request) {
             let plan = plan_grid(program, layout, request, [threads, 1, 1])?;
             if has_32_bit_ids(&plan) {
@@ -98,25 +104,28 @@ impl Dispatch {
         args: &[CudaArg],
         addresses: RecordAddresses,
     ) -> impl Iterator<Item = Work> {
-        self.plan.pieces().map(move |piece| {
-            let value = |word: &Parameter| match *word {
-                Parameter::Scalar(i) | Parameter::Address(i) | Parameter::Len(i) => match args[i] {
-                    CudaArg::Scalar(value) => value.extended() as u64,
-                    CudaArg::Buffer { len, .. } if *word == Parameter::Len(i) => len,
-                    CudaArg::Buffer { address, .. } => address,
-                },
-                Parameter::Size(axis) => self.size[axis],
-                Parameter::First(axis) => piece.first[axis],
-                Parameter::Vectors => self.vectors,
-                Parameter::Record => addresses.record,
-                Parameter::FaultFlag => addresses.fault_flag,
-            };
-            let words = self.layout.parameters.iter().map(value).collect();
-            let grid = piece.blocks.map(|blocks| blocks as u32);
-            let shared_bytes = self.layout.dynamic_shared() as u32;
-            let config = LaunchConfig::new(grid, self.plan.block).shared_bytes(shared_bytes);
-            Work::Kernel { function: self.function, config, words }
-        })
+        self.plan.pieces().map(move |piece| self.grid(piece, args, addresses))
+    }
+
+    /// The grid for one piece of its plan.
+    pub(super) fn grid(&self, piece: Piece, args: &[CudaArg], addresses: RecordAddresses) -> Work {
+        let value = |word: &Parameter| match *word {
+            Parameter::Scalar(i) | Parameter::Address(i) | Parameter::Len(i) => match args[i] {
+                CudaArg::Scalar(value) => value.extended() as u64,
+                CudaArg::Buffer { len, .. } if *word == Parameter::Len(i) => len,
+                CudaArg::Buffer { address, .. } => address,
+            },
+            Parameter::Size(axis) => self.size[axis],
+            Parameter::First(axis) => piece.first[axis],
+            Parameter::Vectors => self.vectors,
+            Parameter::Record => addresses.record,
+            Parameter::FaultFlag => addresses.fault_flag,
+        };
+        let words = self.layout.parameters.iter().map(value).collect();
+        let grid = piece.blocks.map(|blocks| blocks as u32);
+        let shared_bytes = self.layout.dynamic_shared() as u32;
+        let config = LaunchConfig::new(grid, self.plan.block).shared_bytes(shared_bytes);
+        Work::Kernel { function: self.function, config, words }
     }
 }
 
@@ -133,7 +142,7 @@ fn is_within_buffers(layout: &Layout, request: &Request<'_>) -> bool {
 }
 
 /// Whether the launch is one grid, in which a thread's position along each axis fits 32 bits.
-fn has_32_bit_ids(plan: &GridPlan) -> bool {
+fn is_one_small_grid(plan: &GridPlan) -> bool {
     plan.pieces().nth(1).is_none() && plan.threads().iter().all(|&n| n <= u32::MAX.into())
 }
 

@@ -2,12 +2,14 @@
 
 use gpubridge_abstractions::ir::{Param, ParamKind};
 use gpubridge_abstractions::{
-    Error, Executable, Executor, Launch, LaunchError, RawArg, RawStream, Receipt, Result, downcast,
+    Error, Executable, Executor, Launch, LaunchError, RawArg, RawEvent, RawStream, Receipt, Result,
+    downcast,
 };
 
 use super::compiler::{Convention, Program};
 use super::context::ContextState;
 use super::dispatch::{Dispatch, Request};
+use super::event::CudaEvent;
 use super::memory::address;
 use super::record::LaunchRecord;
 use super::stream::{CudaStream, synchronize};
@@ -90,17 +92,25 @@ pub(super) unsafe fn submit(
         dispatch.needs_record.then(|| LaunchRecord::new(&stream.context, &dispatch.layout));
     let record = record.transpose()?;
     let addresses = record.as_ref().map(LaunchRecord::addresses).unwrap_or_default();
-    for (submitted, work) in dispatch.work(request.args, addresses).enumerate() {
+    let mut has_started = false;
+    let mut submit = |piece| {
         // SAFETY: the dispatch was made for these arguments, it has a record if it needs one, and
         // the caller keeps the buffers alive.
-        let result = unsafe { stream.submit(&work) };
-        if result.is_err() && submitted > 0 {
-            // An operation that returns an error must not be running, so wait for the earlier grids.
-            synchronize(&stream.handle)?;
-        }
-        result?;
+        unsafe { stream.submit(&dispatch.grid(piece, request.args, addresses)) }
+            .inspect(|()| has_started = true)
+    };
+    let result = match request.pacer {
+        None => dispatch.plan.pieces().try_for_each(submit),
+        Some(pacer) => pacer.run(&dispatch.plan, |blocks| {
+            dispatch.plan.pieces_of(blocks).try_for_each(&mut submit)?;
+            CudaEvent::record(&stream.handle, false)?.wait()
+        }),
+    };
+    if result.is_err() && has_started {
+        // An operation that returns an error must not be running, so wait for the earlier grids.
+        synchronize(&stream.handle)?;
     }
-    Ok(record)
+    result.map(|()| record)
 }
 
 /// Core has already checked the arguments of its launches, but not those of a `CudaCompiledKernel`.

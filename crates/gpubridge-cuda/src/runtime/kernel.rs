@@ -143,7 +143,14 @@ impl CudaCompiledKernel {
 
     fn request<'a>(&'a self, elements: u64, args: &'a [CudaArg]) -> Request<'a> {
         let block = self.declared_block();
-        Request { threads: [elements, 1, 1], block, shared_bytes: 0, args, limits: self.limits() }
+        Request {
+            threads: [elements, 1, 1],
+            block,
+            shared_bytes: 0,
+            args,
+            limits: self.limits(),
+            pacer: None,
+        }
     }
 
     /// Blocks that cover so many elements, one for each thread. Their size is the one that the
@@ -192,8 +199,14 @@ impl CudaCompiledKernel {
         let LaunchConfig { grid, block, shared_bytes } = *config;
         let threads = std::array::from_fn(|axis| u64::from(grid[axis]) * u64::from(block[axis]));
         GridPlan::count(threads)?;
-        let request =
-            Request { threads, block: Some(block), shared_bytes, args, limits: self.limits() };
+        let request = Request {
+            threads,
+            block: Some(block),
+            shared_bytes,
+            args,
+            limits: self.limits(),
+            pacer: None,
+        };
         // SAFETY: the caller's guarantees are the same.
         unsafe { self.run(&request) }
     }

@@ -4,6 +4,7 @@
 //! `cargo xtask test-gpu` has them do.
 
 mod compiled;
+mod displays;
 mod driver;
 mod faults;
 mod graphs;
@@ -23,8 +24,8 @@ use gpubridge_core::{CompileOptions, OptLevel};
 use gpubridge_cuda::CudaProvider;
 
 /// The scenarios that are tests by themselves.
-const SCENARIOS: [&[simulator::Scenario]; 4] =
-    [driver::SCENARIOS, graphs::SCENARIOS, lent::SCENARIOS, peers::SCENARIOS];
+const SCENARIOS: [&[simulator::Scenario]; 5] =
+    [displays::SCENARIOS, driver::SCENARIOS, graphs::SCENARIOS, lent::SCENARIOS, peers::SCENARIOS];
 
 /// Adds the tests that hold of every CUDA device.
 fn with_own_tests(target: Target) -> Target {

@@ -87,6 +87,8 @@ impl Machine {
             12 | 82 => REGISTERS,
             13 | 36 => 1_000_000, // core and memory clocks, in kHz
             16 => device.processors,
+            17 => self.settings.watchdog.contains(&ordinal).into(),
+            18 => self.settings.integrated.contains(&ordinal).into(),
             33 => ordinal as u32 + 1, // PCI bus
             37 => 64,                 // memory bus width
             38 => 1 << 20,            // L2 cache

@@ -56,6 +56,9 @@ impl Trigger {
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub(crate) devices: Vec<Device>,
+    /// The devices that say that they have a watchdog, and that they are integrated.
+    pub(crate) watchdog: Vec<usize>,
+    pub(crate) integrated: Vec<usize>,
     pub(crate) seed: u64,
     pub(crate) latency: Duration,
     pub(crate) memory: u64,
@@ -79,6 +82,8 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             devices: ["sm_90", "sm_70"].into_iter().filter_map(device::named).collect(),
+            watchdog: Vec::new(),
+            integrated: Vec::new(),
             seed: 0,
             latency: Duration::from_micros(300),
             memory: 8 << 30,
@@ -104,6 +109,10 @@ fn list(text: &str) -> impl Iterator<Item = &str> {
     text.split(',').filter(move |_| text != "none")
 }
 
+fn ordinals(text: &str) -> Option<Vec<usize>> {
+    list(text).map(|ordinal| ordinal.parse().ok()).collect()
+}
+
 fn positive<T: FromStr + Default + PartialOrd>(text: &str) -> Option<T> {
     text.parse().ok().filter(|number| *number > T::default())
 }
@@ -126,6 +135,8 @@ impl Settings {
     fn set(&mut self, key: &str, value: &str) -> Option<()> {
         match key {
             "devices" => self.devices = list(value).map(device::named).collect::<Option<_>>()?,
+            "watchdog" => self.watchdog = ordinals(value)?,
+            "integrated" => self.integrated = ordinals(value)?,
             "seed" => self.seed = value.parse().ok()?,
             "latency_us" => self.latency = Duration::from_micros(value.parse::<u32>().ok()?.into()),
             "memory" => self.memory = size(value)?,
