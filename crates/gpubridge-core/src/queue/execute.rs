@@ -11,6 +11,7 @@ use gpubridge_abstractions::{
 };
 use smallvec::SmallVec;
 
+use super::Position;
 use super::job::{HostWork, Job};
 use super::traced::Traced;
 use crate::cancel::CancelToken;
@@ -18,6 +19,7 @@ use crate::command::{Action, Argument, Command, Launch, USUAL_ARGS};
 use crate::compile::Length;
 use crate::failure::Failure;
 use crate::memory::{HostMemory, Lease, Mode, View};
+use crate::state::Progress;
 
 /// What a command leaves behind from when it is submitted until it is done. Most leave nothing.
 pub(super) type Submitted = Option<Box<Leftovers>>;
@@ -39,10 +41,10 @@ impl Job {
     pub(super) fn submit(&self, command: &Command, stream: &mut dyn RawStream) -> Submitted {
         let mut left = self.traced.and_then(|enqueued| self.traced_since(enqueued, command));
         match self.check(command) {
-            // An asynchronous stream learns of poison only when the earlier jobs retire.
+            // The order matters: poison that is seen before the earlier jobs have retired may yet be cleared.
             Ok(())
                 if !self.is_clean.get()
-                    && !self.queue.is_async
+                    && self.sees_final_poison()
                     && command.inherited_failure().is_some() =>
             {
                 self.zero_new_buffers(command, stream);
@@ -59,6 +61,16 @@ impl Job {
             }
         }
         left
+    }
+
+    /// Whether all the work before its next command has marked its outputs, so that the poison of that
+    /// command's inputs is final. An asynchronous stream marks them only when their job retires.
+    #[inline]
+    fn sees_final_poison(&self) -> bool {
+        !self.queue.is_async
+            || self.queue.retired() + 1 == self.seq
+                && self.work.commands().len() == 1
+                && self.work.after.iter().all(Position::is_done)
     }
 
     #[cold]
