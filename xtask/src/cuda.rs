@@ -19,6 +19,9 @@ const ARCHITECTURES: [u32; 3] = [70, 90, 120];
 /// The CUDA C that the benchmarks compare with.
 const REFERENCE: &str = "crates/dev/gpubridge-bench/cuda";
 
+/// The package of the whole programs, and its binary.
+const PROGRAMS: &str = "gpubridge-programs";
+
 const INSTALL: &str = "neither needs a GPU. Install CUDA 12's toolkit, or run\n  \
     micromamba create -p ~/cuda -c conda-forge cuda-version=12.9 cuda-nvcc-tools cuda-nvrtc\n\
     and set CUDA_HOME to ~/cuda";
@@ -140,6 +143,8 @@ pub(crate) fn check(sh: &Shell) -> Result<()> {
     let features = test_gpu::FEATURES;
     let tests = cmd!(sh, "cargo test --workspace --features {features} {examples...}");
     tests.env("GPUBRIDGE_DEVICE", "cuda:0").run()?;
+    let built = Artifacts::beside_tests(sh, &format!("--features {features} --bin {PROGRAMS}"))?;
+    crate::programs::check_hashes(sh, &built.find(PROGRAMS, PROGRAMS)?, &[("cuda:0", 1)])?;
     drop(simulated);
 
     let dynamic = cmd!(sh, "readelf --dynamic {bundle}/gpubridge").read()?;
