@@ -5,7 +5,7 @@
 
 use gpubridge_ir::{Scalar, Type};
 
-use crate::dtype::float_for;
+use crate::dtype::{computed, float_for};
 use crate::error::Problem;
 use crate::function::Function;
 use crate::item::{Array, Item, Term, non_negative};
@@ -358,7 +358,10 @@ impl Machine<'_> {
 
     fn product(&mut self, primitive: Primitive, args: &[Item]) -> Result<Item, Failure> {
         let (a, b) = (self.array(&args[0])?, self.array(&args[1])?);
-        let dtype = a.dtype.promote(b.dtype);
+        let dtype = match a.dtype.promote(b.dtype) {
+            Dtype::Real(ty) => computed(ty).into(),
+            complex => complex,
+        };
         let operands = [self.cast(a.into(), dtype)?, self.cast(b.into(), dtype)?];
         let operation =
             if matches!(primitive, Primitive::Dot) { Operation::Dot } else { Operation::MatMul };

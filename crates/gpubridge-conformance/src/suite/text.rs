@@ -1,8 +1,9 @@
 //! Where expression text follows NumPy, and so differs from Rust.
 
 use gpubridge_core::ir::text::{Binding, Formula};
+use gpubridge_core::prelude::f16;
 use gpubridge_core::{Element, Expr, Result, Stream};
-use gpubridge_ops::prelude::Formulas;
+use gpubridge_ops::prelude::{ArrayOps, Formulas, Reductions};
 
 use super::Tests;
 use crate::Fixture;
@@ -70,10 +71,26 @@ fn complex_roots_and_products_are_exact_where_they_can_be(t: &Fixture) -> Result
     Ok(())
 }
 
+/// A chain of additions would lose each 1 after the first term, and `f16` cannot hold the result.
+fn a_product_of_two_vectors_is_summed_as_a_tree(t: &Fixture) -> Result<()> {
+    let s = &t.stream()?;
+    let mut values = [1f32; 2048];
+    values[0] = 4096.0;
+    let (x, halves) = (s.upload(&values)?, s.upload(&values.map(f16::from_f32))?);
+    let expected = s.item(&s.dot(&x, &x)?)?;
+    assert!(expected >= 4096.0 * 4096.0 + 2040.0, "{expected}");
+    assert_eq!(s.item(x.dot(&x))?, expected);
+    for (text, x) in [("x @ x", x.expr().untyped()), ("dot(x, x)", halves.expr().untyped())] {
+        assert_eq!(s.item(s.formula(text, [("x", x)])?.typed::<f32>()?)?, expected, "{text}");
+    }
+    Ok(())
+}
+
 pub(super) const TESTS: Tests = tests![
     remainders_take_the_divisor_s_sign,
     a_shift_by_the_width_gives_zero,
     powers_bind_and_promote_as_in_python,
     subscripts_gather_and_are_checked,
     complex_roots_and_products_are_exact_where_they_can_be,
+    a_product_of_two_vectors_is_summed_as_a_tree,
 ];

@@ -224,7 +224,8 @@ pub trait ArrayOps<T: ResultTypes> {
         apply(self.to_expr(), |x| moving::compress(x, &mask.into().into_expr(), count))
     }
 
-    /// The [matrix product](crate::MATMUL), as NumPy's `@` gives it.
+    /// The [matrix product](crate::MATMUL), as NumPy's `@` gives it. Of two vectors, it is the reduction
+    /// [`dot`](crate::dot).
     fn dot<'a>(&self, other: impl Into<Input<'a, T>>) -> Expr<T> {
         apply(self.to_expr(), |a| crate::matmul::product(a, &other.into().into_expr().untyped()))
     }

@@ -69,7 +69,7 @@ impl<'a> Shapes<'a> {
     }
 }
 
-/// The product, as a term.
+/// The product, as a term. That of two vectors is the reduction `dot`.
 pub(crate) fn product(a: &Dynamic, b: &Dynamic) -> Result<Dynamic> {
     let shapes = Shapes::of(a.shape()?, b.shape()?)?;
     if a.is_complex() {
@@ -84,6 +84,10 @@ pub(crate) fn product(a: &Dynamic, b: &Dynamic) -> Result<Dynamic> {
         // There is nothing to multiply, and the operation only fills its result.
         return Ok(Expr::operation(&MATMUL, Arguments::new().input(a).input(b), ty, &shape));
     }
+    if shape.is_empty() {
+        // One chain over two long vectors would run on one thread, and lose far more digits than a tree.
+        return Ok(Expr::operation(&crate::DOT, Arguments::new().input(a).input(b), ty, &shape));
+    }
     let operands = [a, b].map(|operand| operand.clone().cast_to(ty));
     Ok(Expr::product_by(produce, operands, widened(ty), &shape).cast_to(ty))
 }
@@ -96,7 +100,12 @@ fn matmul(plan: &mut Plan<'_>) -> Result<()> {
         plan.fill(zeros, 0u8);
         return Ok(());
     }
-    give(plan, product(&plan.array(0).cast_to(ty), &plan.array(1).cast_to(ty)))
+    let [a, b] = [0, 1].map(|input| plan.array(input).cast_to(ty));
+    if shapes.result().is_empty() {
+        // This operation promises a chain even for two vectors, so the first becomes a matrix.
+        return give(plan, product(&a.insert_axis(0), &b).map(|sums| sums.index_axis(0, 0)));
+    }
+    give(plan, product(&a, &b))
 }
 
 fn produce(production: Production<'_>, operands: [Dynamic; 2]) -> Result<()> {
