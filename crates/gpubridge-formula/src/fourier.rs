@@ -58,7 +58,8 @@ impl Machine<'_> {
             let lens = lens.into_iter().flatten().map(len).collect::<Result<_, _>>()?;
             (lens, args[2].optional("`axes`", Item::integers)?.or(last))
         } else {
-            (vec![args[1].optional("`n`", Item::count)?], Some(vec![args[2].integer("`axis`")?]))
+            let len = args[1].optional("`n`", Item::count)?;
+            (Vec::from_iter(len.map(Some)), Some(vec![args[2].integer("`axis`")?]))
         };
         let norm = match &args[3] {
             Item::None => Norm::Backward,

@@ -122,7 +122,10 @@ const DEFINITIONS: &[(&str, &str, &str)] = &[
     ("ptp", CHOICE, "max(a, axis, keepdims=keepdims) - min(a, axis, keepdims=keepdims)"),
     ("norm", "x, *, axis=None, keepdims=False", "x = array(x) / 1; sqrt(sum((x * conj(x)).real, axis, keepdims=keepdims))"),
     ("outer", "a, b", "ravel(a)[:, None] * ravel(b)"),
-    ("vdot", "a, b", "dot(conj(ravel(a)), ravel(b))"),
+    ("vdot", "a, b", "a = ravel(a); dot(astype(conj(a), a.dtype), ravel(b))"),
+    // The broadcasts only refuse an `n` that is no length.
+    ("fftfreq", "n, d=1.0", "broadcast_to((arange(n) + n // 2) % n - n // 2, n) * (1.0 / (n * d))"),
+    ("rfftfreq", "n, d=1.0", "broadcast_to(arange(n // 2 + 1), n // 2 + 1) * (1.0 / (n * d))"),
     ("isclose", CLOSE, "b = b * 1.0; less_equal(abs(a - b), atol + rtol * abs(b)) & isfinite(b) | equal(a, b)"),
     ("allclose", CLOSE, "all(isclose(a, b, rtol, atol))"),
 ];
@@ -165,6 +168,10 @@ const ADVICE: &[(&str, &str)] = &[
     ("tril triu", "write `i = arange(len(x)); where(i[:, None] >= i, x, 0)` for the lower triangle"),
     ("meshgrid", "`x[None, :]` and `y[:, None]` are broadcast against each other"),
     ("einsum tensordot inner", "write `a @ b`, or `sum(a * b, axis=...)`"),
+    ("fftshift", "write `roll(x, x.shape[axis] // 2, axis)` for each axis"),
+    ("ifftshift", "write `roll(x, -(x.shape[axis] // 2), axis)` for each axis"),
+    ("hfft", "write `irfft(conj(x), n, norm='forward')`"),
+    ("ihfft", "write `conj(rfft(x, norm='forward'))`"),
     ("relu", "write `maximum(x, 0)`"),
     ("sigmoid expit", "write `1 / (1 + exp(-x))`"),
     ("convolve histogram scatter_add normal uniform", "that is a named operation, which `gpubridge op` runs"),

@@ -180,7 +180,9 @@ impl<'a> Parser<'a> {
                 let name = &quoted[1..quoted.len() - 1];
                 let action =
                     Dtype::named(name).map(Action::Type).or(Norm::named(name).map(Action::Norm));
-                action.ok_or_else(|| fail(unexpected(&token, "a value")))?
+                let hint = "a string names a type, as 'float32' does, or a norm: 'backward', 'ortho' or 'forward'";
+                let unknown = || Problem::new(format!("unknown string {}", quote(name))).hint(hint);
+                action.ok_or_else(|| fail(unknown()))?
             }
             (_, "(") => return self.begin(Role::Group, token.span.start, token.span),
             (_, "[") => return self.begin(Role::List, token.span.start, token.span),

@@ -123,7 +123,8 @@ pub enum Operation {
     MatMul,
     /// Likewise.
     Dot,
-    /// `fftn`, or one of its kin. `lens` is empty, or has an entry for each axis.
+    /// `fftn`, or one of its kin. `lens` is empty for the default lengths. Otherwise it has an entry for
+    /// each axis, where `None` stands for that axis's size.
     Fourier {
         transform: Transform,
         axes: Option<Vec<isize>>,

@@ -30,7 +30,7 @@ pub static SCATTER_ADD: Operation = Operation::new(
 /// `f64`, and 2¹⁰⁴ for `f32`.
 const USUAL_WORDS: usize = 8;
 
-/// A result whose whole accumulators take no more words than this gets them.
+/// A short result gets up to this many words. If whole accumulators fit, the values' range is not needed.
 const FEW_WORDS: usize = 1 << 17;
 
 /// The shape of the result, as a matrix. Each index names one of its rows.
@@ -59,11 +59,13 @@ impl Places {
 /// The sums that one pass keeps in scratch memory.
 #[kernel]
 struct Pass {
-    /// The element of the result that the first belongs to, and how many they are.
+    /// The element of the result that the first sum is for.
     start: usize,
+    /// How many sums fit.
     count: usize,
-    /// The lowest digit of each, and its size in words.
+    /// The lowest digit that any value reaches.
     lowest: u32,
+    /// The words in each sum.
     size: usize,
 }
 
@@ -78,8 +80,10 @@ impl Pass {
     }
 }
 
-/// The later passes are a kernel apart from the first. They are nearly always empty, and so would
-/// mislead a back end that chooses how to run a kernel by its last time.
+/// Adds each value whose sum belongs to pass `number`.
+///
+/// `IS_FIRST` makes the first pass a different kernel from the later ones. Those nearly always end at once,
+/// and would otherwise mislead a back end that chooses how to run a kernel by how long it last took.
 #[kernel]
 fn add_floats<T: Float, const HAS_ROWS: bool, const IS_FIRST: bool>(
     indices: &[i64],
@@ -208,7 +212,7 @@ fn add_exactly<T: Float + Reducible>(
         let call =
             kernel(plan.placeholder()?, values, places, range.as_slice(), number, &mut words);
         plan.launch_fused(values.len(), call, &plan.expr(0))?;
-        // No pass has more sums than this, or than an equal share of them with the earlier ones.
+        // Each earlier pass has taken at least as many sums as this one, which bounds its count.
         let threads = sums.len() / (number + 1);
         plan.launch(threads, round_floats(&range, number, &mut words, sums))?;
     }

@@ -22,6 +22,12 @@ fn formulas_say_what_numpy_says() {
         ("append(outer([1, 2], x[0])[1], flatnonzero(x > 4))", "[2 4 6 4 5]"),
         ("allclose(x, x + 1e-9) & ~isclose(x.copy(), x + 0.1).any()", "True"),
         ("conj(x[0] * (1 + 0.5j))", "[1.-0.5j 2.-1.j  3.-1.5j]"),
+        (
+            "append(fft.fftfreq(5, 0.1), fft.rfftfreq(x.size - 2, 0.25))",
+            "[ 0.  2.  4. -4. -2.  0.  1.  2.]",
+        ),
+        ("[fft.irfft2(x).shape, fft.irfft2(x, s=(-1, -1)).shape]", "[[2 4]\n [2 3]]"),
+        ("vdot(x > 2, x > 3)", "True"),
         ("mean(x[x > 9])", "nan"),
         ("prod(x[0] + 1j)", "10j"),
         ("sqrt(complex(-x[1, 0], 0)) + 1", "(1+2j)"),
@@ -45,6 +51,7 @@ fn a_shape_or_an_index_that_does_not_fit_is_named_and_nothing_is_written() {
         ("x[x[0] > 1]", "the mask has the shape [3], but from axis 0 the array has [2]"),
         ("x.reshape(4, -1)", "[2, 3] cannot take the shape [4, -1]"),
         ("x @ x", "[2, 3]"),
+        ("dot(x, x[None])", "not [2, 3] and [1, 2, 3]"),
         ("[x[0], x[:, 0]]", "[3]"),
     ] {
         folder.refuses(&["run", text, MATRIX, "-o", "out.npy"], cause);

@@ -19,7 +19,7 @@ pub(super) fn parts<T: Float>(x: &Buffer<T>, format: Format) -> Result<Parts<'_,
     Ok([x.slice(..plane)?, x.slice(x.len() - plane..)?])
 }
 
-/// The twiddle factors, and the windows of the input and of the output.
+/// The twiddle factors, and then the factors by which Bluestein's method multiplies the input and the output.
 type Tables<'a, T> = [Slice<'a, T>; 3];
 
 enum Schedule {
@@ -69,7 +69,7 @@ impl Transform {
         plan.scratch((self.rows * self.inner).saturating_mul(len * format.parts()))
     }
 
-    /// Makes the axis the last, since the one that is has too few points for a vector.
+    /// Transforms a transposed copy, for an array whose `inner` axis is too short to fill a vector.
     fn transposed<T: Float>(
         self,
         plan: &mut Plan<'_>,
@@ -121,8 +121,10 @@ impl Transform {
             Self { len, input: whole, output: whole, conjugates: [false; 2], scale: 1.0, ..self };
         let windowed = |side| Side { is_windowed: true, ..side };
 
+        // The convolution must be divided by `len`. Doing that to the response, and not at the end, keeps
+        // the numbers on the way about as large as the result, so that they do not overflow before it does.
         let mut response = plan.scratch(2 * len)?;
-        let of_chirp = Self { rows: 1, inner: 1, ..plain };
+        let of_chirp = Self { rows: 1, inner: 1, scale: 1.0 / len as f64, ..plain };
         of_chirp.launch(
             plan,
             radices,
@@ -141,7 +143,7 @@ impl Transform {
         let back = Self {
             output: windowed(self.output),
             conjugates: [false, !self.conjugates[1]],
-            scale: self.scale / len as f64,
+            scale: self.scale,
             ..plain
         };
         let tables =

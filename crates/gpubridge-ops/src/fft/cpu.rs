@@ -1,4 +1,5 @@
-//! Passes on a CPU. A block is one gang, with a column in each lane, so no butterfly crosses lanes.
+//! Passes on a CPU. A block is one *gang*: the threads that share a vector register, one in each lane.
+//! Each lane has a column of its own, so no butterfly crosses lanes.
 //!
 //! The lanes take columns that are neighbours in memory where there are such. Where each column is
 //! instead a run of memory, squares of numbers are transposed on the way. A row that fits the cache is

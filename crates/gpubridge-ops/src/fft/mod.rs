@@ -55,8 +55,8 @@ operations! {
     IRFFT "irfft" = ToReal, "The inverse of rfft", ATTRIBUTES, [(1 << 15) + 1, 2];
 }
 
-/// The same for expressions, in which a complex array is two real ones. A complex result has those along
-/// a new first axis.
+/// The transforms within expressions, where a complex array is two real ones, called *planes*. A complex
+/// result holds its planes along a new first axis.
 static OF_PLANES: Operation = Operation::new("fft", "A transform in an expression", of_planes)
     .writes_everything()
     .inputs(&["re", "im"])
@@ -80,19 +80,23 @@ struct Step {
 }
 
 /// The steps for an array of this shape, in NumPy's order, and the shape of their result. Only the last of
-/// the `axes` is real on one side. A length that is not given comes from the array.
+/// the `axes` is real on one side. `lens` is as for [`term`].
 fn steps(
     kind: Kind,
     shape: &[usize],
     axes: &Axes,
     lens: &[Option<usize>],
 ) -> Result<(Vec<Step>, Vec<usize>)> {
-    let refuse = |problem: String| Err(Error::invalid(problem));
+    let refuse = |problem: String| Err(Error::invalid(format!("a Fourier transform {problem}")));
     let (axes, mut shape, mut steps) = (axes.of(shape)?, shape.to_vec(), Vec::new());
     if axes.is_empty() {
-        return refuse("a Fourier transform needs an axis".into());
+        return refuse("needs an axis".into());
     } else if !lens.is_empty() && lens.len() != axes.len() {
-        return refuse(format!("there are {} lengths, but {} axes", lens.len(), axes.len()));
+        let given = lens.len();
+        return refuse(format!(
+            "takes one length for each of the axes {:?}, but got {given}",
+            &axes[..]
+        ));
     }
     for (position, &axis) in axes.iter().enumerate() {
         let kind = match kind {
@@ -100,13 +104,20 @@ fn steps(
             Kind::ToReal if position + 1 < axes.len() => Kind::Inverse,
             _ => kind,
         };
-        let own = shape[axis];
-        let own = if kind == Kind::ToReal { own.saturating_sub(1).saturating_mul(2) } else { own };
-        let len = lens.get(position).copied().flatten().unwrap_or(own);
+        let size = shape[axis];
+        let len = match lens.get(position) {
+            Some(Some(0)) => return refuse(format!("cannot have the length 0, along axis {axis}")),
+            Some(given) => given.unwrap_or(size),
+            None if kind == Kind::ToReal && size == 1 => {
+                return refuse(format!(
+                    "to real numbers needs a length, since axis {axis} has only one point"
+                ));
+            }
+            None if kind == Kind::ToReal => size.saturating_sub(1).saturating_mul(2),
+            None => size,
+        };
         if len == 0 {
-            return refuse(format!(
-                "a Fourier transform needs a point, but axis {axis} gives none"
-            ));
+            return refuse(format!("needs a point, but axis {axis} is empty"));
         }
         let most = if len.is_power_of_two() { MAX_LEN } else { MAX_LEN / 2 };
         Error::check_limit("points in a Fourier transform", len as u64, most as u64)?;
@@ -119,7 +130,8 @@ fn steps(
     Ok((steps, shape))
 }
 
-/// A transform, as a term. `lens` is empty, or has an entry for each axis.
+/// A transform, as a term. `lens` is empty for NumPy's default lengths. Otherwise it has an entry for each
+/// axis, where `None` stands for that axis's size.
 pub(crate) fn term(
     x: &Dynamic,
     kind: Kind,
@@ -150,6 +162,7 @@ pub(crate) fn term(
     Ok(Expr::complex(planes.index_axis(0, 0), planes.index_axis(0, 1)))
 }
 
+/// Plans a named operation, whose complex arrays have the two parts along their last axis.
 fn of_pairs(plan: &mut Plan<'_>, kind: Kind) -> Result<()> {
     let is_real = kind == Kind::FromReal || plan.number("real")? == Some(true);
     match plan.shape(0) {
@@ -168,7 +181,8 @@ fn of_planes(plan: &mut Plan<'_>) -> Result<()> {
     fft(plan, kind, plan.shape(0), [format, Format::Planes])
 }
 
-/// Plans the transform of an array of points with this `shape`. The second format is for a complex result.
+/// Plans the transform of an array of points with this `shape`, in the format `from`. If the result is
+/// complex, it has the format `to`.
 fn fft(plan: &mut Plan<'_>, kind: Kind, shape: &[usize], [from, to]: [Format; 2]) -> Result<()> {
     let axes = plan.axes("axis")?.unwrap_or((-1).into());
     let lens = Vec::from_iter(plan.sizes("n")?.into_iter().flatten().map(Some));
@@ -190,6 +204,7 @@ fn fft(plan: &mut Plan<'_>, kind: Kind, shape: &[usize], [from, to]: [Format; 2]
     with_type!(ty, T in [f32, f64] => each_axis::<T>(plan, &steps, shape, norm, [from, to], y))
 }
 
+/// Plans the `steps` in turn. Between them the array is in scratch memory, as planes.
 fn each_axis<T: Float>(
     plan: &mut Plan<'_>,
     steps: &[Step],
@@ -203,7 +218,8 @@ fn each_axis<T: Float>(
         Some([plan.input(0)?.typed()?, plan.input(plan.input_count() - 1)?.typed()?])
     } else {
         // Only real numbers and pairs can have another type, so there is one input.
-        plan.scratch::<T>(plan.len(0)).and_then(|x| plan.eval(latest.insert(x), plan.expr(0)))?;
+        let copy = latest.insert(plan.scratch::<T>(plan.len(0))?);
+        plan.eval(copy, plan.expr(0))?;
         None
     };
     let (y, mut shape) = (y.typed::<T>()?, shape.to_vec());
@@ -215,15 +231,21 @@ fn each_axis<T: Float>(
             (Norm::Backward, true) | (Norm::Forward, false) => len as f64,
             _ => 1.0,
         };
-        let (used, half_of, twice) =
+        let (used, real_len, twice) =
             if kind == Kind::ToReal { (len / 2 + 1, len, 2.0) } else { (len, 0, 1.0) };
+        // Rounding would leave imaginary parts where a real signal's spectrum has none. For a power of
+        // two it does not, since those points only meet factors of 1.
+        let needs_clearing = from == Format::Real && !len.is_power_of_two();
         let to = if is_last { last } else { Format::Planes };
         let transform = Transform {
             rows: shape[..axis].iter().product(),
             len,
             inner: shape[axis + 1..].iter().product(),
-            input: Side { len: used.min(shape[axis]), half_of, ..Side::plain(from, shape[axis]) },
-            output: Side::plain(to, result),
+            input: Side { len: used.min(shape[axis]), real_len, ..Side::plain(from, shape[axis]) },
+            output: Side {
+                real_len: if needs_clearing { len } else { 0 },
+                ..Side::plain(to, result)
+            },
             conjugates: [is_inverse; 2],
             scale: twice / divisor,
         };

@@ -64,16 +64,33 @@ pub(super) struct Side {
     pub(super) is_scaled: bool,
     /// Whether they are multiplied by their window, which for an output is conjugated.
     pub(super) is_windowed: bool,
-    /// Unless it is 0, the input is half of the spectrum of so many real numbers.
-    pub(super) half_of: usize,
+    /// Unless it is 0, the points are the spectrum of so many real numbers. An input has only its first half.
+    pub(super) real_len: usize,
     /// Unless it is 0, the columns of the pass that reads it lie in strips of this width, one after another.
     pub(super) strip: usize,
+}
+
+#[kernel]
+impl Side {
+    /// Whether this is the first or the middle point of a real signal's spectrum. Those are their own
+    /// mirror images, and so are real too.
+    fn is_real_at(self, point: usize) -> bool {
+        self.real_len > 0 && (point == 0 || 2 * point == self.real_len)
+    }
 }
 
 impl Side {
     /// Whole rows, as they are.
     pub(super) fn plain(format: Format, len: usize) -> Self {
-        Self { format, pitch: len, len, is_scaled: false, is_windowed: false, half_of: 0, strip: 0 }
+        Self {
+            format,
+            pitch: len,
+            len,
+            is_scaled: false,
+            is_windowed: false,
+            real_len: 0,
+            strip: 0,
+        }
     }
 }
 
@@ -280,9 +297,9 @@ impl Pass {
             Format::Planes => x.im[at],
         };
         let mut z = Complex { re, im };
-        // The whole spectrum gives twice the real part of what its half does, if the points that are
-        // their own mirror images count half.
-        if side.half_of > 0 && (point == 0 || 2 * point == side.half_of) {
+        // `irfft` transforms only half of the spectrum, and doubles the real part of the result. That would
+        // count the points without a mirror image twice, so they are halved.
+        if side.is_real_at(point) {
             z = Complex { re: re * 0.5f32.cast(), im: T::ZERO };
         }
         if side.is_scaled {
@@ -296,7 +313,10 @@ impl Pass {
         if self.output.is_windowed {
             z = z * tables::get(x.output_window, self.len, point).conj();
         }
-        if self.output.is_scaled { z.scale(x.after) } else { z }
+        if self.output.is_scaled {
+            z = z.scale(x.after);
+        }
+        if self.output.is_real_at(point) { Complex { re: z.re, im: T::ZERO } } else { z }
     }
 
     pub(super) fn write<T: Float>(&self, y: &mut [T], column: Column, point: usize, z: Complex<T>) {

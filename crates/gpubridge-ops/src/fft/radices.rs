@@ -9,7 +9,7 @@ pub(super) const MAX_RADIX: usize = 16;
 #[kernel]
 #[derive(Clone, Copy)]
 pub(super) struct Radices {
-    /// Four bits for each, which hold it less 1. The first is the lowest.
+    /// Each radix minus 1, in four bits. The first stage has the lowest bits.
     digits: u64,
     pub(super) count: usize,
 }
@@ -32,8 +32,8 @@ impl Radices {
 }
 
 impl Radices {
-    /// Few and even factors of `len`, from the greatest, unless it has a prime factor that is too large.
-    /// `len` is from 1 to 2³¹.
+    /// Splits `len`, which is from 1 to 2³¹, into few factors of similar size, the greatest first. That
+    /// fails if it has a prime factor over 13.
     pub(super) fn of(len: usize) -> Option<Self> {
         let (mut primes, mut rest) = (Vec::new(), len);
         for prime in [13, 11, 7, 5, 3, 2] {
@@ -42,7 +42,7 @@ impl Radices {
                 rest /= prime;
             }
         }
-        // Each prime in turn joins the least radix so far.
+        // Deals the primes to `count` radices, each to the least so far, and checks that those stay small.
         let deal = |count: usize| {
             let mut radices = vec![1; count];
             for prime in &primes {
@@ -55,7 +55,7 @@ impl Radices {
         (1..=16).take_while(|_| rest == 1).find_map(deal)
     }
 
-    /// Those of at least `len` points that are quickest to transform: a power of two, times 1, 3 or 5.
+    /// The radices of the least length from `len` up that is quick to transform: a power of two, times 1, 3 or 5.
     pub(super) fn at_least(len: usize) -> Self {
         let lens = [1, 3, 5].map(|odd| odd * len.div_ceil(odd).next_power_of_two());
         lens.into_iter().min().and_then(Self::of).expect("its factors are small")
@@ -81,7 +81,7 @@ mod tests {
     }
 
     #[test]
-    fn lengths_have_few_even_factors() {
+    fn lengths_have_few_factors_of_similar_size() {
         assert_eq!(list(1), Some(vec![1]));
         assert_eq!(list(1000), Some(vec![10, 10, 10]));
         assert_eq!(list(1024), Some(vec![16, 8, 8]));

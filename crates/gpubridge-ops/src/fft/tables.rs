@@ -34,7 +34,7 @@ pub(super) fn twiddle<T: Float>(r: usize, phase: usize, len: usize) -> Complex<T
     Complex::root(r as u32 * phase as u32, len as u32)
 }
 
-/// The first stage needs none, but gets its own, so that all of the table is written.
+/// The first stage needs no factors. Its entries are filled all the same, so that none is left unwritten.
 #[kernel]
 fn fill_twiddles<T: Float>(radices: Radices, table: &mut [T]) {
     let (phase, mut done) = (thread::global_x(), 1);

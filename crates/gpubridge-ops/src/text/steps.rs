@@ -97,11 +97,10 @@ impl<A: Arrays> Terms<'_, A> {
 
     /// NumPy's `bincount`. The greatest element decides its length, and so is found at once.
     fn bincount(&self, x: &Term, weights: Option<&Term>, minlength: usize) -> Result<Term> {
+        let refuse = |problem: String| Err(Error::invalid(format!("`bincount` {problem}")));
         let shape = x.shape()?;
         if shape.len() != 1 {
-            return Err(Error::invalid(format!(
-                "it counts along one axis, but the shape is {shape:?}"
-            )));
+            return refuse(format!("takes an array with one axis, but the shape is {shape:?}"));
         }
         let x = x.clone().cast::<i64>();
         let mut len = minlength;
@@ -111,20 +110,15 @@ impl<A: Arrays> Terms<'_, A> {
             // Read as unsigned, a negative element is greater than any other.
             let greatest = self.stream("`bincount`")?.item(crate::max(x.clone().cast::<u64>()))?;
             if (greatest as i64) < 0 {
-                let problem = format!("it counts from 0, but an element is {}", greatest as i64);
-                return Err(Error::invalid(problem));
+                return refuse(format!("counts from 0, but an element is {}", greatest as i64));
             }
             len = len.max(greatest as usize + 1);
         }
         let arguments = Arguments::new().input(x);
         Ok(match weights {
             Some(weights) if weights.shape()? != shape => {
-                let problem = format!(
-                    "it has {} elements, but weights of the shape {:?}",
-                    shape[0],
-                    weights.shape()?
-                );
-                return Err(Error::invalid(problem));
+                let (count, given) = (shape[0], weights.shape()?);
+                return refuse(format!("has {count} elements, but weights of the shape {given:?}"));
             }
             Some(weights) => {
                 let arguments = arguments.input(weights.clone()).set("len", len as u64);
@@ -237,7 +231,13 @@ fn reduce(x: &Term, reduction: &Reduce) -> Result<Term> {
 /// NumPy's `dot`. It differs from `@` for an operand without axes, and in pairing each matrix of `a`
 /// with each of `b`.
 fn dot(a: &Term, b: &Term) -> Result<Term> {
-    let (a_ndim, b_ndim) = (a.shape()?.len(), b.shape()?.len());
+    let (a_shape, b_shape) = (a.shape()?, b.shape()?);
+    let (a_ndim, b_ndim) = (a_shape.len(), b_shape.len());
+    if a_ndim > 0 && b_ndim > 0 && a_shape[a_ndim - 1] != b_shape[b_ndim.saturating_sub(2)] {
+        return Err(Error::invalid(format!(
+            "a dot product takes as many columns in `a` as rows in `b`, not {a_shape:?} and {b_shape:?}"
+        )));
+    }
     Ok(match (a_ndim, b_ndim) {
         // That is a product of a column of one element, and a row of one.
         (0, _) | (_, 0) => a

@@ -66,6 +66,13 @@ fn check(t: &Fixture, ty: Type, cases: &[Case]) -> Result<u64> {
             };
             let wanted = expected(operation, &line(&x, given), len);
             assert_eq!(wanted.len(), y.shape[1], "{case:?}");
+            if operation.name == "rfft" {
+                let spectrum = line(&found, wanted.len());
+                assert!(
+                    spectrum[0].im == 0.0 && (len % 2 == 1 || spectrum[len / 2].im == 0.0),
+                    "{case:?}"
+                );
+            }
             for (found, wanted) in line(&found, wanted.len()).into_iter().zip(wanted) {
                 error += (found - wanted).norm_sqr();
                 norm += wanted.norm_sqr();
@@ -95,7 +102,7 @@ fn short_rows(t: &Fixture) -> Result<()> {
 }
 
 fn columns(t: &Fixture) -> Result<()> {
-    let more = [(&IFFT, [2, 8, 3], 8), (&FFT, [1, 19, 20], 19)];
+    let more = [(&IFFT, [2, 8, 3], 8), (&FFT, [1, 19, 20], 19), (&RFFT, [2, 30, 3], 30)];
     check_f32(t, &[(&IRFFT, [2, 7, 9], 12)], 0x8359_c05c_7fab_618e, &more)
 }
 
@@ -105,7 +112,16 @@ fn two_passes(t: &Fixture) -> Result<()> {
 }
 
 fn prime_lengths(t: &Fixture) -> Result<()> {
-    check_f32(t, &[(&RFFT, [3, 17, 1], 17)], 0xe083_9e3f_a168_ef9b, &[(&IRFFT, [1, 70, 1], 127)])
+    let more = [(&IRFFT, [1, 70, 1], 127), (&RFFT, [3, 34, 1], 34)];
+    check_f32(t, &[(&RFFT, [3, 17, 1], 17)], 0x1e8d_67af_880d_afca, &more)
+}
+
+/// Every point of an impulse's spectrum is the impulse. Bluestein's method must not overflow on the way.
+fn a_prime_length_takes_large_numbers(t: &Fixture) -> Result<()> {
+    let x = Array::from_fn(Type::F32, &[3, 17, 1], |i| if i % 17 == 0 { 1e38 } else { 0.0 }.into());
+    let y = &run(t, &RFFT, &[&x], &[("axis", "1")], None)?[0];
+    assert!(points(y).iter().all(|z| (z / 1e38 - 1.0).norm() < 1e-5), "{:?}", y.floats());
+    Ok(())
 }
 
 fn doubles(t: &Fixture) -> Result<()> {
@@ -159,10 +175,11 @@ fn mistakes_are_named(t: &Fixture) -> Result<()> {
     let refused = |operation, shape, attributes| {
         refusal(run(t, operation, &[&Array::random(Type::F32, shape, 1)], attributes, None))
     };
-    assert!(refused(&FFT, &[0, 2], &[]).contains("needs a point, but axis 0 gives none"));
-    assert!(refused(&IRFFT, &[1, 2], &[]).contains("needs a point"));
+    assert!(refused(&FFT, &[0, 2], &[]).contains("needs a point, but axis 0 is empty"));
+    assert!(refused(&IRFFT, &[1, 2], &[]).contains("needs a length, since axis 0 has only one"));
+    assert!(refused(&RFFT, &[8], &[("n", "0")]).contains("cannot have the length 0"));
     assert!(refused(&FFT, &[8], &[]).contains("[.., n, 2], or [.., n] with real=true, not [8]"));
-    assert!(refused(&RFFT, &[8], &[("n", "4,4")]).contains("2 lengths, but 1 axes"));
+    assert!(refused(&RFFT, &[8], &[("n", "4,4")]).contains("each of the axes [0], but got 2"));
     assert!(refused(&RFFT, &[8], &[("n", "3000000000")]).contains("points in a Fourier transform"));
     assert!(refused(&RFFT, &[4, 4], &[("axis", "1,-1")]).contains("twice"));
     assert!(refused(&RFFT, &[8], &[("norm", "both")]).contains("backward, ortho or forward"));
@@ -174,6 +191,7 @@ pub(crate) const TESTS: Tests = tests![
     columns,
     two_passes,
     prime_lengths,
+    a_prime_length_takes_large_numbers,
     doubles,
     a_long_row,
     real_input,
