@@ -53,7 +53,7 @@ pub use kernel::*;
 #[doc(hidden)]
 pub use message::format_message;
 pub use op::*;
-pub use passes::Passes;
+pub use passes::{Emulation, Passes};
 pub use print::Fingerprint;
 pub use reports::Reports;
 pub use types::*;

@@ -4,6 +4,7 @@ mod bounds;
 mod contract;
 mod dead;
 mod edit;
+mod emulate;
 mod facts;
 mod fuse;
 mod halves;
@@ -20,6 +21,7 @@ mod together;
 mod unroll;
 mod unroll_partly;
 
+pub use self::emulate::Emulation;
 pub(crate) use self::params::forward_params;
 use crate::{BinaryOp, Builder, Kernel, Pure, Value, math, verify};
 
