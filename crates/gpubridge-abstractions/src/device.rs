@@ -56,32 +56,44 @@ settings! {
         f64: bool = false,
         /// Correctly rounded `f32` division and square root.
         exact_division: bool = false,
-        /// A multiply-add that rounds once.
+        /// An `f32` multiply-add that rounds once.
         fma: bool = false,
         /// Subnormal `f32` values are kept.
         subnormals: bool = false,
         /// Atomics on 64-bit elements.
         atomics64: bool = false,
+        /// Its compiler leaves `f32` operations as they are: unfused, in order, and with signed zeros and NaNs.
+        strict_math: bool = false,
     }
 }
+
+const NAMES: [&str; 6] =
+    ["f64", "exact division", "fused multiply-add", "subnormals", "64-bit atomics", "strict math"];
 
 impl Capabilities {
     /// What the `cpu` device has: every type and operation of the kernel language, with the same
     /// bits as on every other such device. Capabilities that later releases add stay out of it, so
     /// a back end that states it never claims more than it was written for.
-    pub const BASELINE: Self =
-        Self { f64: true, exact_division: true, fma: true, subnormals: true, atomics64: true };
+    pub const BASELINE: Self = Self {
+        f64: true,
+        exact_division: true,
+        fma: true,
+        subnormals: true,
+        atomics64: true,
+        strict_math: true,
+    };
 
     /// Each capability's name, and whether it is present.
     pub fn list(self) -> impl Iterator<Item = (&'static str, bool)> {
-        [
-            ("f64", self.f64),
-            ("exact division", self.exact_division),
-            ("fused multiply-add", self.fma),
-            ("subnormals", self.subnormals),
-            ("64-bit atomics", self.atomics64),
-        ]
-        .into_iter()
+        let Self { f64, exact_division, fma, subnormals, atomics64, strict_math } = self;
+        NAMES.into_iter().zip([f64, exact_division, fma, subnormals, atomics64, strict_math])
+    }
+
+    /// Those whose names in the [`list`](Self::list) pass the test.
+    #[doc(hidden)]
+    pub fn named(test: impl Fn(&str) -> bool) -> Self {
+        let [f64, exact_division, fma, subnormals, atomics64, strict_math] = NAMES.map(test);
+        Self { f64, exact_division, fma, subnormals, atomics64, strict_math }
     }
 
     /// The names of those in `required` that are not among these.
@@ -99,6 +111,7 @@ impl Capabilities {
             fma: self.fma | other.fma,
             subnormals: self.subnormals | other.subnormals,
             atomics64: self.atomics64 | other.atomics64,
+            strict_math: self.strict_math | other.strict_math,
         }
     }
 }

@@ -81,7 +81,13 @@ pub unsafe trait Provider: Any + Send + Sync {
     /// # Safety
     /// The context is this provider's, and is open on `device`.
     unsafe fn health_check(&self, context: &dyn Context, device: &Arc<DeviceInfo>) -> Result<()> {
-        crate::health::check(self, context, device)
+        // SAFETY: the caller's guarantees are the same.
+        unsafe { crate::health::check(self, context, device) }
+    }
+
+    /// What tests its devices, if their drivers cannot be taken at their word.
+    fn probe(&self) -> Option<&dyn Probe> {
+        None
     }
 
     /// The counters that core keeps for it.
@@ -102,6 +108,19 @@ pub unsafe trait Provider: Any + Send + Sync {
 pub trait DeviceManager: Send + Sync {
     /// The devices, always in the same order.
     fn devices(&self) -> Result<Vec<DeviceInfo>>;
+}
+
+/// Tests what a device can do. Core asks when it opens one, and keeps the verdict in the disk cache.
+pub trait Probe: Send + Sync {
+    /// Whatever a verdict depends on, beside the device's description and gpubridge's version.
+    fn identity(&self) -> String;
+
+    /// Those of the device's capabilities that it really has. If it lacks something that no kernel can
+    /// do without, the error is an [`Error::Unsupported`].
+    ///
+    /// # Safety
+    /// The context belongs to the provider that gave this probe, and is open on `device`.
+    unsafe fn run(&self, context: &dyn Context, device: &DeviceInfo) -> Result<Capabilities>;
 }
 
 /// An open device. Streams, events, allocations and executables made from it keep it alive.

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use gpubridge::{Device, DeviceInfo, Error, Runtime};
+use gpubridge::{Capabilities, Device, DeviceInfo, Error, Runtime};
 use indicatif::BinaryBytes;
 
 /// Fails if a device that was found does not work, or if there is no default device. A back end
@@ -66,8 +66,6 @@ fn explain_default(out: &mut impl Write, runtime: &Runtime) -> Result<Device> {
 /// Describes a device, and says whether it is healthy.
 fn examine(out: &mut impl Write, runtime: &Runtime, info: &DeviceInfo) -> Result<bool> {
     field(out, 2, "found", &format!("{}, {}", info.id, info.name))?;
-    let lacks: Vec<_> =
-        info.capabilities.list().filter(|&(_, has)| !has).map(|(name, _)| name).collect();
     let details = [
         ("vendor", info.vendor.clone()),
         ("driver", info.driver.clone()),
@@ -75,13 +73,22 @@ fn examine(out: &mut impl Write, runtime: &Runtime, info: &DeviceInfo) -> Result
         ("memory", info.limits.memory.map(|bytes| BinaryBytes(bytes).to_string())),
         ("blocks", Some(format!("up to {} threads", info.limits.block_threads))),
         ("watchdog", info.watchdog.then(|| "long launches run in pieces".into())),
-        ("lacks", (!lacks.is_empty()).then(|| lacks.join(", "))),
     ];
     for (name, value) in details {
         value.map_or(Ok(()), |value| field(out, 4, name, &value))?;
     }
     let start = Instant::now();
-    let health = runtime.device(&info.id).and_then(|device| device.health_check());
+    let device = runtime.device(&info.id);
+    // Opening a device has probed it.
+    let has = device.as_ref().map_or(info.capabilities, |device| device.info().capabilities);
+    let shortfalls = [
+        ("lacks", has.missing(Capabilities::BASELINE), ""),
+        ("probe", has.missing(info.capabilities), "the driver's claim is false for: "),
+    ];
+    for (name, missing, note) in shortfalls.iter().filter(|(_, missing, _)| !missing.is_empty()) {
+        field(out, 4, name, &format!("{note}{}", missing.join(", ")))?;
+    }
+    let health = device.and_then(|device| device.health_check());
     let verdict = match &health {
         Ok(()) => format!("ok: a kernel was compiled, run and checked in {:.1?}", start.elapsed()),
         Err(error) => format!("FAILED: {error}"),

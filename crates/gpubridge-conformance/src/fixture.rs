@@ -56,11 +56,6 @@ impl Fixture {
         }
     }
 
-    /// Requires what the promise of the same bits rests on.
-    pub(crate) fn require_exact_floats(&self) -> Result<()> {
-        self.require(Capabilities::BASELINE.f64(false).atomics64(false))
-    }
-
     /// Whether `error` follows from what the device says of itself.
     pub(crate) fn excuses(&self, error: &Error) -> bool {
         let info = self.device.info();

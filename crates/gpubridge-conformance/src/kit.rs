@@ -7,6 +7,7 @@ use gpubridge_core::ir::{Axis, BinaryOp, Builder, Index, Kernel};
 use gpubridge_core::{ArrayRef, ArrayView, Call, Error, Result, Signal, Storable, Stream, Type};
 
 use crate::Fixture;
+pub use crate::suite::recorded::check_recorded;
 
 /// A wait that is meant to run out.
 pub const MOMENT: Duration = Duration::from_millis(20);

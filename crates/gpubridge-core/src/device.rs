@@ -111,7 +111,7 @@ impl Device {
     pub fn health_check(&self) -> Result<()> {
         let state = self.state();
         state.check()?;
-        // SAFETY: `DeviceState::open` made the context from this provider, for this device.
+        // SAFETY: `Runtime::open` made the context from this provider, for this device.
         state.note_loss(unsafe { state.provider.health_check(&*state.context, &state.info) })
     }
 

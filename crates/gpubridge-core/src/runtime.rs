@@ -11,7 +11,7 @@ use gpubridge_abstractions::{
 };
 use parking_lot::Mutex;
 
-use crate::compile::generate;
+use crate::compile::{generate, probe};
 use crate::device::{Device, Shared};
 use crate::environment::variable;
 use crate::state::DeviceState;
@@ -302,7 +302,10 @@ impl Runtime {
         if let Some(device) = &*open {
             return device.state().process.check().map(|()| device.clone());
         }
-        let state = DeviceState::open(&slot.provider, slot.index, slot.info.clone(), &self.config)?;
+        let (context, mut info) = (slot.provider.create_context(slot.index)?, slot.info.clone());
+        // SAFETY: the provider has just opened that device.
+        unsafe { probe(&*slot.provider, &*context, &mut info, &self.config) }?;
+        let state = DeviceState::new(&slot.provider, context, info, &self.config);
         let device = Device::new(state, &self.shared)?;
         timeline::from_environment().inspect(|timeline| timeline.watch(&device));
         Ok(open.insert(device).clone())

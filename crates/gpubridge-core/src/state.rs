@@ -38,18 +38,18 @@ pub(crate) struct DeviceState {
 }
 
 impl DeviceState {
-    pub(crate) fn open(
+    pub(crate) fn new(
         provider: &Arc<dyn Provider>,
-        index: usize,
+        context: Arc<dyn Context>,
         mut info: DeviceInfo,
         config: &Arc<Config>,
-    ) -> Result<Arc<Self>> {
+    ) -> Arc<Self> {
         if let Some(grid) = config.max_grid {
             info.limits.grid = std::array::from_fn(|axis| grid[axis].min(info.limits.grid[axis]));
         }
         info.watchdog = config.watchdog.unwrap_or(info.watchdog);
-        Ok(Arc::new(Self {
-            context: provider.create_context(index)?,
+        Arc::new(Self {
+            context,
             info: Arc::new(info),
             config: config.clone(),
             process: Process::current(),
@@ -59,7 +59,7 @@ impl DeviceState {
             closed: OnceLock::new(),
             tracer: Tracer::default(),
             provider: provider.clone(),
-        }))
+        })
     }
 
     pub(crate) fn counters(&self) -> &Counters {

@@ -156,7 +156,6 @@ fn flags(device: &Device, options: &CompileOptions, generated: bool) -> String {
     let flags = [
         (generated, "-cl-std=CL1.2"),
         (exact && device.rounds_division, "-cl-fp32-correctly-rounded-divide-sqrt"),
-        (exact && !device.rounds_division && device.info.capabilities.f64, "-D DIVIDE_AS_DOUBLE"),
         (device.platform == POCL, "-D POCL"),
         (device.platform == OCLGRIND, "-D OCLGRIND"),
         (options.fast_math, "-cl-mad-enable -cl-no-signed-zeros"),

@@ -152,9 +152,12 @@ fn probe(platform: Platform, raw: cl::Device) -> opencl3::Result<Result<Device, 
     let rounds_division = single & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0;
     let capabilities = Capabilities::default()
         .f64(has("cl_khr_fp64"))
-        .exact_division(rounds_division || has("cl_khr_fp64"))
-        // The full profile's `fma` is correctly rounded, in software if need be.
-        .fma(full || single & CL_FP_FMA != 0)
+        .exact_division(rounds_division)
+        // The full profile's `fma` is correctly rounded, in software if need be. But if that software
+        // may flush, emulating it all takes less code than correcting it.
+        .fma(single & CL_FP_FMA != 0 || full && single & CL_FP_DENORM != 0)
+        // Generated code switches contraction off, and asks for no liberties.
+        .strict_math(true)
         .subnormals(single & CL_FP_DENORM != 0)
         .atomics64(has("cl_khr_int64_base_atomics") && has("cl_khr_int64_extended_atomics"));
 

@@ -28,6 +28,7 @@ mod memory;
 mod native;
 mod partition;
 mod peer;
+mod probe;
 mod provider;
 #[cfg(unix)]
 mod signals;

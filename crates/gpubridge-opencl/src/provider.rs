@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use gpubridge_abstractions::{
     Allocator, Compiler, Context, Counters, DeviceInfo, DeviceManager, Error, Executor, Generator,
-    Process, Provider, Result,
+    Probe, Process, Provider, Result,
 };
 
 use crate::OpenClGenerator;
@@ -108,6 +108,10 @@ unsafe impl Provider for OpenClProvider {
 
     fn allocator(&self) -> Arc<dyn Allocator> {
         Arc::new(OpenClAllocator)
+    }
+
+    fn probe(&self) -> Option<&dyn Probe> {
+        Some(self)
     }
 
     fn counters(&self) -> &Counters {

@@ -3,7 +3,7 @@
 use std::thread;
 
 use gpubridge_core::ir::{BinaryOp, Builder};
-use gpubridge_core::{Capabilities, Result, Type};
+use gpubridge_core::{Result, Type};
 
 use super::Tests;
 use crate::Fixture;
@@ -21,7 +21,6 @@ fn the_callers_flush_to_zero_changes_nothing(t: &Fixture) -> Result<()> {
             std::arch::asm!("msr fpcr, {}", in(reg) 1u64 << 24);
         }
     }
-    t.require(Capabilities::default().subnormals(true))?;
     let halved = || (std::hint::black_box(f32::MIN_POSITIVE) * 0.5).to_bits();
 
     let mut b = Builder::new("folded");

@@ -28,6 +28,7 @@ pub(crate) mod peers;
 mod profiling;
 mod races;
 mod random;
+pub(crate) mod recorded;
 mod replay;
 mod reuse;
 mod semantics;
@@ -104,6 +105,7 @@ const MODULES: &[(&str, Kind, Tests)] = &[
     ("watchdog", Kind::Runtime, watchdog::TESTS),
     ("float_mode", Kind::Runtime, float_mode::TESTS),
     ("text", Kind::Kernel, text::TESTS),
+    ("recorded", Kind::Kernel, recorded::TESTS),
     ("named", Kind::Runtime, named::framework::TESTS),
     ("named::reductions", Kind::Kernel, named::reductions::TESTS),
     ("named::scan", Kind::Kernel, named::scan::TESTS),

@@ -17,7 +17,6 @@ pub(super) fn tests() -> impl Iterator<Item = Test> {
 }
 
 fn test(t: &Fixture, family: Family) -> Result<()> {
-    t.require_exact_floats()?;
     let (stream, has_f64) = (t.stream()?, t.device().info().capabilities.f64);
     let make = |seed, size| match has_f64 {
         true => family.case(seed, size),

@@ -1,7 +1,7 @@
 //! Results that other runtimes have got wrong, stated outright, so that they do not rest on the
 //! interpreter. Each is computed from buffers, from arguments and from constants.
 
-use gpubridge_core::{Capabilities, Element, Result, Scalar, bf16, f16};
+use gpubridge_core::{Element, Result, Scalar, bf16, f16};
 use gpubridge_ir::{BinaryOp, Builder, Comparison, MathFn, UnaryOp, Value, math};
 
 use super::Tests;
@@ -136,12 +136,10 @@ fn min_ignores_nan_and_minimum_keeps_it(t: &Fixture) -> Result<()> {
 }
 
 fn subnormals_are_kept(t: &Fixture) -> Result<()> {
-    t.require(Capabilities::default().subnormals(true))?;
     binary(t, BinaryOp::Mul, &[([f32::from_bits(0x0080_0000), 0.5], f32::from_bits(0x0040_0000))])
 }
 
 fn only_mul_add_is_fused(t: &Fixture) -> Result<()> {
-    t.require(Capabilities::default().fma(true))?;
     let ulp = |k: u32| 1.0 / (1u32 << k) as f32;
     let operands = [1.0 + ulp(12), 1.0 + ulp(12), -(1.0 + ulp(11))];
     check(t, &[(operands, 0.0f32)], |b, [x, y, z]| {
@@ -152,7 +150,6 @@ fn only_mul_add_is_fused(t: &Fixture) -> Result<()> {
 }
 
 fn math_has_the_special_cases_of_c(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     let powers =
         [([-1.0, 2.0], 1.0), ([-2.0, 3.0], -8.0), ([-4.0, 1.5], NAN), ([0.0f32, 0.0], 1.0)];
     check(t, &powers, |b, args| b.math(MathFn::Pow, &args))?;
@@ -174,7 +171,6 @@ fn math_matches_the_host<T: math::Float>(t: &Fixture) -> Result<()> {
     );
     assert!(host.iter().map(|entry| entry.0).eq(MathFn::ALL.iter().map(|f| f.name())));
 
-    t.require_exact_floats()?;
     let (stream, len, mut rng) = (t.stream()?, 100 + t.scaled(2000), Rng::new(1));
     let mut b = Builder::new("math");
     let inputs = [b.input("x", T::TYPE), b.input("y", T::TYPE)].map(|input| b.load_element(input));

@@ -39,7 +39,6 @@ fn a_shift_by_the_width_gives_zero(t: &Fixture) -> Result<()> {
 }
 
 fn powers_bind_and_promote_as_in_python(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     let s = &t.stream()?;
     assert_eq!(value::<i32, _>(s, "-2**2", &[]), Ok(vec![-4i64]));
     assert_eq!(value::<i32, _>(s, "2**3**2", &[]), Ok(vec![512i64]));
@@ -62,7 +61,6 @@ fn subscripts_gather_and_are_checked(t: &Fixture) -> Result<()> {
 }
 
 fn complex_roots_and_products_are_exact_where_they_can_be(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     let s = &t.stream()?;
     let x = s.upload(&[-4f32, 9.0, -1.0])?;
     let z = s.formula("z = sqrt(conj(x + 0j)); append(z, prod(z))", [("x", x.expr().untyped())])?;

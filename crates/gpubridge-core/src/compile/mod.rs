@@ -8,6 +8,7 @@ mod persist;
 mod postponed;
 mod threads;
 mod toolchain;
+mod verdict;
 
 pub use self::cache::CacheStats;
 pub(crate) use self::cache::{Cache, Identity, Recipe, Settings};
@@ -16,3 +17,4 @@ pub(crate) use self::compiled::{Compiled, Signature};
 pub use self::disk::DiskCache;
 pub(crate) use self::forecast::Length;
 pub(crate) use self::toolchain::{Toolchains, generate};
+pub(crate) use self::verdict::probe;

@@ -72,6 +72,6 @@ pub(super) fn load_or_compile<'a>(
 
 /// A device without what tells it from another of its model. Some drivers derive their limits on
 /// memory from what happens to be free.
-fn model(info: &DeviceInfo) -> DeviceInfo {
+pub(super) fn model(info: &DeviceInfo) -> DeviceInfo {
     info.clone().id("").limits(Limits::default())
 }

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use gpubridge_abstractions::ir::{Builder, Inst, Kernel, MathFn, Passes, Pure, Type};
 use gpubridge_abstractions::{
-    AcceleratorKind, Capabilities, CompileOptions, Compiler, DeviceClass, Error, Executor,
-    FloatMode, GenerationContext, Generator, GridPlan, OptLevel, Provider, Result, Source,
+    AcceleratorKind, CompileOptions, Compiler, DeviceClass, Error, Executor, FloatMode,
+    GenerationContext, Generator, GridPlan, OptLevel, Provider, Result, Source,
 };
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
@@ -119,17 +119,10 @@ fn check_fit(kernel: &Kernel, context: &GenerationContext) -> Result<()> {
     Error::check_limit("bytes of shared memory", shared, device.limits.shared_bytes)?;
     kernel.block().map_or(Ok(()), |block| GridPlan::check_block(block, &device.limits))?;
 
-    let result = |inst: &Inst| inst.result().map(|value| kernel.ty(value));
-    let is_atomic64 = |inst: &Inst| {
-        matches!(inst, Inst::Atomic { .. } | Inst::CompareSwap { .. })
-            && result(inst).is_some_and(|ty| ty.size() == 8)
-    };
-    let has = device.capabilities;
-    let needs = Capabilities::default()
-        .f64(!has.f64 && kernel.any(|inst| result(inst) == Some(Type::F64)))
-        .atomics64(!has.atomics64 && kernel.any(is_atomic64));
-    has.missing(needs).first().map_or(Ok(()), |feature| {
-        let feature = format!("{feature}, which kernel `{}` needs", kernel.name()).into();
-        Err(Error::Unsupported { device: device.id.as_str().into(), feature })
-    })
+    let is_f64 = |inst: &Inst| inst.result().is_some_and(|value| kernel.ty(value) == Type::F64);
+    if !device.capabilities.f64 && kernel.any(is_f64) {
+        let feature = format!("f64, which kernel `{}` needs", kernel.name()).into();
+        return Err(Error::Unsupported { device: device.id.as_str().into(), feature });
+    }
+    Ok(())
 }

@@ -1,10 +1,10 @@
 //! Memories, and the instructions that touch them, assert or print.
 
 use gpubridge_abstractions::ir::{
-    Access, AtomicOp, BinaryOp, Inst, Kernel, Memory, Reports, Scalar, Site, Space, Type, Value,
+    Access, AtomicOp, Inst, Kernel, Memory, Reports, Scalar, Site, Space, Type, Value,
 };
 
-use super::expr::{c_type, float_extreme, from_bits, literal, numeric_type};
+use super::expr::{c_type, from_bits, literal, numeric_type};
 use super::flow::{Function, emit};
 
 /// For each memory, whether its floats are declared as integers. OpenCL's atomics take integers,
@@ -166,21 +166,24 @@ impl Function<'_> {
     ) {
         let place @ Place { element, atomic, .. } = &self.place(inst, at);
         let info = self.kernel.memory(at.memory);
+        let space = if matches!(info.space, Space::Shared(_)) { "local" } else { "global" };
+        if self.layout.splits_atomics && info.ty.size() == 8 {
+            let term = self.name(value);
+            return emit!(
+                self,
+                "{}add_in_halves({space}, &{element}, {term});",
+                place.if_in_bounds()
+            );
+        }
         let call = |name| format!("{atomic}_{name}(&{element}, {})", self.stored(place, value));
         let read = match op {
             AtomicOp::Add | AtomicOp::Min | AtomicOp::Max if place.as_bits => {
                 // There is no atomic float arithmetic: guess the old bits until a guess is right.
                 let (old, bits) = (format!("old_{result:?}"), self.element(at.memory));
                 let (term, term_bits) = (self.name(value), self.bits(value));
-                let updated = |from: &str| {
-                    let float = from_bits(info.ty, from);
-                    let new = match op.binary() {
-                        Some(op @ (BinaryOp::Min | BinaryOp::Max)) => {
-                            float_extreme(op, info.ty, [&float, &term], [from, &term_bits])
-                        }
-                        _ => format!("{float} + {term}"),
-                    };
-                    format!("as_{bits}({new})")
+                let updated = |from: &str| match op {
+                    AtomicOp::Add => format!("as_{bits}({} + {term})", from_bits(info.ty, from)),
+                    _ => extreme_of_bits(op, info.ty, [from, &term_bits]),
                 };
                 emit!(self, "{bits} {old} = 0;");
                 emit!(self, "{}for (;;) {{", place.if_in_bounds());
@@ -194,7 +197,6 @@ impl Function<'_> {
                 return self.define(result, &from_bits(info.ty, &old));
             }
             AtomicOp::Min | AtomicOp::Max => {
-                let space = if matches!(info.space, Space::Shared(_)) { "local" } else { "global" };
                 let pointer = format!("({space} {} *)&{element}", numeric_type(info.ty));
                 format!("{atomic}_{}({pointer}, {})", op.name(), self.number(value))
             }
@@ -203,6 +205,17 @@ impl Function<'_> {
         };
         self.define_read(result, place, read);
     }
+}
+
+/// The bits of the lesser or the greater of two floats, or of the one that is not a NaN. It compares
+/// integers, since the device may flush subnormals.
+fn extreme_of_bits(op: AtomicOp, ty: Type, [a, b]: [&str; 2]) -> String {
+    let sign = literal(Scalar::from_bits(ty.unsigned(), 1 << (ty.bits() - 1)));
+    let rank = |bits| format!("({bits} & {sign} ? ~{bits} : {bits} | {sign})");
+    let is_nan = |bits| format!("isnan({})", from_bits(ty, bits));
+    let order = if op == AtomicOp::Min { "<" } else { ">" };
+    let a_wins = format!("!{} && {} {order} {}", is_nan(a), rank(a), rank(b));
+    format!("({} || ({a_wins}) ? {a} : {b})", is_nan(b))
 }
 
 /// The element that an access touches, as C.

@@ -131,7 +131,6 @@ impl Function<'_> {
             UnaryOp::Abs if ty.is_float() => format!("fabs({a})"),
             UnaryOp::Abs if ty.is_signed() => format!("{} < 0 ? -{a} : {a}", self.number(value)),
             UnaryOp::Abs => a,
-            UnaryOp::Sqrt if ty == Type::F32 => format!("exact_sqrt({a})"),
             UnaryOp::Sqrt | UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Trunc => {
                 format!("{}({a})", op.name())
             }
@@ -148,7 +147,6 @@ impl Function<'_> {
             BinaryOp::Add => format!("{a} + {b}"),
             BinaryOp::Sub => format!("{a} - {b}"),
             BinaryOp::Mul => format!("{a} * {b}"),
-            BinaryOp::Div if ty == Type::F32 => format!("exact_div({a}, {b})"),
             BinaryOp::Div => format!("{a} / {b}"),
             BinaryOp::Min | BinaryOp::Minimum | BinaryOp::Max | BinaryOp::Maximum => {
                 float_extreme(op, ty, [&a, &b], [&self.bits(x), &self.bits(y)])
@@ -224,7 +222,7 @@ impl Function<'_> {
 }
 
 /// The lesser or the greater of two floats, which are given both as they are and as their bits.
-pub(super) fn float_extreme(op: BinaryOp, ty: Type, [a, b]: [&str; 2], bits: [&str; 2]) -> String {
+fn float_extreme(op: BinaryOp, ty: Type, [a, b]: [&str; 2], bits: [&str; 2]) -> String {
     let (order, merge) =
         if matches!(op, BinaryOp::Min | BinaryOp::Minimum) { ("<", "|") } else { (">", "&") };
     // `fmin` and `fmax` may give either zero. Equal operands differ at most in their signs.

@@ -30,11 +30,18 @@ pub(crate) struct Layout {
     /// Whether the `Launch` is too large for an argument, and is passed in a buffer.
     pub(crate) launch_in_buffer: bool,
     pub(crate) reports: Reports,
+    /// Whether its 64-bit atomics, which then only add, are made of 32-bit ones.
+    pub(super) splits_atomics: bool,
 }
 
 impl Layout {
-    /// The layout of a legalised kernel, and the IR of each of its variants.
-    pub(crate) fn new(kernel: Arc<Kernel>) -> (Self, Vec<Kernel>) {
+    /// The layout of a legalised kernel, and the IR of each of its variants. Unless it is to
+    /// `specialize`, there is only the checked one.
+    pub(crate) fn new(
+        kernel: Arc<Kernel>,
+        specialize: bool,
+        splits_atomics: bool,
+    ) -> (Self, Vec<Kernel>) {
         let buffers = kernel.params().iter().filter(|p| p.kind != ParamKind::Scalar).count();
         let words = GRID_WORDS + kernel.params().len() + buffers;
         let launch_in_buffer = 8 * (buffers + words + 1) > ARGUMENT_BYTES;
@@ -42,16 +49,29 @@ impl Layout {
         let claims = Claims::new(&kernel);
         let differs = |variant: &Variant| match variant {
             Variant::Checked => true,
+            _ if !specialize => false,
             Variant::Proven => kernel.any(|inst| claims.covers(inst)),
             Variant::Interior => kernel.block().is_none() || claims.has_guards(),
         };
-        let specialize = |variant| {
+        let body_of = |variant| {
             let body = kernel.specialize(&claims, variant);
             ((variant, body.can_fault() || reports.prints()), body)
         };
         let all = [Variant::Checked, Variant::Proven, Variant::Interior];
-        let (variants, bodies) = all.into_iter().filter(differs).map(specialize).unzip();
-        (Self { kernel, claims, variants, buffers, words, launch_in_buffer, reports }, bodies)
+        let (variants, bodies) = all.into_iter().filter(differs).map(body_of).unzip();
+        (
+            Self {
+                kernel,
+                claims,
+                variants,
+                buffers,
+                words,
+                launch_in_buffer,
+                reports,
+                splits_atomics,
+            },
+            bodies,
+        )
     }
 
     /// The declaration of `Launch`, and of the tables.

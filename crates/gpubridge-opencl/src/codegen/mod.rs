@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use gpubridge_abstractions::ir::Kernel;
 use gpubridge_abstractions::{
-    CompileOptions, GenerationContext, Generator, Language, Result, Source,
+    Capabilities, CompileOptions, GenerationContext, Generator, Language, Result, Source,
 };
 
 use self::flow::Function;
@@ -54,15 +54,25 @@ unsafe impl Generator for OpenClGenerator {
         context: &GenerationContext,
         options: &CompileOptions,
     ) -> Result<Source> {
+        let device = context.device.as_deref();
+        let has = device.map_or(Capabilities::BASELINE, |device| device.capabilities);
+        let emulation = needs::emulation(has, options);
+        let emulated = kernel.emulate(emulation).map(Arc::new);
         // In integer arithmetic, casts of storage floats round alike on every driver.
-        let (layout, bodies) = Layout::new(kernel.legalize(|_, _| true));
-        let driver = context.device.as_ref().and_then(|device| device.driver.as_deref());
+        let legal = emulated.as_ref().unwrap_or(kernel).legalize(|_, _| true);
+        let splits_atomics = !has.atomics64 && needs::can_split_atomics(&legal);
+        let mut needs = needs::capabilities(&legal);
+        needs.atomics64 &= !splits_atomics;
+        if let Some(device) = device {
+            needs::check(&legal, needs, device, options)?;
+        }
+
+        // Where most of the code is emulation, checks cost little, and each variant is slow to compile.
+        let specialize = emulated.is_none() || !(emulation.fma || emulation.subnormals);
+        let (layout, bodies) = Layout::new(legal, specialize, splits_atomics);
+        let driver = device.and_then(|device| device.driver.as_deref());
         let is_pocl = driver.is_some_and(|driver| driver.starts_with(POCL));
         let force_lockstep = is_pocl && lockstep::has_optional_barrier(&layout.kernel);
-        let needs = needs::capabilities(&layout.kernel);
-        if let Some(device) = &context.device {
-            needs::check(&layout.kernel, needs, device, options)?;
-        }
         let mut functions = String::new();
         for (&(variant, _), body) in layout.variants.iter().zip(&bodies) {
             functions += &Function::emit(&layout, variant, body, force_lockstep, options.line_info);

@@ -1,36 +1,52 @@
-//! What a kernel needs of a device.
+//! What a kernel needs of a device, and what can be supplied in its place.
 
-use gpubridge_abstractions::ir::{AtomicOp, BinaryOp, Inst, Kernel, Pure, Type, UnaryOp};
+use gpubridge_abstractions::ir::{AtomicOp, Emulation, Inst, Kernel, Space, Type};
 use gpubridge_abstractions::{Capabilities, CompileOptions, DeviceInfo, Error, GridPlan, Result};
 
-/// The capabilities without which the kernel would not compile, or would give other bits.
+/// What has to be supplied for the same bits on a device that `has` these capabilities.
+pub(super) fn emulation(has: Capabilities, options: &CompileOptions) -> Emulation {
+    let mut emulation = Emulation::default();
+    if !options.fast_math {
+        emulation.division = !has.exact_division;
+        emulation.fma = !has.fma;
+        emulation.subnormals = !has.subnormals;
+        emulation.strict_math = !has.strict_math;
+    }
+    emulation
+}
+
+/// The capabilities without which the kernel would not compile.
 pub(super) fn capabilities(kernel: &Kernel) -> Capabilities {
-    let mut needs = Capabilities::default();
-    needs.f64 = kernel.params().iter().any(|param| param.ty == Type::F64)
-        || kernel.memories().any(|(_, info)| info.ty == Type::F64);
-    kernel.body().walk(&mut |inst| {
-        let Some(ty) = inst.result().map(|result| kernel.ty(result)) else { return };
-        needs.f64 |= ty == Type::F64;
-        match *inst {
-            Inst::Atomic { op: AtomicOp::Min | AtomicOp::Max, .. } if ty == Type::F32 => {
-                needs.subnormals = true;
-            }
-            Inst::Atomic { .. } | Inst::CompareSwap { .. } => needs.atomics64 |= ty.size() == 8,
-            Inst::Let(_, Pure::Select(..) | Pure::Bitcast(..)) => {}
-            Inst::Let(_, Pure::Unary(UnaryOp::Neg | UnaryOp::Abs, _)) => {}
-            Inst::Let(_, ref op) => {
-                let divides =
-                    matches!(op, Pure::Binary(BinaryOp::Div, ..) | Pure::Unary(UnaryOp::Sqrt, _));
-                let narrows = matches!(*op, Pure::Cast(_, a) if kernel.ty(a) == Type::F64);
-                needs.exact_division |= ty == Type::F32 && divides;
-                needs.fma |= ty == Type::F32 && matches!(op, Pure::MulAdd(..));
-                needs.subnormals |= ty == Type::F32 && narrows;
-                op.operands(|&operand| needs.subnormals |= kernel.ty(operand) == Type::F32);
-            }
-            _ => {}
-        }
+    // Tables are declared as integers.
+    let declares_f64 = kernel.params().iter().any(|param| param.ty == Type::F64)
+        || (kernel.memories())
+            .any(|(_, info)| info.ty == Type::F64 && !matches!(info.space, Space::Table(_)));
+    let is_f64 = |inst: &Inst| inst.result().is_some_and(|value| kernel.ty(value) == Type::F64);
+    Capabilities::default()
+        .f64(declares_f64 || kernel.any(is_f64))
+        .atomics64(kernel.any(|inst| is_atomic64(kernel, inst)))
+}
+
+fn is_atomic64(kernel: &Kernel, inst: &Inst) -> bool {
+    matches!(*inst, Inst::Atomic { result, .. } | Inst::CompareSwap { result, .. }
+        if kernel.ty(result).size() == 8)
+}
+
+/// Whether all its 64-bit atomics are integer additions whose results are not used, as an accumulator's
+/// are. Nothing then sees an element between the updates of its halves.
+pub(super) fn can_split_atomics(kernel: &Kernel) -> bool {
+    let mut used = vec![false; kernel.value_count()];
+    kernel.body().walk_regions(&mut |region| {
+        region.insts.iter().for_each(|inst| inst.operands(|value| used[value.index()] = true));
+        region.args.iter().for_each(|value| used[value.index()] = true);
     });
-    needs
+    let only_adds = |inst: &Inst| {
+        matches!(*inst, Inst::Atomic { result, op: AtomicOp::Add, .. }
+            if kernel.ty(result).is_int() && !used[result.index()])
+    };
+    // The halves are taken in little-endian order.
+    cfg!(target_endian = "little")
+        && !kernel.any(|inst| is_atomic64(kernel, inst) && !only_adds(inst))
 }
 
 /// Refuses a kernel that `device` cannot run as the IR defines it.
@@ -46,18 +62,9 @@ pub(super) fn check(
     if let Some(architecture) = &options.architecture {
         return refuse(format!("the architecture `{architecture}`: its driver chooses the target"));
     }
-    let essential = Capabilities::default().f64(needs.f64).atomics64(needs.atomics64);
-    let [absent, inexact] =
-        [essential, needs].map(|set| device.capabilities.missing(set).join(", "));
+    let absent = device.capabilities.missing(needs).join(", ");
     if !absent.is_empty() {
         return refuse(format!("{absent}, which kernel `{}` needs", kernel.name()));
-    }
-    if !inexact.is_empty() && !options.fast_math {
-        return refuse(format!(
-            "{inexact}, which kernel `{}` needs for the same bits as on other devices; \
-             with the `fast_math` option it runs without",
-            kernel.name()
-        ));
     }
     kernel.block().map_or(Ok(()), |block| GridPlan::check_block(block, &device.limits))
 }

@@ -26,16 +26,13 @@ static global ulong *log_line(global Status *status, uint words) {
     return line < status->capacity ? (global ulong *)(status + 1) + line * words : 0;
 }
 
-//# exact_div( exact_sqrt(
-// A double has over twice the digits of a float, so rounding twice gives what rounding once would.
-#ifdef DIVIDE_AS_DOUBLE
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#define exact_div(a, b) (float)((double)(a) / (double)(b))
-#define exact_sqrt(a) (float)sqrt((double)(a))
-#else
-#define exact_div(a, b) ((a) / (b))
-#define exact_sqrt(a) sqrt(a)
-#endif
+//# add_in_halves(
+// Without 64-bit atomics, each half is added by itself. Whoever makes the lower wrap adds the carry.
+#define add_in_halves(space, to, term) do { \
+    volatile space uint *halves = (volatile space uint *)(to); \
+    const uint low = (uint)(term), carry = atomic_add(halves, low) + low < low; \
+    atomic_add(halves + 1, (uint)((term) >> 32) + carry); \
+} while (0)
 
 //# long_to_float(
 // Oclgrind rounds a signed long twice on its way to a float, and an unsigned one once.

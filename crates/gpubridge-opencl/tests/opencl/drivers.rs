@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Barrier;
 
-use gpubridge_conformance::kit::{hold, read, refusal, scale_by};
+use gpubridge_conformance::kit::{hold, read, refusal};
 use gpubridge_conformance::{Fixture, Tests, tests};
 use gpubridge_core::prelude::*;
 use gpubridge_core::{Capabilities, Config, Error, Result, Runtime};
@@ -32,6 +32,8 @@ pub(super) fn run_scenario_if_asked() {
         "weak" => weak,
         "lazy" => lazy,
         "dying" => dying,
+        #[cfg(target_os = "linux")]
+        "liar" | "remembered" => crate::liars::scenario,
         _ => panic!("there is no scenario {name}"),
     };
     scenario(&runtime(Config::default())).unwrap();
@@ -123,7 +125,12 @@ fn wide(y: &mut [u64]) {
 
 #[kernel]
 fn count(y: &mut [u64]) {
-    atomic::add(&mut y[0], 1);
+    y[1] = atomic::add(&mut y[0], 1);
+}
+
+#[kernel]
+fn total(term: u64, y: &mut [u64]) {
+    atomic::add(&mut y[0], term * thread::global_x() as u64);
 }
 
 /// A GPU with no `f64`, exact division, subnormals or 64-bit atomics, and with low limits.
@@ -140,13 +147,11 @@ fn weak(runtime: &Runtime) -> Result<()> {
 
     // This runs the health check, in blocks that the device can take.
     let device = runtime.select(Capabilities::default())?.device;
-    assert_eq!(device.info().capabilities, Capabilities::default().fma(true));
+    assert_eq!(device.info().capabilities, Capabilities::default().strict_math(true));
     let stream = device.default_stream();
-    let (mut singles, mut longs) = (stream.full(1, 6.0f32)?, stream.zeros::<u64>(128)?);
+    let (mut singles, mut longs) = (stream.full(1, 1e-38f32)?, stream.zeros::<u64>(128)?);
     let refusals = [
         (stream.compile(&third(&mut stream.zeros::<f64>(1)?)), "does not support f64"),
-        (stream.compile(&third(&mut singles)), "does not support exact division, subnormals"),
-        (stream.compile(&scale_by(3.0)), "does not support subnormals"),
         (stream.compile(&count(&mut longs)), "does not support 64-bit atomics"),
         (stream.compile(&wide(&mut longs)), "threads in a block: 128, and the limit is 64"),
     ];
@@ -157,9 +162,15 @@ fn weak(runtime: &Runtime) -> Result<()> {
     let error = refusal(stream.alloc::<u8>((1 << 26) + 1));
     assert!(error.contains("67108865, and the limit is 67108864"), "{error}");
 
+    stream.launch(1000, total(0x1_fedc_ba98, &mut longs))?;
+    assert_eq!(read(&stream, &longs)?[0], 0x1_fedc_ba98 * 499_500);
+
+    stream.launch(1, third(&mut singles))?;
+    assert_eq!(read(&stream, &singles)?, [1e-38 / 3.0]);
     let loose = stream.with_options(CompileOptions::default().fast_math(true));
-    loose.launch(1, third(&mut singles))?;
-    assert!((read(&stream, &singles)?[0] - 2.0).abs() < 1e-6);
+    let emulates =
+        |on: &Stream| on.compile(&third(&mut singles)).map(|it| it.listing().contains("clz"));
+    assert_eq!([&stream, &loose].map(emulates).map(Result::unwrap), [true, false]);
     Ok(())
 }
 
@@ -177,7 +188,7 @@ fn lazy(runtime: &Runtime) -> Result<()> {
     Ok(())
 }
 
-/// A GPU on which every kernel dies.
+/// A GPU on which kernels die.
 fn dying(runtime: &Runtime) -> Result<()> {
     let stream = runtime.device("opencl")?.default_stream();
     let (mut y, signal) = (stream.zeros(1)?, hold(&stream));
@@ -194,10 +205,9 @@ fn dying(runtime: &Runtime) -> Result<()> {
     Ok(())
 }
 
-/// Runs the scenarios of `mock.rs`, a library that stands before the system's loader.
+/// Builds `mock.rs`, a library that stands before the system's loader.
 #[cfg(target_os = "linux")]
-fn weak_lazy_and_dying_drivers_give_typed_errors(_: &Fixture) -> Result<()> {
-    let folder = tempfile::tempdir().unwrap();
+fn mock(folder: &tempfile::TempDir) -> std::path::PathBuf {
     let library = folder.path().join("libmock.so");
     let built = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()))
         .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/opencl/mock.rs"))
@@ -206,6 +216,19 @@ fn weak_lazy_and_dying_drivers_give_typed_errors(_: &Fixture) -> Result<()> {
         .arg(&library)
         .status();
     assert!(built.unwrap().success());
+    library
+}
+
+#[cfg(target_os = "linux")]
+fn lying_drivers_are_caught_and_remembered(_: &Fixture) -> Result<()> {
+    crate::liars::check_all(&mock(&tempfile::tempdir().unwrap()));
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+fn weak_lazy_and_dying_drivers_give_typed_errors(_: &Fixture) -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let library = mock(&folder);
     for scenario in ["weak", "lazy", "dying"] {
         assert_eq!(run(scenario, Some(&library)), ["", ""]);
     }
@@ -219,4 +242,5 @@ pub(super) const TESTS: Tests = tests![
 ];
 
 #[cfg(target_os = "linux")]
-pub(super) const MOCKED: Tests = tests![weak_lazy_and_dying_drivers_give_typed_errors];
+pub(super) const MOCKED: Tests =
+    tests![weak_lazy_and_dying_drivers_give_typed_errors, lying_drivers_are_caught_and_remembered];

@@ -4,8 +4,11 @@
 //! `GPUBRIDGE_TEST_DEVICE` names gets the full scale, and none of the tests about drivers.
 
 mod drivers;
+mod emulation;
 mod kernels;
 mod lent;
+#[cfg(target_os = "linux")]
+mod liars;
 mod native;
 #[cfg(target_os = "linux")]
 mod pocl;
@@ -38,9 +41,15 @@ fn main() {
         .tests("lent", lent::TESTS)
         .tests("native", native::TESTS);
     if named.is_some() {
-        gpubridge_conformance::main([target])
+        let target = target.tests("emulation", emulation::ON_ANY_DEVICE);
+        gpubridge_conformance::main([target.ignored_tests("emulation", emulation::LONG)])
     }
+    let model = Target::new("model", "cpu", gpubridge_cpu::CpuProvider::new)
+        .only(&[])
+        .tests("emulation", emulation::ON_ANY_DEVICE)
+        .tests("emulation", emulation::ON_THE_MODEL)
+        .ignored_tests("emulation", emulation::LONG);
     #[cfg(target_os = "linux")]
     let target = pocl::add_to(target.tests("drivers", drivers::MOCKED));
-    gpubridge_conformance::main([target.scale(0.02).tests("drivers", drivers::TESTS)])
+    gpubridge_conformance::main([target.scale(0.02).tests("drivers", drivers::TESTS), model])
 }

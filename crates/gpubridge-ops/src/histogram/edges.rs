@@ -70,6 +70,7 @@ impl Range {
         let mut starts: Vec<i128>;
         if let [Some(low), Some(high)] = self.integers
             && low < high
+            && self.exceeds_exact_floats()
         {
             let parts = bins as i128;
             starts = (0..parts).map(|i| low + (i * (high - low) + parts - 1) / parts).collect();

@@ -164,13 +164,15 @@ fn histogram(plan: &mut Plan<'_>) -> Result<()> {
     Error::check_limit("bins in a histogram", bins as u64, most as u64)?;
     let ty = plan.output_type(Type::I64, |ty| ty.is_int() && ty.size() >= 4)?;
     let totals = plan.output(ty, &[bins])?;
+    // Other devices may lack `f64`. Integer edges give the same counts, by a search.
+    let avoids_f64 = plan.schedule() != Schedule::Cpu;
     match (widened(given), range) {
         // A negative element becomes one that no bin has.
         (wide, _) if by_value => with_type!(wide.unsigned(), V in [u32, u64] => {
             let no_edges = plan.scratch::<V>(0)?;
             count::<V, true>(plan, &no_edges, totals)
         }),
-        (wide, Some(range)) if wide.is_int() && range.exceeds_exact_floats() => {
+        (wide, Some(range)) if wide.is_int() && (range.exceeds_exact_floats() || avoids_f64) => {
             let edges = range.integer_edges(plan, bins, wide.is_signed())?;
             count::<u64, false>(plan, &edges, totals)
         }

@@ -84,7 +84,6 @@ fn casts_saturate(t: &Fixture) -> Result<()> {
 }
 
 fn floats_keep_their_special_cases(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     gives!(t, |a, b: f32| -> f32 { a.powf(b) },
         (-1.0, 2.0) => 1.0, (-2.0, 3.0) => -8.0, (-4.0, 1.5) => f32::NAN, (0.0, 0.0) => 1.0);
     gives!(t, |a, _b: f32| -> f32 { a.exp() }, (89.0, 0.0) => f32::INFINITY, (-104.0, 0.0) => 0.0);
@@ -95,7 +94,6 @@ fn floats_keep_their_special_cases(t: &Fixture) -> Result<()> {
 }
 
 fn only_mul_add_fuses(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     const A: f32 = 1.0 + 1.0 / 4096.0;
     const C: f32 = -(1.0 + 1.0 / 2048.0);
     gives!(t, |a, c: f32| -> f32 { a * a + c }, (A, C) => 0.0);

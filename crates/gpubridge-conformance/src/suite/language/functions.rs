@@ -143,7 +143,6 @@ fn helpers_return_early_and_borrow(t: &Fixture) -> Result<()> {
 }
 
 fn methods_and_operators_give_the_hosts_bits(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     agree!(t, [0.0, 0.7, -2.0, 100.0], |angle: f32| -> f32 {
         let mut z = 2.0 * Complex::turn(angle) + -Complex::turn(1.0);
         z.conjugate();

@@ -277,7 +277,6 @@ fn bounds_by_num_traits(t: &Fixture) -> Result<()> {
     functions!(marked, #[kernel]);
     functions!(unmarked);
 
-    t.require_exact_floats()?;
     let edges = [-129.0, -128.9, -1.0, -0.9, 127.9, 128.0, 2147483648.0, -2147483648.0, f32::NAN];
     for x in edges {
         assert_eq!(marked::cast(x), unmarked::cast::<_, i8>(x), "{x}");

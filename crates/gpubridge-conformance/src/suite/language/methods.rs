@@ -96,7 +96,6 @@ fn unsigned_integers(t: &Fixture) -> Result<()> {
 }
 
 fn exact_floats(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     like_std!(t, f32 as f64, [0.0, -0.0, 0.5, -2.5, 3.0, 1e-40, 7e20, f32::INFINITY, f32::NAN], |a, b|
         a.abs(), a.sqrt(), a.floor(), a.ceil(), a.trunc(), a.round(), a.round_ties_even(), a.fract(),
         a.recip(), a.copysign(b), a.signum(), a.mul_add(b, 0.1), a.clamp(-1.0, 1.0),
@@ -110,7 +109,6 @@ fn exact_floats(t: &Fixture) -> Result<()> {
 }
 
 fn the_math_library(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     like_std!(t, f64 as f64, [0.3, -0.7, 1.0, 12.5], |a, b|
         a.exp() => math::exp(a), a.exp2() => math::exp2(a), a.exp_m1() => math::expm1(a),
         a.ln() => math::log(a), a.log2() => math::log2(a), a.log10() => math::log10(a),

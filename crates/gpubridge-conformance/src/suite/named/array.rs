@@ -62,7 +62,6 @@ pub(super) fn run(
         outputs.collect()
     };
     let streams = if is_thorough(t) { streams(t)? } else { vec![t.stream()?] };
-    t.require_exact_floats()?;
     let outputs = run(&streams[0])?;
     for stream in &streams[1..] {
         for (other, output) in run(stream)?.iter().zip(&outputs) {

@@ -152,7 +152,6 @@ fn real_input(t: &Fixture) -> Result<()> {
 
 /// The layout changes no bit, so neither does the order of the axes in memory.
 fn arrays_and_text(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     let s = &t.stream()?;
     let values = Vec::from_iter((0..9 * 10).map(|i| (i * i % 23) as f32));
     let x = s.upload(&values)?.into_shape([9, 10])?;

@@ -22,7 +22,6 @@ use crate::random::rng::Rng;
 
 /// A stream for each schedule that the device can run: the CPU's devices run both.
 pub(super) fn streams(t: &Fixture) -> Result<Vec<Stream>> {
-    t.require_exact_floats()?;
     let stream = t.stream()?;
     let with = |schedule| stream.with_context(GenerationContext::default().schedule(schedule));
     Ok(match t.device().info().kind {

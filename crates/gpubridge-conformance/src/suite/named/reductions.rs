@@ -154,7 +154,6 @@ fn rows_that_take_one_launch_have_the_same_bits(t: &Fixture) -> Result<()> {
 
 /// Steepest descent on a diagonal system, whose step size never leaves the device.
 fn a_result_serves_later_expressions_and_replays(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     let stream = &streams(t)?[0];
     let weights = stream.upload(&[1f32, 3.0])?;
     let (mut residual, mut norm) = (stream.upload(&[4f32, 4.0])?, stream.upload(&[32f32])?);
@@ -280,7 +279,6 @@ fn sums_keep_their_precision(t: &Fixture) -> Result<()> {
 }
 
 fn an_expression_is_reduced_in_one_pass(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     // There is room for the inputs, but not for their product.
     const LEN: usize = 1 << 16;
     let stream = t.fresh(Config::default().pool_limit(11 * LEN as u64))?.default_stream();

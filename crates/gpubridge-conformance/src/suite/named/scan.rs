@@ -94,7 +94,6 @@ fn columns_have_the_bits_of_rows(t: &Fixture) -> Result<()> {
 
 /// A quick target takes a row of several tiers, which PoCL is not given.
 fn the_serial_schedule_has_the_same_bits(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     let stream = t.stream()?;
     let serial = stream.with_context(GenerationContext::default().schedule(Schedule::Serial));
     let x =

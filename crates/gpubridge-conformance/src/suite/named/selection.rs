@@ -116,7 +116,7 @@ fn counts(t: &Fixture, x: &Array, attributes: &[(&str, &str)]) -> Result<Vec<u64
 }
 
 fn bins_that_floats_cannot_tell_apart_are_refused(t: &Fixture) -> Result<()> {
-    t.require(Capabilities::BASELINE.atomics64(false))?;
+    t.require(Capabilities::default().f64(true))?;
     for (ty, least, step) in [(Type::F64, 1e16, 0.0), (Type::F32, 1e8, 8.0), (Type::F16, 1.0, 1e-3)]
     {
         let x = Array::from_fn(ty, &[3], |i| (least + i as f64 * step).into());

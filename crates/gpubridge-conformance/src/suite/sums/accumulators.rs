@@ -51,7 +51,6 @@ fn sums_are_exact_in_any_order(t: &Fixture) -> Result<()> {
         }
         Ok(())
     }
-    t.require_exact_floats()?;
     check::<f32>(t).and_then(|()| check::<f64>(t))
 }
 
@@ -73,7 +72,6 @@ fn sums_merge_from_threads_through_blocks(t: &Fixture) -> Result<()> {
             sum[0].merge(of_block);
         }
     }
-    t.require_exact_floats()?;
     let (s, rng) = (&t.stream()?, &mut Rng::new(2));
     let large = Vec::from_iter((0..300).map(|_| f32::from_bits(rng.below(0x7f80_0000) as u32)));
     let terms = large.iter().flat_map(|&x| [x, -x, x.fract() / 1024.0]);
@@ -86,7 +84,6 @@ fn sums_merge_from_threads_through_blocks(t: &Fixture) -> Result<()> {
 
 /// Each merge with itself doubles the number of terms.
 fn too_many_terms_are_an_error(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     let (s, mut sum) = (&t.stream()?, Accumulator::default());
     // This has the greatest digit that a term can have, but for two bits.
     let term = f32::from_bits(3 << 23 | 0x7f_ffff);
@@ -126,7 +123,6 @@ fn bounded_sums_round_each_term_and_then_the_total(t: &Fixture) -> Result<()> {
         let units = terms.iter().map(|&x| shift_to_nearest(&exact(widen(narrow::<T>(x))), unit));
         nearest(&(units.sum::<BigInt>() << unit))
     }
-    t.require_exact_floats()?;
     let (s, rng) = (&t.stream()?, &mut Rng::new(3));
     let mut sums =
         vec![vec![], vec![8.0], vec![-8.0; 500], vec![0.5f64.powi(38), 1.5 * 0.5f64.powi(63)]];
@@ -165,7 +161,6 @@ fn extremes_of_floats_skip_nans_and_order_zeros(t: &Fixture) -> Result<()> {
         atomic::min(least, values[i]);
         atomic::max(greatest, values[i] as f64);
     }
-    t.require_exact_floats()?;
     let (s, nan) = (&t.stream()?, f32::NAN);
     let sets =
         [vec![], vec![nan], vec![0.0, -0.0], vec![-2.0, nan, -3.0], vec![1e-45, f32::INFINITY]];
@@ -180,7 +175,6 @@ fn extremes_of_floats_skip_nans_and_order_zeros(t: &Fixture) -> Result<()> {
 }
 
 fn a_group_merges_to_the_sums_of_one_device(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     let group = Group::new([t.device().clone(), t.fresh(Config::default())?, t.device().clone()])?;
     let rng = &mut Rng::new(5);
     let sums = hard_sums::<f32>(12, rng);

@@ -38,13 +38,11 @@ fn floats_are_summed_exactly(t: &Fixture) -> Result<()> {
         check(s, &[vec![T::ZERO], vec![T::INFINITY]], lens[0])?;
         check::<T>(s, &[vec![], vec![]], lens[0])
     }
-    t.require_exact_floats()?;
     all::<f64>(t, &[3500, 150])?;
     if is_thorough(t) { all::<f32>(t, &[20_001, 150]) } else { Ok(()) }
 }
 
 fn an_index_can_stand_for_a_row(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     let s = &t.stream()?;
     let places = s.upload(&[2u8, 0, 2])?;
     let rows = s.upload(&[100i8, -2, 3, 4, 100, -6])?.into_shape([3, 2])?;
@@ -67,7 +65,6 @@ fn an_index_can_stand_for_a_row(t: &Fixture) -> Result<()> {
 }
 
 fn bincount_takes_weights(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     let s = &t.stream()?;
     let (i, w) = (s.upload(&[2i64, 0, 2, 2, -1])?, s.upload(&[1e300, 0.5, 1.0, -1e300, 0.0])?);
     let arrays = [("i", i.slice(..4)?.expr().untyped()), ("w", w.slice(..4)?.expr().untyped())];

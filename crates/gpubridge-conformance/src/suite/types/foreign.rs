@@ -110,7 +110,6 @@ macro_rules! float_vectors {
 }
 
 fn vectors_of_floats(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     float_vectors!(t, EXACT, Vec3 of f32);
     float_vectors!(t, SIMD, Vec4 of f32);
     agree!(t, SIMD, |a: Vec3A, b: Vec3A| -> (Vec3A, Vec3A, f32) {
@@ -192,7 +191,6 @@ macro_rules! rotations {
 }
 
 fn quaternions_and_matrices(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     rotations!(t, SIMD, Quat Mat2 Mat3 Mat4 Vec2 Vec3 Vec4 f32);
     Ok(())
 }
@@ -218,7 +216,6 @@ fn operators_that_glam_varies(t: &Fixture) -> Result<()> {
         y[thread::global_x()] = varied(x[thread::global_x()], thread::global_x());
     }
 
-    t.require_exact_floats()?;
     let (s, inputs) = (&t.stream()?, inputs::<Quat>());
     let (x, mut y) = (s.upload(&inputs)?, s.alloc(inputs.len())?);
     s.launch(inputs.len(), apply(&x, &mut y))?;
@@ -229,7 +226,6 @@ fn operators_that_glam_varies(t: &Fixture) -> Result<()> {
 }
 
 fn angles_and_arcs(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     agree!(t, CLOSE, |a: Vec3, b: Vec3, s: f32| -> ([f32; 2], [Vec3; 3], Mat3) {
         let (from, to) = (a.normalize(), b.normalize());
         let angles = [a.angle_between(b), a.xy().angle_to(b.xy())];
@@ -240,7 +236,6 @@ fn angles_and_arcs(t: &Fixture) -> Result<()> {
 }
 
 fn affine_transforms(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     agree!(t, SIMD, |a: Affine3A, q: Quat, v: Vec3| -> ([Affine3A; 2], [Vec3; 3], Vec3A, Mat4) {
         let placed =
             Affine3A::from_scale_rotation_translation(v, q.normalize(), vec3(1.0, 2.0, v.x));
@@ -268,7 +263,6 @@ fn the_types_of_doubles(t: &Fixture) -> Result<()> {
 fn complex_numbers(t: &Fixture) -> Result<()> {
     type Z = Complex<f32>;
 
-    t.require_exact_floats()?;
     agree!(t, EXACT, |z: Z, w: Z, s: f32, n: i32| -> ([Z; 8], [f32; 2], Complex<i32>) {
         let mut c = z;
         c *= w;
@@ -302,7 +296,6 @@ fn complex_numbers(t: &Fixture) -> Result<()> {
 }
 
 fn the_standard_traits(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     agree!(t, EXACT, |all: [Vec3; 3],
                       z: Complex<f32>,
                       i: usize|

@@ -27,7 +27,6 @@ fn draw(generators: &mut [Rng], out: &mut [Draws]) {
 }
 
 fn streams_continue_across_launches_as_on_the_host(t: &Fixture) -> Result<()> {
-    t.require_exact_floats()?;
     let s = &t.stream()?;
     let mut on_host = Vec::from_iter((0..70).map(|i| Rng::new(!3, i << 28)));
     let (mut generators, mut out) = (s.upload(&on_host)?, s.alloc(70)?);

@@ -6,7 +6,10 @@ use sha2::{Digest, Sha256};
 
 const MAGIC: &[u8; 8] = b"GPUBRDGE";
 const FORMAT: u32 = 1;
-const EXTENSION: &str = ".kernel";
+
+/// The extensions of the files for binaries, and for the verdicts of probes.
+pub(super) const KERNEL: &str = ".kernel";
+pub(super) const VERDICT: &str = ".verdict";
 
 /// The hash of all that a binary was made from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,8 +23,8 @@ impl Key {
         Self(Sha256::new().chain_update(head).chain_update(text).finalize().into())
     }
 
-    pub(super) fn file_name(&self) -> String {
-        self.0.iter().map(|byte| format!("{byte:02x}")).chain([EXTENSION.into()]).collect()
+    pub(super) fn file_name(&self, extension: &str) -> String {
+        self.0.iter().map(|byte| format!("{byte:02x}")).chain([extension.into()]).collect()
     }
 
     fn header(&self, binary: &[u8]) -> Vec<u8> {
@@ -42,9 +45,9 @@ impl Key {
 }
 
 /// Whether some key has this file name.
-pub(super) fn is_file_name(name: &str) -> bool {
+pub(super) fn is_file_name(name: &str, extension: &str) -> bool {
     let is_digit = |c| matches!(c, b'0'..=b'9' | b'a'..=b'f');
-    name.strip_suffix(EXTENSION).is_some_and(|hex| hex.len() == 64 && hex.bytes().all(is_digit))
+    name.strip_suffix(extension).is_some_and(|hex| hex.len() == 64 && hex.bytes().all(is_digit))
 }
 
 #[cfg(test)]

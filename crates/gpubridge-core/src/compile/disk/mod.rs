@@ -18,6 +18,7 @@ use std::time::{Duration, SystemTime};
 use gpubridge_abstractions::{Config, Error, Result};
 
 pub(super) use self::entry::Key;
+use self::entry::{KERNEL, VERDICT};
 use self::ledger::{Counts, Ledger};
 use super::CacheStats;
 use crate::environment::variable;
@@ -78,7 +79,7 @@ impl DiskCache {
 
     /// What it holds, and how it has fared in all processes since it was last cleared.
     pub fn stats(&self) -> Result<CacheStats> {
-        let entries = self.list().map_err(|error| self.in_context(error))?;
+        let entries = self.list(KERNEL).map_err(|error| self.in_context(error))?;
         let Counts { hits, misses, evictions, compile_nanoseconds, .. } = Counts::peek(&self.dir);
         Ok(CacheStats {
             entries: entries.len(),
@@ -90,12 +91,12 @@ impl DiskCache {
         })
     }
 
-    /// Removes its entries, resets its counts, and says how many entries there were. Other files in
+    /// Removes its entries and the verdicts on devices, resets its counts, and says how many entries there were. Other files in
     /// the folder stay, and kernels that any process has loaded go on working.
     pub fn clear(&self) -> Result<usize> {
         let clear = || {
-            let (mut ledger, entries) = (Ledger::lock(&self.dir)?, self.list()?);
-            entries.iter().try_for_each(|entry| remove(&entry.path))?;
+            let (mut ledger, entries) = (Ledger::lock(&self.dir)?, self.list(KERNEL)?);
+            entries.iter().chain(&self.list(VERDICT)?).try_for_each(|entry| remove(&entry.path))?;
             remove(&self.dir.join(PENDING))?;
             ledger.counts = Counts::default();
             ledger.save().map(|()| entries.len())
@@ -105,13 +106,8 @@ impl DiskCache {
 
     /// What `accept` makes of the binary for `key`, if there is an intact one.
     pub(crate) fn load<T>(&self, key: &Key, accept: impl FnOnce(&[u8]) -> Result<T>) -> Option<T> {
-        let path = self.dir.join(key.file_name());
-        let load = || {
-            let (file, mut bytes) = (private::open(&path, File::options().read(true))?, Vec::new());
-            (&file).take(self.limit).read_to_end(&mut bytes)?;
-            let binary = key.unseal(&bytes).ok_or(io::ErrorKind::InvalidData)?;
-            accept(binary).map_err(io::Error::other)
-        };
+        let path = self.dir.join(key.file_name(KERNEL));
+        let load = || accept(&self.read(key, &path)?).map_err(io::Error::other);
         let loaded = load().inspect_err(|reason| {
             if reason.kind() != io::ErrorKind::NotFound {
                 tracing::info!(?path, %reason, "passing over a cached kernel");
@@ -147,16 +143,40 @@ impl DiskCache {
             // It is counted first, so that a kill can only make the count too high.
             ledger.counts.bytes += contents.len() as u64;
             ledger.save()?;
-            let pending = self.dir.join(PENDING);
-            remove(&pending)?;
-            let mut file = private::open(&pending, File::options().write(true).create_new(true))?;
-            let written = file.write_all(&contents).and_then(|()| {
-                // The system's own stamps are too coarse to order entries by.
-                _ = file.set_modified(SystemTime::now());
-                fs::rename(&pending, self.dir.join(key.file_name()))
-            });
-            written.inspect_err(|_| _ = remove(&pending))
+            self.replace(&key.file_name(KERNEL), &contents)
         });
+    }
+
+    /// What a probe found of a `device`, if that is intact and was under the same `conditions`.
+    pub(crate) fn load_verdict(&self, device: &Key, conditions: &Key) -> Option<String> {
+        let path = self.dir.join(device.file_name(VERDICT));
+        String::from_utf8(self.read(conditions, &path).ok()?).ok()
+    }
+
+    /// Keeps a verdict. A device has one, which is small, so they are neither counted nor evicted.
+    pub(crate) fn store_verdict(&self, device: &Key, conditions: &Key, verdict: &str) {
+        let contents = conditions.seal(verdict.as_bytes());
+        self.write(|_| self.replace(&device.file_name(VERDICT), &contents));
+    }
+
+    /// What was sealed with `key` in a file.
+    fn read(&self, key: &Key, path: &Path) -> io::Result<Vec<u8>> {
+        let (file, mut bytes) = (private::open(path, File::options().read(true))?, Vec::new());
+        file.take(self.limit).read_to_end(&mut bytes)?;
+        Ok(key.unseal(&bytes).ok_or(io::ErrorKind::InvalidData)?.to_vec())
+    }
+
+    /// Makes a file appear whole. The caller has locked the ledger.
+    fn replace(&self, name: &str, contents: &[u8]) -> io::Result<()> {
+        let pending = self.dir.join(PENDING);
+        remove(&pending)?;
+        let mut file = private::open(&pending, File::options().write(true).create_new(true))?;
+        let written = file.write_all(contents).and_then(|()| {
+            // The system's own stamps are too coarse to order entries by.
+            _ = file.set_modified(SystemTime::now());
+            fs::rename(&pending, self.dir.join(name))
+        });
+        written.inspect_err(|_| _ = remove(&pending))
     }
 
     fn write(&self, change: impl FnOnce(&mut Ledger) -> io::Result<()>) {
@@ -168,7 +188,7 @@ impl DiskCache {
     /// Recounts the entries. If they take more than `room`, it removes those used longest ago, and
     /// an eighth more than it must, so that many stores share the cost of listing the folder.
     fn evict(&self, counts: &mut Counts, room: u64) -> io::Result<()> {
-        let mut entries = self.list()?;
+        let mut entries = self.list(KERNEL)?;
         counts.bytes = entries.iter().map(|entry| entry.bytes).sum();
         let goal = if counts.bytes > room { room - room / 8 } else { room };
         entries.sort_unstable_by_key(|entry| std::cmp::Reverse(entry.used));
@@ -180,12 +200,13 @@ impl DiskCache {
         Ok(())
     }
 
-    fn list(&self) -> io::Result<Vec<Listed>> {
+    fn list(&self, extension: &str) -> io::Result<Vec<Listed>> {
         let files = match fs::read_dir(&self.dir) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             files => files?.flatten(),
         };
-        let ours = files.filter(|file| file.file_name().to_str().is_some_and(entry::is_file_name));
+        let is_ours = |name: &str| entry::is_file_name(name, extension);
+        let ours = files.filter(|file| file.file_name().to_str().is_some_and(is_ours));
         let listed = ours.filter_map(|file| {
             let metadata = file.metadata().ok().filter(fs::Metadata::is_file)?;
             let used = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);

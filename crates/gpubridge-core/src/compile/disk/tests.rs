@@ -19,7 +19,7 @@ fn get(cache: &DiskCache, n: usize) -> Option<Vec<u8>> {
 #[test]
 fn any_damage_is_a_miss() {
     let dir = TempDir::new().unwrap();
-    let (cache, path) = (cache(dir.path(), 1 << 20), dir.path().join(key(0).file_name()));
+    let (cache, path) = (cache(dir.path(), 1 << 20), dir.path().join(key(0).file_name(KERNEL)));
     cache.store(&key(0), b"binary");
     let sound = fs::read(&path).unwrap();
     let flip = |at: usize| [&sound[..at], &[sound[at] ^ 1], &sound[at + 1..]].concat();
@@ -69,7 +69,7 @@ fn entries_are_private() {
     let dir = TempDir::new().unwrap();
     let cache = cache(&dir.path().join("new"), 1 << 20);
     cache.store(&key(0), b"binary");
-    let path = cache.dir().join(key(0).file_name());
+    let path = cache.dir().join(key(0).file_name(KERNEL));
     let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
     assert_eq!((mode(cache.dir()), mode(&path)), (0o700, 0o600));
     fs::set_permissions(&path, fs::Permissions::from_mode(0o666)).unwrap();
