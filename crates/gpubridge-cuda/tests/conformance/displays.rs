@@ -10,11 +10,12 @@ use gpubridge_core::prelude::*;
 use gpubridge_core::{Config, Result};
 use gpubridge_cuda::CudaProvider;
 
-use crate::simulator::{SETTINGS, Scenario, configure, count, open, scenario};
+use crate::simulator::{SETTINGS, Scenario, configure, count, function, open, scenario};
 
 pub(crate) const SCENARIOS: &[Scenario] = &[
     scenario!(a_discrete_gpu_is_preferred, (SETTINGS, "integrated=0")),
     scenario!(only_a_launch_that_may_be_long_is_divided, (SETTINGS, "watchdog=0")),
+    scenario!(enqueuing_does_not_wait_for_the_pieces, (SETTINGS, "watchdog=0")),
     scenario!(vector_code_runs_in_pieces, (SETTINGS, "watchdog=0")),
     scenario!(a_piece_that_is_refused_fails_only_its_launch, (SETTINGS, "watchdog=0")),
 ];
@@ -66,6 +67,24 @@ fn only_a_launch_that_may_be_long_is_divided() -> Result<()> {
 
     assert_eq!(grids(&runtime(Config::default()).device("cuda:1")?, THREADS)?, 1);
     assert_eq!(grids(&runtime(Config::default().watchdog(false)).device("cuda:0")?, THREADS)?, 1);
+    Ok(())
+}
+
+fn enqueuing_does_not_wait_for_the_pieces() -> Result<()> {
+    let stream = open()?.default_stream();
+    let mut y = stream.zeros(THREADS)?;
+    let kernel = stream.compile(&add_up(4, &mut y))?;
+    stream.synchronize()?;
+    // SAFETY: that is its signature.
+    let hold = unsafe { function::<extern "C" fn(usize, i32) -> i32>("cusimHold") };
+    let handle = stream.native_handle().unwrap().0;
+    assert_eq!(hold(handle, 1), 0);
+    let launch = stream.launch(THREADS, add_up(4, &mut y))?;
+    let download = stream.download(&y);
+    assert!(!launch.is_completed());
+    assert_eq!(hold(handle, 0), 0);
+    assert!(download.wait()? == [6; THREADS]);
+    assert_eq!(kernel.run_count(), 1);
     Ok(())
 }
 
