@@ -24,11 +24,11 @@ const STEPS: &[(&str, Step)] = &[
         let _required = sh.push_env("GPUBRIDGE_REQUIRE", "opencl");
         cargo(sh, "test --locked --workspace --no-fail-fast")
     }),
-    ("oclgrind", |sh| crate::oclgrind::run(sh, &[]).map(|()| Outcome::Passed)),
+    ("oclgrind", |sh| crate::oclgrind::sample(sh).map(|()| Outcome::Passed)),
     ("released", released),
     ("checked", |sh| examples(sh, "cpu:checked")),
     ("opencl", |sh| examples(sh, "opencl:0")),
-    ("cuda", |sh| crate::cuda::check(sh).map(|()| Outcome::Passed)),
+    ("cuda", |sh| crate::cuda::check(sh, crate::Coverage::Sample).map(|()| Outcome::Passed)),
     ("soak", |sh| crate::soak::short(sh).map(|()| Outcome::Passed)),
     ("programs", |sh| crate::programs::check(sh).map(|()| Outcome::Passed)),
     ("mpi", |sh| {

@@ -1,8 +1,9 @@
-//! The tasks for GPUs: `build-ptx`, `test-gpu`, and the step of `ci` that checks both without one.
+//! The tasks for GPUs: `build-ptx`, `test-gpu`, and `check-cuda`, which checks both without one.
 
 pub(crate) mod build_ptx;
 mod nvrtc;
 mod ptxas;
+mod sample;
 pub(crate) mod test_gpu;
 
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use serde_json::Value;
 use xshell::{Shell, cmd};
 
 use self::ptxas::Ptxas;
+use crate::Coverage;
 
 /// The oldest architecture with independent threads, the H100's, and the newest.
 const ARCHITECTURES: [u32; 3] = [70, 90, 120];
@@ -35,7 +37,7 @@ fn toolkits(sh: &Shell) -> Vec<PathBuf> {
 }
 
 /// The files of a folder that end in this extension, in order.
-fn files(sh: &Shell, folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+pub(crate) fn files(sh: &Shell, folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
     let mut files = sh.read_dir(folder)?;
     files.retain(|file| file.extension().is_some_and(|found| found == extension));
     Ok(files)
@@ -97,34 +99,60 @@ pub(crate) fn reference_ptx(sh: &Shell, folder: &Path) -> Result<PathBuf> {
     build_ptx::compile(sh, &Ptxas::find(sh)?, &source, folder, ARCHITECTURES[0])
 }
 
+/// Runs the bundle's script on the simulator, and has that save the modules that the suite loads, random
+/// programs included, as each device would get them.
+fn record_suite(sh: &Shell, bundle: &Path, folder: &Path, coverage: Coverage) -> Result<()> {
+    sh.create_dir(folder)?;
+    let script = cmd!(sh, "sh {bundle}/run.sh --simulated").env("GPUBRIDGE_TEST_SCALE", "0.05");
+    let tests = cmd!(sh, "{bundle}/cuda-tests --quiet");
+    // The tests in `driver` and `compiled` load modules that are wrong on purpose.
+    let recorded = match coverage {
+        Coverage::All => {
+            script.run()?;
+            vec![tests.args(["--skip", "driver::"])]
+        }
+        // The script runs the suite anyway, on the two newer architectures.
+        Coverage::Sample => vec![script, tests.arg("sm_50::")],
+    };
+    for command in recorded {
+        let dump = format!("dump={}", folder.display());
+        command.args(["--skip", "compiled::"]).env("GPUBRIDGE_CUDA_SIM", dump).run()?;
+    }
+    Ok(())
+}
+
+fn assemble_suite(sh: &Shell, ptxas: &Ptxas, folder: &Path, coverage: Coverage) -> Result<()> {
+    let files = files(sh, folder, "ptx")?;
+    ensure!(files.len() > 100, "the suite loaded only {} modules", files.len());
+    let texts = files.iter().map(|file| sh.read_file(file)).collect::<Result<Vec<_>, _>>()?;
+    let mut modules = Vec::from_iter(texts.iter().map(String::as_str).zip(&files));
+    if coverage == Coverage::Sample {
+        modules = sample::covering(modules);
+    }
+    let mut jobs = Vec::new();
+    for &(text, file) in &modules {
+        let architectures = match sample::target(text) {
+            Some("sm_80") => &ARCHITECTURES[1..],
+            _ => &ARCHITECTURES[..1],
+        };
+        jobs.extend(architectures.iter().map(|&architecture| (file.as_path(), architecture)));
+    }
+    ptxas.assemble_all(&jobs)?;
+    let (tried, all, runs) = (modules.len(), files.len(), jobs.len());
+    tracing::info!("ptxas was given {tried} of {all} modules, and accepts them in {runs} runs");
+    Ok(())
+}
+
 /// All that can be checked with NVIDIA's tools and the simulated driver.
-pub(crate) fn check(sh: &Shell) -> Result<()> {
+pub(crate) fn check(sh: &Shell, coverage: Coverage) -> Result<()> {
     let (ptxas, scratch) = (Ptxas::find(sh)?, sh.create_temp_dir()?);
     let [bundle, suite, shipped] =
         ["bundle", "suite", "shipped"].map(|name| scratch.path().join(name));
     let built = test_gpu::build(sh, false)?;
     test_gpu::pack(sh, &built, &bundle, false)?;
     test_gpu::pack_benchmarks(sh, &built, &bundle, false)?;
-    cmd!(sh, "sh {bundle}/run.sh --simulated").env("GPUBRIDGE_TEST_SCALE", "0.05").run()?;
-
-    // Every module that the suite loads, random programs included, as each device would get it.
-    sh.create_dir(&suite)?;
-    let record = cmd!(sh, "{bundle}/cuda-tests --quiet --skip driver:: --skip compiled::");
-    record.env("GPUBRIDGE_CUDA_SIM", format!("dump={}", suite.display())).run()?;
-    let modules = files(sh, &suite, "ptx")?;
-    ensure!(modules.len() > 100, "the suite loaded only {} modules", modules.len());
-    let mut jobs = Vec::new();
-    for module in &modules {
-        let text = sh.read_file(module)?;
-        let architectures: &[u32] =
-            match text.lines().find_map(|line| line.strip_prefix(".target ")) {
-                Some("sm_80") => &ARCHITECTURES[1..],
-                _ => &ARCHITECTURES[..1],
-            };
-        jobs.extend(architectures.iter().map(|&architecture| (module.as_path(), architecture)));
-    }
-    ptxas.assemble_all(&jobs)?;
-    tracing::info!("ptxas accepts the suite's {} modules, in {} runs", modules.len(), jobs.len());
+    record_suite(sh, &bundle, &suite, coverage)?;
+    assemble_suite(sh, &ptxas, &suite, coverage)?;
 
     let options = build_ptx::Options {
         out: shipped.clone(),

@@ -5,7 +5,9 @@
 
 mod arm;
 mod bench;
+mod build_opencl;
 mod ci;
+mod cores;
 mod cuda;
 mod emulate;
 mod figures;
@@ -29,6 +31,13 @@ use xshell::Shell;
 /// A task gets a shell in the workspace's root, and the arguments after its name.
 type Task = fn(&Shell, &[String]) -> Result<()>;
 
+/// How much of a long check runs. CI has time for only a sample, which is the same in every run.
+#[derive(Clone, Copy, PartialEq)]
+enum Coverage {
+    All,
+    Sample,
+}
+
 /// Each task's usage, which starts with its name, its purpose and its code.
 #[rustfmt::skip]
 const TASKS: &[(&str, &str, Task)] = &[
@@ -36,6 +45,8 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("programs [--size N] [--threads one|all] [--alone] [--listings DIR] [PROGRAM...]", "time whole programs beside plain Rust, and beside the other peers once `figures` has installed them", programs::run),
     ("figures [--prepare] [programs] [arrays] [shaped] [language]", "install the peers, time gpubridge beside them, and write the manual's tables and chart", figures::run),
     ("build-ptx [--arch sm_70,sm_90,sm_120] [--out DIR] [--deny-spills] [FOLDER]", "write and assemble the PTX of the shipped kernels and of a folder's CUDA C", cuda::build_ptx::run),
+    ("check-cuda", "assemble all the PTX that the tests load or gpubridge ships, and run the examples on the simulated driver", |sh, _| cuda::check(sh, Coverage::All)),
+    ("build-opencl [--only PREFIX] [gfx803] [gfx1030] [tgllp] [dg2]", "compile the shipped kernels for AMD's and Intel's GPUs, and list those that spill", build_opencl::run),
     ("test-gpu [--simulated | --bundle DIR]", "run the conformance suite on each GPU, or pack it for a machine that has one", cuda::test_gpu::run),
     ("ci [STEP...]", "run everything that a change has to pass", ci::run),
     ("package [crates] [git] [features]", "build and run the packages, and the last commit, outside the checkout", package::run),

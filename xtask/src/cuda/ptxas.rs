@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use xshell::Shell;
@@ -51,22 +49,8 @@ impl Ptxas {
 
     /// Assembles each file for its architecture, on all cores.
     pub(super) fn assemble_all(&self, jobs: &[(&Path, u32)]) -> Result<Vec<Vec<Usage>>> {
-        let next = AtomicUsize::new(0);
-        let work = || {
-            let taken = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-            let taken = taken.take_while(|&i| i < jobs.len());
-            taken.map(|i| (i, self.assemble(jobs[i].0, jobs[i].1))).collect::<Vec<_>>()
-        };
-        let mut results: Vec<_> = thread::scope(|scope| {
-            let cores = thread::available_parallelism().map_or(1, usize::from);
-            let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-            workers
-                .into_iter()
-                .flat_map(|worker| worker.join().expect("it does not panic"))
-                .collect()
-        });
-        results.sort_by_key(|&(i, _)| i);
-        results.into_iter().map(|(_, result)| result).collect()
+        let assemble = |&(file, architecture): &(&Path, u32)| self.assemble(file, architecture);
+        crate::cores::map(jobs, assemble).into_iter().collect()
     }
 }
 

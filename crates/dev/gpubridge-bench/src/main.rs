@@ -57,6 +57,11 @@ struct Args {
     write_ptx: Option<PathBuf>,
     #[arg(long, hide = true)]
     architecture: Option<String>,
+    /// For `build-opencl`: the same for their OpenCL C, as a GPU gets it that lacks some capabilities
+    #[arg(long, hide = true)]
+    write_opencl: Option<PathBuf>,
+    #[arg(long, hide = true, requires = "write_opencl")]
+    lacks: Vec<String>,
     /// For `figures`: makes this process gpubridge's side of a contest
     #[arg(long, hide = true)]
     serve: bool,
@@ -92,7 +97,10 @@ fn main() -> Result<()> {
         return transfers::run(&gpubridge::device(from)?, &gpubridge::device(to)?, args.json);
     }
     if let Some((folder, architecture)) = args.write_ptx.zip(args.architecture) {
-        return gpu::shipped::write(&folder, architecture);
+        return gpu::shipped::write_ptx(&folder, architecture);
+    }
+    if let Some(folder) = &args.write_opencl {
+        return gpu::shipped::write_opencl(folder, &args.lacks);
     }
     let wanted = |name: &str| args.workloads.is_empty() || args.workloads.iter().any(|w| w == name);
     if let Some(path) = args.cuda_c {

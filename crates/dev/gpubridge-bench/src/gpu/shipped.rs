@@ -1,22 +1,29 @@
-//! The PTX of the kernels that come with gpubridge: the named operations, the math library and the
-//! benchmarks. They are compiled for the CPU, by way of a generator that also keeps their PTX.
+//! The PTX or the OpenCL C of the kernels that come with gpubridge: the named operations, the math library
+//! and the benchmarks. They are compiled for the CPU, by way of a generator that also keeps that code.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use gpubridge::ir::{Builder, Kernel, MathFn, Type};
+use gpubridge::opencl::OpenClGenerator;
 use gpubridge::operation::Schedule;
-use gpubridge::{AcceleratorKind, CompileOptions, GenerationContext, KernelManager, Source};
+use gpubridge::{
+    AcceleratorKind, Capabilities, CompileOptions, DeviceClass, DeviceInfo, Error,
+    GenerationContext, KernelManager, Source,
+};
 use gpubridge_abstractions::Generator;
 use gpubridge_abstractions::task::block_on;
 use gpubridge_cuda::PtxGenerator;
 
 use crate::workloads::{mandelbrot, nbody, stencil};
 
+/// Gives a kernel's code for a GPU.
+type Translate = Box<dyn Fn(&Arc<Kernel>) -> gpubridge::Result<Source> + Send + Sync>;
+
 struct Recorder {
     cpu: Arc<dyn Generator>,
-    options: CompileOptions,
+    translate: Translate,
     texts: Mutex<Vec<String>>,
 }
 
@@ -28,25 +35,59 @@ unsafe impl Generator for Recorder {
         context: &GenerationContext,
         options: &CompileOptions,
     ) -> gpubridge::Result<Source> {
-        let ptx = PtxGenerator.generate(kernel, &GenerationContext::default(), &self.options)?;
-        self.texts.lock().expect("nothing panics under this lock").push(ptx.text);
+        match (self.translate)(kernel) {
+            Ok(code) => self.texts.lock().expect("nothing panics under this lock").push(code.text),
+            Err(refusal @ Error::Unsupported { .. }) => tracing::debug!("{refusal}"),
+            Err(error) => return Err(error),
+        }
         self.cpu.generate(kernel, context, options)
     }
 }
 
-/// Writes a file for each kernel, for this architecture and all later ones, and prints its name.
-pub(crate) fn write(folder: &Path, architecture: String) -> Result<()> {
+/// Writes the PTX for this architecture and all later ones.
+pub(crate) fn write_ptx(folder: &Path, architecture: String) -> Result<()> {
+    let (context, options) =
+        (Default::default(), CompileOptions::default().architecture(architecture));
+    write(folder, "ptx", Box::new(move |kernel| PtxGenerator.generate(kernel, &context, &options)))
+}
+
+/// Writes the OpenCL C for a GPU that lacks the capabilities with these names. The kernels that such a GPU
+/// is refused are left out.
+pub(crate) fn write_opencl(folder: &Path, lacks: &[String]) -> Result<()> {
+    let has = |name| !lacks.iter().any(|lacking| lacking == name);
+    let capabilities = Capabilities::BASELINE
+        .f64(has("f64"))
+        .exact_division(has("exact division"))
+        .subnormals(has("subnormals"));
+    ensure!(
+        capabilities.missing(Capabilities::BASELINE).len() == lacks.len(),
+        "not all of {lacks:?} are known"
+    );
+    let gpu = DeviceInfo::default().kind(AcceleratorKind::OpenCl).class(DeviceClass::Gpu);
+    let context = GenerationContext::default().device(Arc::new(gpu.capabilities(capabilities)));
+    let options = CompileOptions::default();
+    write(
+        folder,
+        "cl",
+        Box::new(move |kernel| OpenClGenerator.generate(kernel, &context, &options)),
+    )
+}
+
+/// Writes a file for each kernel, and prints its name.
+fn write(folder: &Path, extension: &str, translate: Translate) -> Result<()> {
     let device = gpubridge::device("cpu")?;
-    let options = CompileOptions::default().architecture(architecture);
-    let recorder =
-        Arc::new(Recorder { cpu: device.provider().generator(), options, texts: Mutex::default() });
+    let recorder = Arc::new(Recorder {
+        cpu: device.provider().generator(),
+        translate,
+        texts: Mutex::default(),
+    });
     device.register_generator(AcceleratorKind::Cpu, recorder.clone());
     let save = |name: &str| {
         let texts =
             std::mem::take(&mut *recorder.texts.lock().expect("nothing panics under this lock"));
         for (i, text) in texts.iter().enumerate() {
             let number = if texts.len() > 1 { format!("-{}", i + 1) } else { String::new() };
-            let name = format!("{}{number}.ptx", name.to_lowercase());
+            let name = format!("{}{number}.{extension}", name.to_lowercase());
             let path = folder.join(&name);
             std::fs::write(&path, text)
                 .with_context(|| format!("cannot write {}", path.display()))?;
