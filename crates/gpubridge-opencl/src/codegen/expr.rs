@@ -86,9 +86,13 @@ impl Function<'_> {
     /// An expression that gives the result of `op` when it is assigned to the result's variable.
     #[deny(clippy::wildcard_enum_match_arm, reason = "a new operation must not be mistaken")]
     pub(super) fn expression(&self, op: &Pure) -> String {
+        if let Some(call) = self.call_routine(op) {
+            return call;
+        }
         let name = |value| self.name(value);
         match *op {
             Pure::Const(constant) => literal(constant),
+            Pure::Arg(i) if self.is_routine => format!("x{i}"),
             Pure::Arg(i) => {
                 from_bits(self.kernel.params()[i as usize].ty, &format!("launch.arg{i}"))
             }
@@ -113,6 +117,7 @@ impl Function<'_> {
     fn coordinate(&self, index: Index, axis: usize) -> String {
         match index {
             Index::Global => format!("launch.first[{axis}] + get_global_id({axis})"),
+            Index::GlobalSize if self.is_routine => format!("size.s{axis}"),
             Index::GlobalSize => format!("launch.size[{axis}]"),
             Index::Local => format!("get_local_id({axis})"),
             Index::Block => {

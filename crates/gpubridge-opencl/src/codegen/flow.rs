@@ -27,6 +27,8 @@ pub(super) struct Function<'a> {
     pub(super) kernel: &'a Kernel,
     pub(super) can_fault: bool,
     pub(super) line_info: bool,
+    /// Whether it is one of the [routines](super::routines), and not a variant.
+    pub(super) is_routine: bool,
     /// For each memory, whether its floats are declared as integers.
     pub(super) as_bits: Vec<bool>,
     /// For each value, whether it is one of the [`steering_loads`], which must not look uniform to PoCL.
@@ -42,19 +44,15 @@ pub(super) struct Function<'a> {
 }
 
 impl<'a> Function<'a> {
-    pub(super) fn emit(
-        layout: &'a Layout,
-        variant: Variant,
-        kernel: &'a Kernel,
-        force_lockstep: bool,
-        line_info: bool,
-    ) -> String {
+    /// A function with no text yet.
+    pub(super) fn new(layout: &'a Layout, kernel: &'a Kernel, force_lockstep: bool) -> Self {
         let can_fault = kernel.can_fault();
-        let mut function = Self {
+        Self {
             layout,
             kernel,
             can_fault,
-            line_info,
+            line_info: false,
+            is_routine: false,
             as_bits: super::effects::held_as_bits(kernel),
             steering: steering_loads(kernel),
             block: Block::new(kernel, can_fault, force_lockstep),
@@ -63,10 +61,20 @@ impl<'a> Function<'a> {
             innermost: [None; 2],
             text: String::from("\n"),
             depth: 0,
-        };
+        }
+    }
+
+    pub(super) fn emit(
+        layout: &'a Layout,
+        variant: Variant,
+        kernel: &'a Kernel,
+        force_lockstep: bool,
+        line_info: bool,
+    ) -> String {
+        let mut function = Self { line_info, ..Self::new(layout, kernel, force_lockstep) };
         function.signature(variant);
         function.declare_memories();
-        if can_fault {
+        if function.can_fault {
             function.line("bool failed = false;");
         }
         function.declare_block();
@@ -75,8 +83,13 @@ impl<'a> Function<'a> {
         } else {
             function.region(kernel.body(), Some(Label::RETURN));
         }
-        function.line("}");
-        function.text
+        function.finish()
+    }
+
+    /// Closes the function, and gives its text.
+    pub(super) fn finish(mut self) -> String {
+        self.line("}");
+        self.text
     }
 
     /// Appends a line, indented by its braces.

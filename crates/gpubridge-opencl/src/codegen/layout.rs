@@ -4,8 +4,9 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use gpubridge_abstractions::ir::proof::{Claims, Variant};
-use gpubridge_abstractions::ir::{Kernel, ParamKind, Reports, Space, Type};
+use gpubridge_abstractions::ir::{Emulation, Kernel, ParamKind, Reports, Space, Type};
 
+use super::routines::Routines;
 use super::{expr, lockstep};
 
 /// The bytes of arguments that every full-profile device takes.
@@ -30,35 +31,35 @@ pub(crate) struct Layout {
     /// Whether the `Launch` is too large for an argument, and is passed in a buffer.
     pub(crate) launch_in_buffer: bool,
     pub(crate) reports: Reports,
+    pub(super) routines: Routines,
     /// Whether its 64-bit atomics, which then only add, are made of 32-bit ones.
     pub(super) splits_atomics: bool,
 }
 
 impl Layout {
-    /// The layout of a legalised kernel, and the IR of each of its variants. Unless it is to
-    /// `specialize`, there is only the checked one.
-    pub(crate) fn new(
+    /// The layout of a legalised kernel, and the IR of each of its variants.
+    pub(super) fn new(
         kernel: Arc<Kernel>,
-        specialize: bool,
+        emulation: Emulation,
         splits_atomics: bool,
     ) -> (Self, Vec<Kernel>) {
         let buffers = kernel.params().iter().filter(|p| p.kind != ParamKind::Scalar).count();
         let words = GRID_WORDS + kernel.params().len() + buffers;
         let launch_in_buffer = 8 * (buffers + words + 1) > ARGUMENT_BYTES;
         let reports = Reports::new(&kernel);
+        let routines = Routines::new(&kernel, emulation);
         let claims = Claims::new(&kernel);
         let differs = |variant: &Variant| match variant {
             Variant::Checked => true,
-            _ if !specialize => false,
             Variant::Proven => kernel.any(|inst| claims.covers(inst)),
             Variant::Interior => kernel.block().is_none() || claims.has_guards(),
         };
-        let body_of = |variant| {
+        let specialize = |variant| {
             let body = kernel.specialize(&claims, variant);
             ((variant, body.can_fault() || reports.prints()), body)
         };
         let all = [Variant::Checked, Variant::Proven, Variant::Interior];
-        let (variants, bodies) = all.into_iter().filter(differs).map(body_of).unzip();
+        let (variants, bodies) = all.into_iter().filter(differs).map(specialize).unzip();
         (
             Self {
                 kernel,
@@ -68,6 +69,7 @@ impl Layout {
                 words,
                 launch_in_buffer,
                 reports,
+                routines,
                 splits_atomics,
             },
             bodies,

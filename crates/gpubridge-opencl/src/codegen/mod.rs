@@ -15,6 +15,7 @@ mod flow;
 mod layout;
 mod lockstep;
 mod needs;
+mod routines;
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -56,10 +57,8 @@ unsafe impl Generator for OpenClGenerator {
     ) -> Result<Source> {
         let device = context.device.as_deref();
         let has = device.map_or(Capabilities::BASELINE, |device| device.capabilities);
-        let emulation = needs::emulation(has, options);
-        let emulated = kernel.emulate(emulation).map(Arc::new);
         // In integer arithmetic, casts of storage floats round alike on every driver.
-        let legal = emulated.as_ref().unwrap_or(kernel).legalize(|_, _| true);
+        let legal = kernel.legalize(|_, _| true);
         let splits_atomics = !has.atomics64 && needs::can_split_atomics(&legal);
         let mut needs = needs::capabilities(&legal);
         needs.atomics64 &= !splits_atomics;
@@ -67,13 +66,11 @@ unsafe impl Generator for OpenClGenerator {
             needs::check(&legal, needs, device, options)?;
         }
 
-        // Where most of the code is emulation, checks cost little, and each variant is slow to compile.
-        let specialize = emulated.is_none() || !(emulation.fma || emulation.subnormals);
-        let (layout, bodies) = Layout::new(legal, specialize, splits_atomics);
+        let (layout, bodies) = Layout::new(legal, needs::emulation(has, options), splits_atomics);
         let driver = device.and_then(|device| device.driver.as_deref());
         let is_pocl = driver.is_some_and(|driver| driver.starts_with(POCL));
         let force_lockstep = is_pocl && lockstep::has_optional_barrier(&layout.kernel);
-        let mut functions = String::new();
+        let mut functions = layout.routines.emit(&layout);
         for (&(variant, _), body) in layout.variants.iter().zip(&bodies) {
             functions += &Function::emit(&layout, variant, body, force_lockstep, options.line_info);
         }

@@ -26,6 +26,9 @@ static global ulong *log_line(global Status *status, uint words) {
     return line < status->capacity ? (global ulong *)(status + 1) + line * words : 0;
 }
 
+//# LAUNCH_SIZE
+#define LAUNCH_SIZE (ulong3)(launch.size[0], launch.size[1], launch.size[2])
+
 //# add_in_halves(
 // Without 64-bit atomics, each half is added by itself. Whoever makes the lower wrap adds the carry.
 #define add_in_halves(space, to, term) do { \

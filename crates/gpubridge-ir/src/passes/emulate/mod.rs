@@ -11,7 +11,7 @@ mod term;
 use std::cell::RefCell;
 
 use self::term::Term;
-use crate::{Axis, BinaryOp, Builder, Index, Inst, Kernel, Pure, Type, UnaryOp, Value, math};
+use crate::{Axis, BinaryOp, Builder, Index, Kernel, Pure, Type, UnaryOp, Value, math};
 
 /// What [`Kernel::emulate`] supplies. The default is nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -29,14 +29,10 @@ pub struct Emulation {
 
 impl Kernel {
     /// A kernel with the same results, whose `f32` operations do not rely on what `emulation` supplies.
-    /// Its math functions are expanded. It is `None` if nothing needs to change.
+    /// Its math functions are expanded. `None` means that nothing needs to change.
     ///
     /// Atomics are left to the back end.
     pub fn emulate(&self, emulation: Emulation) -> Option<Self> {
-        let is_f32 = |inst: &Inst| inst.result().is_some_and(|value| self.ty(value) == Type::F32);
-        if emulation == Emulation::default() || !self.any(is_f32) {
-            return None;
-        }
         let expanded = self.rewrite(|b, op| match op {
             Pure::Math(function, args) => Some(math::expand(b, *function, args, false)),
             _ => None,
@@ -46,7 +42,8 @@ impl Kernel {
             supply(emulation, op, |value| Term::new(&builder, value)).map(Term::value)
         });
         // This comes last, since what has been supplied needs it too.
-        Some(if emulation.strict_math { supplied.rewrite(hide_operands) } else { supplied })
+        let hidden = if emulation.strict_math { supplied.rewrite(hide_operands) } else { supplied };
+        (hidden.body != expanded.body).then_some(hidden)
     }
 }
 
