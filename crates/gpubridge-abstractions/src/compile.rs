@@ -163,6 +163,12 @@ pub unsafe trait Generator: Send + Sync {
         context: &GenerationContext,
         options: &CompileOptions,
     ) -> Result<Source>;
+
+    /// Whether it can make this kernel's 64-bit atomics without the device's. If not, core refuses the
+    /// kernel on a device that lacks them.
+    fn emulates_atomics64(&self, _kernel: &Kernel) -> bool {
+        false
+    }
 }
 
 /// Turns source into something that runs.

@@ -36,8 +36,9 @@ const THREAD_BITS: u32 = 44;
 pub struct AppendList<T> {
     items: Buffer<T>,
     keys: Buffer<u64>,
-    /// One element: how many items have been pushed, with those for which there was no room.
-    count: Buffer<u64>,
+    /// How many items have been pushed, with those for which there was no room. The lower half comes
+    /// first. They are apart because some devices lack 64-bit atomics.
+    count: Buffer<u32>,
     launches: u64,
     stream: Stream,
 }
@@ -48,7 +49,7 @@ pub struct AppendList<T> {
 pub struct Appender<'a, T> {
     items: &'a mut [T],
     keys: &'a mut [u64],
-    count: &'a mut [u64],
+    count: &'a mut [u32],
     launch: u64,
 }
 
@@ -60,6 +61,9 @@ impl<T: Storable> Appender<'_, T> {
         let number = (row * thread::count_x() + thread::global_x()) as u64;
         assert!(number >> THREAD_BITS == 0, "a launch that appends has at most 2^44 threads");
         let slot = atomic::add(&mut self.count[0], 1) as usize;
+        if slot == u32::MAX as usize {
+            atomic::add(&mut self.count[1], 1);
+        }
         if slot < self.items.len() {
             self.items[slot] = item;
             self.keys[slot] = self.launch << THREAD_BITS | number;
@@ -75,11 +79,13 @@ fn reorder<T: Storable>(items: &[T], slots: &[u64], ordered: &mut [T]) {
 
 impl<T: Storable> AppendList<T> {
     /// An empty list with room for `capacity` items, each of which takes 8 bytes more than its size.
+    /// The capacity is at most 2³².
     pub fn with_capacity(stream: &Stream, capacity: usize) -> Result<Self> {
+        Error::check_limit("items that a list has room for", capacity as u64, 1 << 32)?;
         Ok(Self {
             items: stream.alloc(capacity)?,
             keys: stream.alloc(capacity)?,
-            count: stream.zeros(1)?,
+            count: stream.zeros(2)?,
             launches: 0,
             stream: stream.clone(),
         })
@@ -97,7 +103,8 @@ impl<T: Storable> AppendList<T> {
     pub fn finish(self) -> Result<Buffer<T>> {
         let Self { items, keys, count, launches, stream } = self;
         Error::check_limit("launches that append to a list", launches, 1 << (64 - THREAD_BITS))?;
-        let count = stream.item(&count)?;
+        let halves = stream.download(&count).wait()?;
+        let count = u64::from(halves[1]) << 32 | u64::from(halves[0]);
         Error::check_limit("items in a list", count, items.len() as u64)?;
         let len = count as usize;
         let (_, slots) = stream.sort_pairs(keys.slice(..len)?, Expr::index().broadcast(len))?;

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use gpubridge_abstractions::ir::{Builder, Inst, Kernel, MathFn, Passes, Pure, Type};
 use gpubridge_abstractions::{
-    AcceleratorKind, CompileOptions, Compiler, DeviceClass, Error, Executor, FloatMode,
-    GenerationContext, Generator, GridPlan, OptLevel, Provider, Result, Source,
+    AcceleratorKind, Capabilities, CompileOptions, Compiler, DeviceClass, Error, Executor,
+    FloatMode, GenerationContext, Generator, GridPlan, OptLevel, Provider, Result, Source,
 };
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
@@ -76,7 +76,7 @@ pub(crate) fn generate(
     gross_excess(kernel, &passes, options.max_size as u64)?.map_or(Ok(()), check_size)?;
     let kernel = Arc::new(kernel.optimize(&passes));
     check_size(kernel.size() as u64)?;
-    check_fit(&kernel, context)?;
+    check_fit(generator, &kernel, context)?;
     Ok((generator.generate(&kernel, context, options)?, kernel))
 }
 
@@ -107,7 +107,11 @@ fn gross_excess(kernel: &Kernel, passes: &Passes, limit: u64) -> Result<Option<u
     Ok((total / 2 > limit).then_some(total))
 }
 
-fn check_fit(kernel: &Kernel, context: &GenerationContext) -> Result<()> {
+fn check_fit(
+    generator: &dyn Generator,
+    kernel: &Kernel,
+    context: &GenerationContext,
+) -> Result<()> {
     let shared = kernel.shared_bytes();
     if shared > 0 && !context.shared_memory {
         let name = kernel.name();
@@ -119,10 +123,19 @@ fn check_fit(kernel: &Kernel, context: &GenerationContext) -> Result<()> {
     Error::check_limit("bytes of shared memory", shared, device.limits.shared_bytes)?;
     kernel.block().map_or(Ok(()), |block| GridPlan::check_block(block, &device.limits))?;
 
-    let is_f64 = |inst: &Inst| inst.result().is_some_and(|value| kernel.ty(value) == Type::F64);
-    if !device.capabilities.f64 && kernel.any(is_f64) {
-        let feature = format!("f64, which kernel `{}` needs", kernel.name()).into();
-        return Err(Error::Unsupported { device: device.id.as_str().into(), feature });
-    }
-    Ok(())
+    let result = |inst: &Inst| inst.result().map(|value| kernel.ty(value));
+    let is_atomic64 = |inst: &Inst| {
+        matches!(inst, Inst::Atomic { .. } | Inst::CompareSwap { .. })
+            && result(inst).is_some_and(|ty| ty.size() == 8)
+    };
+    let has = device.capabilities;
+    let needs = Capabilities::default()
+        .f64(!has.f64 && kernel.any(|inst| result(inst) == Some(Type::F64)))
+        .atomics64(
+            !has.atomics64 && kernel.any(is_atomic64) && !generator.emulates_atomics64(kernel),
+        );
+    has.missing(needs).first().map_or(Ok(()), |feature| {
+        let feature = format!("{feature}, which kernel `{}` needs", kernel.name()).into();
+        Err(Error::Unsupported { device: device.id.as_str().into(), feature })
+    })
 }

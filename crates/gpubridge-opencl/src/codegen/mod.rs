@@ -93,6 +93,10 @@ unsafe impl Generator for OpenClGenerator {
         source.details = Some(Arc::new(layout));
         Ok(source)
     }
+
+    fn emulates_atomics64(&self, kernel: &Kernel) -> bool {
+        needs::can_split_atomics(kernel)
+    }
 }
 
 /// The sections of `support.cl` that `code` refers to.

@@ -54,11 +54,7 @@ pub(crate) fn write_ptx(folder: &Path, architecture: String) -> Result<()> {
 /// Writes the OpenCL C for a GPU that lacks the capabilities with these names. The kernels that such a GPU
 /// is refused are left out.
 pub(crate) fn write_opencl(folder: &Path, lacks: &[String]) -> Result<()> {
-    let has = |name| !lacks.iter().any(|lacking| lacking == name);
-    let capabilities = Capabilities::BASELINE
-        .f64(has("f64"))
-        .exact_division(has("exact division"))
-        .subnormals(has("subnormals"));
+    let capabilities = Capabilities::named(|name| !lacks.iter().any(|lacking| lacking == name));
     ensure!(
         capabilities.missing(Capabilities::BASELINE).len() == lacks.len(),
         "not all of {lacks:?} are known"

@@ -4,6 +4,7 @@ mod algorithms;
 mod borrowed;
 mod checked;
 mod compile;
+mod emulation;
 mod fused;
 pub(crate) mod gpt2;
 mod iterators;
@@ -70,4 +71,5 @@ pub(crate) const WORKLOADS: &[(&str, Workload)] = &[
     ("reuse", borrowed::reuse),
     ("compile", compile::run),
     ("checked", checked::run),
+    ("emulation", emulation::run),
 ];
