@@ -34,15 +34,16 @@ pub(super) fn sort<K: Integer, V: Element, const PAIRS: bool>(
     let mut spare = (plan.scratch(len)?, plan.scratch(if PAIRS { len } else { 0 })?);
     for start in (0..rows).map(|row| row * len) {
         let (row, of_values) = (start..start + len, if PAIRS { start..start + len } else { 0..0 });
-        let numbers = keys.slice(row.clone())?;
-        let input: Pairs<'_, K, V> = (numbers.reinterpret()?, values.slice(of_values.clone())?);
+        let input: Pairs<'_, K, V> =
+            (keys.slice(row.clone())?.reinterpret()?, values.slice(of_values.clone())?);
         let to_keys = to_keys.slice_mut(row)?.reinterpret()?;
         let to_values = to_values.slice_mut(of_values)?.reinterpret()?;
         let output = (&mut *to_keys, &mut *to_values);
-        let ends = buckets::deal::<K, V, PAIRS>(plan, &numbers.expr(), input, output)?;
+        let bounds =
+            buckets::deal::<K, V, PAIRS>(plan, order, input, output, spare.0.as_mut_slice())?;
         let (output, spare) =
             ((to_keys, to_values), (spare.0.as_mut_slice(), spare.1.as_mut_slice()));
-        spans::sort::<K, V, PAIRS>(plan, order, Spans::Buckets(&ends), output, spare)?;
+        spans::sort::<K, V, PAIRS>(plan, order, Spans::Buckets(&bounds), output, spare)?;
     }
     Ok(())
 }

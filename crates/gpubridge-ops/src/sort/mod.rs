@@ -1,14 +1,17 @@
 //! Stable radix sorts.
 //!
 //! Keys and values move as plain bits. `cpu` sorts [`spans`] that fit its caches, which are rows or the
-//! [`buckets`] of a long row. The other schedules go a byte at a time, and a GPU builds [`rows`] on that.
+//! [`buckets`] of a long row. A [`survey`] chooses those, and finds any common keys to [`sift`] out. The
+//! other schedules go a byte at a time, and a GPU builds [`rows`] on that.
 
 mod buckets;
 mod cpu;
 mod gpu;
 mod rows;
 mod serial;
+mod sift;
 mod spans;
+mod survey;
 
 use gpubridge_core::ir::Scalar;
 use gpubridge_core::operation::{Input, Plan, Schedule};

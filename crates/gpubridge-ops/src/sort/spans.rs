@@ -24,15 +24,15 @@ const FAR_BITS: u32 = 9;
 /// The moves that insertion may take for each key, before it gives up.
 const MOVES: usize = 4;
 
-/// About how many keys a thread takes. All its spans use the same scratch memory, which so stays cached.
-const SHARE: usize = 1 << 16;
+/// About how many keys a block takes. All its spans use the same scratch memory, which so stays cached.
+const SHARE: usize = 1 << 19;
 
-/// Where the spans lie. Each begins where the one before ends.
+/// Where the spans lie. They are in order, and do not overlap.
 #[derive(Clone, Copy)]
 pub(super) enum Spans<'a> {
     /// Rows of this length.
     Rows(usize),
-    /// The end of each.
+    /// The start and the end of each.
     Buckets(&'a Buffer<usize>),
 }
 
@@ -44,14 +44,14 @@ pub(super) fn sort<K: Integer, V: Element, const PAIRS: bool>(
     (keys, values): PairsMut<'_, K, V>,
     spare: PairsMut<'_, K, V>,
 ) -> Result<()> {
-    let (count, len, ends) = match spans {
+    let (count, len, listed) = match spans {
         Spans::Rows(len) => (keys.len() / len, len, plan.placeholder()?),
-        Spans::Buckets(ends) => (ends.len(), 0, ends.as_slice()),
+        Spans::Buckets(bounds) => (bounds.len() / 2, 0, bounds.as_slice()),
     };
-    let threads = (keys.len() / SHARE).max(cores(plan) * 4);
-    let layout = Layout { count, len, each: count.div_ceil(threads) };
+    let blocks = (keys.len() / SHARE).max(cores(plan) * 4);
+    let layout = Layout { count, len, each: count.div_ceil(blocks) };
     let grid = Grid::blocks(count.div_ceil(layout.each));
-    let call = sort_spans::<K, V, PAIRS>(order, layout, ends, keys, values, spare.0, spare.1);
+    let call = sort_spans::<K, V, PAIRS>(order, layout, listed, keys, values, spare.0, spare.1);
     plan.launch(grid, call)
 }
 
@@ -59,35 +59,49 @@ pub(super) fn sort<K: Integer, V: Element, const PAIRS: bool>(
 #[derive(Clone, Copy)]
 struct Layout {
     count: usize,
-    /// The length of every span, unless their ends are listed.
+    /// The length of every span, unless their bounds are listed.
     len: usize,
-    /// The spans that a thread takes.
+    /// The most spans that a block takes.
     each: usize,
 }
 
-#[kernel(block = 1)]
+/// A warp finds the range of each of its spans, and then its first thread sorts that.
+#[kernel(block = 32)]
 fn sort_spans<K: Integer, V: Element, const PAIRS: bool>(
     order: Order<K>,
     layout: Layout,
-    ends: &[usize],
+    listed: &[usize],
     keys: &mut [K],
     values: &mut [V],
     spare_keys: &mut [K],
     spare_values: &mut [V],
 ) {
     let next = block::shared::<[u32; DIGITS]>();
-    let start_of =
-        |span: usize| if ends.is_empty() || span == 0 { span * layout.len } else { ends[span - 1] };
-    let first = block::id_x() * layout.each;
-    let room = start_of(first);
+    let bound = |span: usize, side: usize| {
+        if listed.is_empty() { (span + side) * layout.len } else { listed[2 * span + side] }
+    };
+    // Buckets go to the blocks in turn, since those that need sorting may all lie together.
+    let (first, step, end) = match listed.is_empty() {
+        true => {
+            (block::id_x() * layout.each, 1, layout.count.min((block::id_x() + 1) * layout.each))
+        }
+        false => (block::id_x(), block::count_x(), layout.count),
+    };
+    // The place of the longest span has room for any.
+    let (mut room, mut longest) = (0, 0);
+    for span in (first..end).step_by(step) {
+        if bound(span, 1) - bound(span, 0) > longest {
+            (room, longest) = (bound(span, 0), bound(span, 1) - bound(span, 0));
+        }
+    }
     let mut sorter = Sorter::<K, V, PAIRS> {
         own: (keys, values),
         spare: (spare_keys, spare_values),
         next,
         room,
     };
-    for span in first..layout.count.min(first + layout.each) {
-        sorter.sort(order, start_of(span), start_of(span + 1));
+    for span in (first..end).step_by(step) {
+        sorter.sort(order, bound(span, 0), bound(span, 1));
     }
 }
 
@@ -96,7 +110,7 @@ fn sort_spans<K: Integer, V: Element, const PAIRS: bool>(
 struct Sorter<'a, K, V, const PAIRS: bool> {
     own: (&'a mut [K], &'a mut [V]),
     spare: (&'a mut [K], &'a mut [V]),
-    /// Where this thread's part of `spare` begins.
+    /// Where this block's part of `spare` begins.
     room: usize,
     /// For each digit, where its next key goes.
     next: &'a mut [u32; DIGITS],
@@ -130,11 +144,16 @@ impl<K: Integer, V: Element, const PAIRS: bool> Sorter<'_, K, V, PAIRS> {
         let is_negative = order.is_float() && greatest <= infinity;
         let is_positive = least >= sign && greatest <= sign + infinity;
         if !order.is_float() || is_negative || is_positive {
-            self.sort_by(start, end, range(least ^ sign, greatest - least, is_negative), |key| key);
+            let range = range(least ^ sign, greatest - least, is_negative);
+            if warp::lane() == 0 {
+                self.sort_by(start, end, range, |key| key);
+            }
         } else {
             let rank = |key| order.float_rank(key);
             let (least, greatest) = bounds(self.own.0, start, end, rank);
-            self.sort_by(start, end, range(least, greatest - least, false), rank);
+            if warp::lane() == 0 {
+                self.sort_by(start, end, range(least, greatest - least, false), rank);
+            }
         }
     }
 
@@ -204,13 +223,18 @@ impl<K: Integer, V: Element, const PAIRS: bool> Sorter<'_, K, V, PAIRS> {
 #[kernel]
 fn bounds<K: Integer>(keys: &[K], start: usize, end: usize, rank: impl Fn(K) -> K) -> (K, K) {
     let (mut least, mut greatest) = (K::GREATEST, K::ZERO);
-    // Taking the halves side by side reads two streams, and halves the chains of comparisons.
-    let half = (end - start) / 2;
-    for i in start..end - half {
-        let (a, b) = (rank(keys[i]), rank(keys[i + half]));
-        (least, greatest) = (least.min(a.min(b)), greatest.max(a.max(b)));
+    let mut include = |i: usize| {
+        (least, greatest) = (least.min(rank(keys[i])), greatest.max(rank(keys[i])));
+    };
+    let rest = end - (end - start) % warp::SIZE;
+    for at in (start..rest).step_by(warp::SIZE) {
+        include(at + warp::lane());
     }
-    (least, greatest)
+    if rest + warp::lane() < end {
+        include(rest + warp::lane());
+    }
+    // This is a barrier too, after which the first thread may overwrite what the others have read.
+    block::broadcast((warp::min(least), warp::max(greatest)), 0)
 }
 
 /// The `width` bits from `shift` on, of a key's place in its span's `range`.

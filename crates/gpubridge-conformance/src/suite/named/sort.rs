@@ -101,6 +101,31 @@ fn skewed_keys(t: &Fixture) -> Result<()> {
     chosen.try_for_each(|(ty, key)| check(t, &keys(ty, key), Some(Type::U64)))
 }
 
+/// A CPU counts the keys that fill much of a long row, and sorts only the others. Zeros and NaNs must
+/// still keep their own bits and their order, and so must the neighbours of a common key.
+fn common_keys(t: &Fixture) -> Result<()> {
+    let len = if is_thorough(t) { 70_001 } else { long(t)? };
+    let random = Array::random(Type::U64, &[len], 1).values;
+    type Key = fn(u64) -> u64;
+    let shapes: [(Type, Key); _] = [
+        (Type::F32, |bits| {
+            [0, 0, 1 << 31, 0x7fc0_0000 | bits >> 60, 0x7fc0_0001, bits >> 32][bits as usize % 6]
+        }),
+        (Type::I32, |bits| if bits % 10 == 0 { 990 + (bits >> 59) } else { 1000 }),
+        (Type::U64, |bits| [0, u64::MAX, 1 << 63][bits as usize % 3]),
+        (Type::F16, |bits| [0x3c00, 0x8000, bits >> 48][bits as usize % 3]),
+        (Type::I8, |bits| if bits % 2 == 0 { 0x80 } else { bits >> 56 }),
+    ];
+    for (ty, key) in shapes.into_iter().take(if is_thorough(t) { 5 } else { 1 }) {
+        let keys = Array::from_fn(ty, &[len], |i| Scalar::from_bits(ty, key(random[i].bits())));
+        check(t, &keys, None)?;
+        if ty.size() == 4 {
+            check(t, &keys, Some(Type::U32))?;
+        }
+    }
+    Ok(())
+}
+
 fn rows_of_every_length(t: &Fixture) -> Result<()> {
     let shapes = [[70, 3], [33, 128], [5, 129], [2, long(t)?]];
     for shape in shapes.into_iter().step_by(if is_thorough(t) { 1 } else { 2 }) {
@@ -134,6 +159,7 @@ pub(crate) const TESTS: Tests = tests![
     zeros_tie_and_nans_come_last,
     keys_of_many_buckets,
     skewed_keys,
+    common_keys,
     rows_of_every_length,
     ordered_keys,
     wrong_shapes,
