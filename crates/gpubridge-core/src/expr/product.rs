@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use gpubridge_abstractions::ir::{Element, Pure, Type};
+use gpubridge_abstractions::ir::{Element, Pure, Scalar, Type};
 use gpubridge_abstractions::{DeviceInfo, Result, Schedule};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -76,6 +76,8 @@ pub struct Production<'a> {
     tail: Tape,
     output: &'a Stored,
     mode: Mode,
+    /// Sizes and strides below this are compiled in.
+    small: u64,
 }
 
 impl<'a> Production<'a> {
@@ -133,6 +135,12 @@ impl<'a> Production<'a> {
         Ok(Buffer::new(self.stream.allocate(T::TYPE, 0)?, self.stream.device()))
     }
 
+    /// Has [`launch`](Self::launch) compile the kernel for the values of its small `usize` arguments too, and
+    /// for the tail's small sizes and strides.
+    pub fn compile_in_numbers_up_to(&mut self, most: usize) {
+        self.small = most as u64 + 1;
+    }
+
     /// Adds the launch of a `#[kernel]` that begins with four placeholders. It reads the runs of the
     /// `operands` from the first two, and [gives each result](crate::ir::Kernel::fuse_results) once, through
     /// the others. A result's coordinates are its indices, if its array had the shape `sizes`.
@@ -145,16 +153,21 @@ impl<'a> Production<'a> {
         operands: [&Placed; 2],
         sizes: [usize; 3],
     ) -> Result<()> {
-        let Self { planner, stream, mut tail, output, mode } = self;
+        let Self { planner, stream, mut tail, output, mode, small } = self;
         let grid = grid.into();
         let Callee::Function(key, build, unit_axes) = call.callee else {
             return call.callee.request_with(grid.block, stream).map(drop);
         };
-        let flag = |(param, arg): (usize, &Argument)| match arg {
-            Argument::Scalar(value, _) => Some((param as u32, value.get::<bool>()?)),
-            Argument::Buffer(..) => None,
+        let known_from = |first: usize, args: &[Argument]| {
+            let known = |(param, arg): (usize, &Argument)| match *arg {
+                Argument::Scalar(value, _) if value.ty() == Type::Bool || value.bits() < small => {
+                    Some((param as u32, value))
+                }
+                _ => None,
+            };
+            Vec::from_iter(args.iter().enumerate().skip(first).filter_map(known))
         };
-        let flags = Vec::from_iter(call.args.iter().enumerate().filter_map(flag));
+        let mut known = known_from(0, &call.args);
         let [a, b] = [Tape::single(&operands[0].elements)?, Tape::single(&operands[1].elements)?];
         let space = tail.space.take().expect("a tail has one");
         let (nest, numbers) = with_counters(&space, &tail.steps, &counters(&space, output, sizes));
@@ -162,18 +175,19 @@ impl<'a> Production<'a> {
 
         call.args.extend(a.args.into_iter().chain(b.args).chain(tail.args));
         call.args.push(Argument::Buffer(output.run.clone(), Mode::Update));
+        let first_number = call.args.len();
         call.args.extend(numbers.into_iter().map(|number| Argument::Scalar(number.into(), None)));
-        let recipe = |(_, flags, [a, b, tail]): &(_, Vec<(u32, bool)>, [Steps; 3])| {
+        known.extend(known_from(first_number, &call.args));
+        let recipe = |(_, known, [a, b, tail]): &(_, Vec<(u32, Scalar)>, [Steps; 3])| {
             let kernel = build(stream.build_request(grid.block, unit_axes))?;
-            let kernel = kernel.rewrite(|builder, op| {
-                let known = flags.iter().find(|(param, _)| *op == Pure::Arg(*param));
-                known.map(|&(_, value)| builder.constant(value))
-            });
             let kernel = b.fuse_into(&a.fuse_into(&kernel, 0)?, 1)?;
-            tail.fuse_after(&kernel, 2).map(Recipe::Ir)
+            Ok(Recipe::Ir(tail.fuse_after(&kernel, 2)?.rewrite(|builder, op| {
+                let known = known.iter().find(|(param, _)| *op == Pure::Arg(*param));
+                known.map(|&(_, value)| builder.constant(value))
+            })))
         };
         let kernel =
-            stream.request(((key, grid.block), flags, [a.steps, b.steps, tail.steps]), recipe)?;
+            stream.request(((key, grid.block), known, [a.steps, b.steps, tail.steps]), recipe)?;
         if !tail.reads_output && output.run.len == sizes.iter().product() {
             // This clears its poison, which the kernel cannot be shown to overwrite.
             planner.commands.push(Command::on(Action::Nothing, output.run.clone(), mode));
@@ -265,7 +279,7 @@ impl Planner {
         }
         let operands = [a, b].map(|operand| Expr::new(operand.clone()));
         self.nested(|planner| {
-            producer(Production { planner, stream, tail, output, mode }, operands)
+            producer(Production { planner, stream, tail, output, mode, small: 0 }, operands)
         })?;
         Ok(true)
     }

@@ -8,8 +8,8 @@
 use gpubridge_core::prelude::*;
 use gpubridge_core::{DeviceInfo, Result};
 
-use super::direct;
 use super::operands::{Job, Layout, Operands, Sizes};
+use super::{direct, small};
 use crate::products::Product;
 
 /// Steps of `k` in a slab.
@@ -58,6 +58,9 @@ impl Registers {
 }
 
 pub(super) fn launch<T: Product>(mut job: Job<'_>) -> Result<()> {
+    if small::suits(&job) {
+        return small::launch::<T>(job);
+    }
     let registers = Registers::of::<T>(job.device());
     let few = registers.sums.min(MOST_STREAMED);
     let (narrowest, many) = (registers.narrowest, 4 * registers.narrowest);
@@ -69,10 +72,17 @@ pub(super) fn launch<T: Product>(mut job: Job<'_>) -> Result<()> {
     }
     let Sizes { m, k, n, b, .. } = job.sizes;
     let fits_registers = m <= few.min(8);
+    let is_deep = registers.sums >= 8 && m <= 2 * MOST_STREAMED && k > DEPTH;
     let lanes = registers.widest(m.next_power_of_two().max(4));
     if b.has_adjacent_lines && fits_registers && (lanes..4 * many).contains(&n) {
         // The rows of `b` are short, so a gang can go straight down them.
         direct::launch_blocks::<T>(job, lanes)
+    } else if b.has_adjacent_lines && is_deep && (narrowest..many).contains(&n) {
+        // Packing would only copy `b`, and would leave all the work to one core.
+        direct::launch_blocks::<T>(
+            job,
+            if n >= registers.widest(8) { registers.widest(8) } else { narrowest },
+        )
     } else if n == 1 && fits_registers {
         // Each chain is scalar code, and waits for nothing but itself.
         direct::launch_blocks::<T>(job, 1)

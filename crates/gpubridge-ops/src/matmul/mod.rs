@@ -5,6 +5,7 @@ mod cpu;
 mod direct;
 mod gpu;
 mod operands;
+mod small;
 
 use gpubridge_core::expr::Production;
 use gpubridge_core::ir::BinaryOp;

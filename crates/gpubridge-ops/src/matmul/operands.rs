@@ -208,6 +208,11 @@ impl<'a> Job<'a> {
         self.placed.reverse();
     }
 
+    /// See [`Production::compile_in_numbers_up_to`].
+    pub(super) fn compile_in_numbers_up_to(&mut self, most: usize) {
+        self.production.compile_in_numbers_up_to(most);
+    }
+
     /// Adds the launch of the call that `call` makes.
     pub(super) fn launch<T: Product>(
         self,

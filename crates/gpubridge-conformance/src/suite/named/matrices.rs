@@ -40,7 +40,8 @@ fn products_around_every_tile(t: &Fixture) -> Result<()> {
         [1, 1, 1], [5, 63, 7], [6, 64, 8], [7, 65, 9], [15, 255, 17], [16, 256, 16], [17, 257, 15],
         [1, 513, 33], [33, 300, 1], [63, 15, 65], [64, 16, 64], [65, 17, 63], [127, 7, 129],
         [128, 8, 128], [129, 9, 127], [97, 2, 257], [2, 3, 1025], [4, 19, 257],
-        [9, 70, 32], [13, 513, 70], [3, 0, 4], [0, 3, 4], [3, 4, 0],
+        [9, 70, 32], [13, 513, 70], [19, 300, 17], [32, 257, 47],
+        [3, 0, 4], [0, 3, 4], [3, 4, 0],
     ];
     sizes.into_iter().try_for_each(|sizes| check_random(t, Type::F32, sizes))
 }
@@ -181,6 +182,31 @@ fn views_and_narrow_weights_need_no_copy(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
+/// A CPU compiles the sizes of these in, so each shape and layout must get a kernel of its own.
+fn many_small_products(t: &Fixture) -> Result<()> {
+    use Layout::*;
+    let s = &streams(t)?[0];
+    let cases = [
+        ([1, 8200, 3, 4], [Rows, Columns], Type::F32),
+        ([1, 11_000, 2, 3], [Rows, Columns], Type::F32),
+        ([2, 4100, 4, 4], [Columns, Scattered], Type::F16),
+        ([2050, 4, 4, 4], [Columns, Rows], Type::F32),
+        ([5500, 3, 1, 2], [Scattered, Rows], Type::I8),
+    ];
+    for (sizes, layouts, ty) in cases.into_iter().take(if is_thorough(t) { 5 } else { 1 }) {
+        check_views(s, sizes, layouts, [ty, Type::F32])?;
+    }
+    // A number in the tail stays an argument, however small it is.
+    let (points, turn) =
+        (whole_numbers(s, &[11_000, 3])?.expr().cast::<u32>(), whole_numbers(s, &[3, 3])?);
+    let product = s.eval(points.dot(turn.expr().cast::<u32>()))?;
+    for offset in [1u32, 2] {
+        let fused = in_launches(s, 1, points.dot(turn.expr().cast::<u32>()) + offset)?;
+        assert_eq!(fused, s.download(&s.eval(&product + offset)?).wait()?);
+    }
+    Ok(())
+}
+
 /// Small whole numbers, whose sums are exact.
 fn whole_numbers(s: &Stream, shape: &[usize]) -> Result<Buffer<f32>> {
     let numbers = (0..shape.iter().product()).map(|i: usize| (i * i % 7) as f32 - 2.0);
@@ -281,6 +307,7 @@ pub(crate) const TESTS: Tests = tests![
     products_of_other_types,
     products_of_vectors_and_stacks,
     views_and_narrow_weights_need_no_copy,
+    many_small_products,
     stacks_with_strides_of_their_own,
     element_wise_tails_are_fused,
     a_product_that_is_needed_elsewhere_is_stored,

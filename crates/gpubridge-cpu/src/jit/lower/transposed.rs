@@ -43,9 +43,9 @@ const FEWEST_TRIPS: usize = 3;
 const MAX_ROWS: usize = 6;
 
 /// The most bytes of a gang's rows for which the next gang's are prefetched, which the second cache
-/// must hold; and otherwise how many bytes ahead its rows are in all.
+/// must hold; and otherwise how many bytes ahead in each of its own rows.
 const MAX_LOOKAHEAD: u64 = 128 << 10;
-const LOOKAHEAD_IN_ROWS: usize = 16 << 10;
+const LOOKAHEAD_IN_ROW: usize = 256;
 
 /// The most operations between a loop's variables and an index.
 const MAX_DEPTH: u32 = 6;
@@ -93,7 +93,7 @@ fn lookahead(g: &mut Gang, firsts: Address, size: usize) -> Val {
     let row = g.binary_with(Div, distance, g.lanes() - 1);
     let bytes = g.binary_with(Mul, row, g.lanes() * size);
     let is_short = g.compare_with(Le, bytes, MAX_LOOKAHEAD);
-    let in_row = bytes.like(LOOKAHEAD_IN_ROWS / g.lanes());
+    let in_row = bytes.like(LOOKAHEAD_IN_ROW);
     g.select(is_short, bytes, in_row)
 }
 
