@@ -7,6 +7,12 @@ use super::Dynamic;
 use crate::elementwise::apply;
 use crate::{ARGSORT, FILTER, SCAN, SORT};
 
+/// The lengths of rows that are too short to fill a few vectors, and how many such rows are worth another
+/// form of [`roll`]. That computes each element twice, so it must also cost little.
+const SHORT_ROWS: std::ops::Range<usize> = 2..64;
+const MANY_ROWS: usize = 1024;
+const LITTLE_COST: u32 = 4;
+
 fn size_along(x: &Dynamic, axis: isize) -> Result<usize> {
     Ok(x.shape()?[Axis::of(x.shape()?, axis)?.0])
 }
@@ -55,8 +61,20 @@ pub(crate) fn roll(x: &Dynamic, shift: isize, axis: isize) -> Result<Dynamic> {
     if len == 0 {
         return Ok(x.clone());
     }
-    let back = len as u64 - shift.rem_euclid(len as isize) as u64;
-    Ok(x.take(((Expr::index() + back) % len as u64).broadcast(len), axis))
+    let (shape, shift) = (x.shape()?, shift.rem_euclid(len as isize) as usize);
+    let period = shape[Axis::of(shape, axis)?.0..].iter().product::<usize>();
+    let all = shape.iter().product::<usize>();
+    let has_short_rows = SHORT_ROWS.contains(&period) && all >= MANY_ROWS * period;
+    if !(has_short_rows && x.is_flat() && x.cost() <= LITTLE_COST) {
+        let back = (len - shift) as u64;
+        return Ok(x.take(((Expr::index() + back) % len as u64).broadcast(len), axis));
+    }
+    // Each element comes from one of two distances in the whole array, which need no gathers.
+    let (back, last) = ((shift * (period / len)) as u64, all as u64 - 1);
+    let at = |position: Expr<u64>| x.flatten().take(position.broadcast(shape), 0);
+    let wrapped = at((Expr::index() + (period as u64 - back)).min(last));
+    let wraps = (Expr::index() % period as u64).lt(back).broadcast(shape);
+    wrapped.where_or(wraps, at(Expr::index().max(back) - back))
 }
 
 pub(crate) fn sorted(x: &Dynamic, axis: isize) -> Result<Dynamic> {

@@ -2,16 +2,22 @@
 
 use gpubridge_core::expr::Fold;
 use gpubridge_core::ir::text::Reduction;
-use gpubridge_core::ir::{BinaryOp, Comparison};
-use gpubridge_core::{Arguments, Axes, Error, Expr, Result, Scalar, Type, keep};
+use gpubridge_core::ir::{BinaryOp, Comparison, WARP};
+use gpubridge_core::{Arguments, Axes, Error, Expr, MAX_AXES, Result, Scalar, Type, keep};
 
 use super::Dynamic;
+use super::moving::take_along;
 use crate::reduce::operation;
 use crate::segments::SEGMENT;
 use crate::types::{is_real, mean_type, widened, with_type};
 
 /// With fewer results than this, a thread for each would leave a device idle.
 const FEW_RESULTS: usize = 4096;
+
+/// The fewest segments along an axis for which reading one of them again, by gathers, costs little.
+const MANY_SEGMENTS: usize = 32;
+/// The numbers of columns that are too few to keep vectors full by themselves.
+const FEW_COLUMNS: std::ops::RangeInclusive<usize> = 2..=64;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Statistic {
@@ -140,7 +146,11 @@ pub(crate) fn folded(x: &Dynamic, reduction: Reduction, axes: &Axes, ty: Type) -
         Max => fold(x.clone(), Fold::Max),
         ArgMin | ArgMax if len > SEGMENT && shape.iter().product::<usize>() < FEW_RESULTS => {
             let which = if reduction == ArgMin { Fold::Min } else { Fold::Max };
-            first_extreme(&x.clone().cast_to(widened(x.ty())), which, axes)?
+            let x = x.clone().cast_to(widened(x.ty()));
+            match long_columns(&x, axes)? {
+                Some(axis) => by_segments(&x, which, axis)?.reshape(&shape[..]),
+                None => first_extreme(&x, which, axes)?,
+            }
         }
         ArgMin => fold(x.clone(), Fold::ArgMin),
         ArgMax => fold(x.clone(), Fold::ArgMax),
@@ -163,6 +173,36 @@ fn first_extreme(x: &Dynamic, which: Fold, axes: &Axes) -> Result<Dynamic> {
     };
     let positions = Expr::index().broadcast(reduced).untyped().cast_to(ty);
     Ok(positions.where_or(has_it, number(u64::MAX, ty))?.fold(Fold::Min, axes.clone()))
+}
+
+/// The axis that is reduced, if it runs down a few columns that suit [`by_segments`].
+fn long_columns(x: &Dynamic, axes: &Axes) -> Result<Option<usize>> {
+    let (shape, (kept, len)) = (x.shape()?, keep(axes.clone()).reduce(x.shape()?)?);
+    let only_axis = shape.iter().zip(&kept).position(|sizes| sizes == (&len, &1));
+    let suits = len >= MANY_SEGMENTS * SEGMENT && x.is_flat() && shape.len() + 2 <= MAX_AXES;
+    Ok(only_axis.filter(|&axis| suits && FEW_COLUMNS.contains(&kept[axis + 1..].iter().product())))
+}
+
+/// [`first_extreme`] along one long axis, which it keeps. It finds the extreme of each lane of each segment,
+/// and then reads again only the first segment that has the extreme of all. Neighbouring threads so read
+/// neighbouring elements, however few the columns are.
+fn by_segments(x: &Dynamic, which: Fold, axis: usize) -> Result<Dynamic> {
+    const LANES: usize = WARP as usize;
+    let (shape, along) = (x.shape()?, keep(axis as isize));
+    let (len, whole) = (shape[axis], (shape[axis] - 1) / SEGMENT);
+    let with_axis = |sizes: &[usize]| [&shape[..axis], sizes, &shape[axis + 1..]].concat();
+    let segments =
+        x.slice_axis(axis, ..whole * SEGMENT).reshape(with_axis(&[whole, SEGMENT / LANES, LANES]));
+    let early = segments.fold(which, axis as isize + 1).reshape(with_axis(&[whole * LANES]));
+    let candidates = crate::concatenate(axis, [early, x.slice_axis(axis, whole * SEGMENT..)]);
+
+    let reduction = if which == Fold::Min { Reduction::ArgMin } else { Reduction::ArgMax };
+    let first = |x: &Dynamic| folded(x, reduction, &along, Type::U64)?.typed::<u64>();
+    let start = (first(&candidates)? / LANES as u64).min(whole as u64) * SEGMENT as u64;
+    let offsets = (axis..shape.len()).map(|own| if own == axis { SEGMENT } else { 1 });
+    // Repeating the last element, to fill its segment, changes no first place.
+    let places = (&start + Expr::index().broadcast(Vec::from_iter(offsets))).min(len as u64 - 1);
+    Ok((start + first(&take_along(x, &places.untyped(), axis as isize)?)?).untyped())
 }
 
 /// How many elements are not NaN.

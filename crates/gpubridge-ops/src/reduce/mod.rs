@@ -21,7 +21,7 @@ use self::serial::{fold_alone, locate_alone, locate_short_alone};
 use crate::arrays::named::{AXES, KEEPDIMS, axes, give};
 use crate::arrays::reducing::folded;
 use crate::elementwise::{apply, same_shape};
-use crate::segments::{BY_ROW, Rows, SHORT_SAMPLE, block_for_each_row, warps};
+use crate::segments::{BY_ROW, NARROW, Rows, SEGMENT, SHORT_SAMPLE, block_for_each_row, warps};
 use crate::types::{common_type, is_real, widened, with_type};
 
 macro_rules! operations {
@@ -89,9 +89,16 @@ fn reduce(plan: &mut Plan<'_>, reduction: Reduction) -> Result<()> {
     let ty = result_type(plan, reduction, rows, shape)?;
     let has_axes = plan.attribute(AXES.0).is_some();
     let is_flat = (0..plan.input_count()).all(|input| plan.array(input).is_flat());
-    // A fold finds the place in one pass, which in short rows beats reading them again.
-    let is_short =
-        matches!(reduction, ArgMin | ArgMax) && rows.len <= 64 && rows.count >= warp::SIZE;
+    let longest_fold = match (reduction, plan.schedule()) {
+        // A fold finds the place in one pass, which in short rows beats reading them again.
+        (ArgMin | ArgMax, Schedule::Cpu) => SEGMENT,
+        (ArgMin | ArgMax, _) => 64,
+        // A fold leaves out the lanes that a short row does not reach.
+        (_, Schedule::Cpu) if rows.len > 4 => warp::SIZE - 1,
+        (_, Schedule::Serial) if rows.len > NARROW => 4 * warp::SIZE,
+        _ => 0,
+    };
+    let is_short = rows.len <= longest_fold && rows.count >= warp::SIZE;
     if has_axes || plan.attribute(KEEPDIMS.0).is_some() || (!is_flat || is_short) && rows.len > 0 {
         return over_axes(plan, reduction, !shape.is_empty(), ty);
     }

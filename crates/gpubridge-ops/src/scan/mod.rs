@@ -19,6 +19,7 @@
 //! So a segment has three offsets, which cannot be added to each other first, and its sum has to be
 //! computed in the very order of its scan.
 
+mod columns;
 mod kernels;
 mod serial;
 
@@ -27,8 +28,9 @@ use gpubridge_core::operation::{Input, Plan};
 use gpubridge_core::prelude::*;
 use gpubridge_core::{Arguments, Completion, Operation, Result, Schedule, Type, Untyped};
 
+use self::columns::Columns;
 use self::kernels::{offset_segments, offset_tiers, scan_segments, scan_short, sum_segments};
-use self::serial::{scan_alone, scan_columns, scan_narrow};
+use self::serial::{scan_alone, scan_along, scan_narrow};
 use crate::Reducible;
 use crate::arrays::moving::along;
 use crate::arrays::named::{ANY_AXIS, give};
@@ -86,9 +88,7 @@ enum Lines {
 }
 
 impl Lines {
-    /// Those along an axis of the input, unless they are better moved into rows first. Columns must be
-    /// side by side to fill vectors, and on a GPU also many or short, since each has only one thread.
-    /// A serial thread walks down its column alone, which soon leaves the cache.
+    /// Those along an axis of the input, unless they are better moved into rows first.
     fn along(plan: &Plan<'_>, axis: isize) -> Option<Self> {
         let (shape, Axis(axis)) = (plan.shape(0), Axis::of(plan.shape(0), axis).ok()?);
         let [count, width] = [&shape[..axis], &shape[axis + 1..]].map(|axes| axes.iter().product());
@@ -96,12 +96,11 @@ impl Lines {
         if width == 1 {
             return Some(Self::Rows(Rows::new(count, len)));
         }
-        let is_quick = match plan.schedule() {
-            Schedule::Cpu => true,
-            Schedule::Serial => len <= warp::SIZE,
-            _ => len <= SEGMENT || count * width >= 1 << 14,
-        };
-        (width >= 8 && len > 0 && is_quick).then_some(Self::Columns { count, len, width })
+        columns::suits(plan.schedule(), count, len, width).then_some(Self::Columns {
+            count,
+            len,
+            width,
+        })
     }
 
     fn scan<A: Number, R: Element>(
@@ -114,8 +113,7 @@ impl Lines {
         match self {
             Self::Rows(rows) => scan_rows::<A, R>(plan, x, rows, shift, y),
             Self::Columns { count, len, width } => {
-                let call = scan_columns::<A, R>(plan.placeholder()?, len, shift, y);
-                plan.launch_fused([width, count], call, x)
+                columns::scan::<A, R>(plan, x, count, Columns { len, width, shift }, y)
             }
         }
     }
@@ -147,8 +145,10 @@ fn scan_rows<A: Number, R: Element>(
         return scan_serially::<A, R>(plan, x, rows, shift, y);
     }
     let is_cpu = plan.schedule() == Schedule::Cpu;
-    // Beyond a quarter of a warp, a core's vectors beat its scalar code.
-    if rows.is_narrow() && rows.len > 0 && (!is_cpu || rows.len <= warp::SIZE / 4) {
+    if is_cpu && (5..warp::SIZE).contains(&rows.len) && rows.count >= warp::SIZE {
+        return plan.launch_fused(rows.count, scan_along::<A, R>(source, rows.len, shift, y), x);
+    }
+    if rows.is_narrow() && rows.len > 0 {
         let call = match (rows.len, shift) {
             (2, 0) => scan_narrow::<A, R, 2>(source, 2, 0, y),
             (3, 0) => scan_narrow::<A, R, 3>(source, 3, 0, y),

@@ -5,40 +5,60 @@ use gpubridge_core::prelude::*;
 use super::kernels::nothing;
 use crate::segments::{NARROW, Rows, SEGMENT, Segment};
 
-/// Calls `give` with each position from `start` and its sum, for a run of `width` elements, a
-/// constant, that stops early at `end`. It gives the last sum.
+/// A run that is being scanned.
 ///
 /// A warp's scan puts in front of an element the sum of one aligned block of earlier elements for each
 /// bit that is set in the element's position, the smallest block first.
 #[kernel]
-fn scan_run<A: Number>(
+struct Run<A> {
+    /// For each size, the sum of the latest block that is the first half of a larger one.
+    blocks: [A; warp::SIZE.ilog2() as usize],
+}
+
+#[kernel]
+impl<A: Number> Run<A> {
+    fn new() -> Self {
+        Self { blocks: [nothing::<A>(); warp::SIZE.ilog2() as usize] }
+    }
+
+    /// Takes the next element, which has this position, and gives its sum.
+    fn add(&mut self, position: usize, element: A) -> A {
+        if const { A::TYPE.is_int() } {
+            // Integers have the same sums in any order, so one block holds them all.
+            self.blocks[0] += element;
+            return self.blocks[0];
+        }
+        let mut sum = element;
+        #[unroll]
+        for level in 0..warp::SIZE.ilog2() as usize {
+            if position & (1 << level) != 0 {
+                sum = self.blocks[level] + sum;
+            } else {
+                // The last element of the block replaces this, before it is used.
+                self.blocks[level] = sum;
+            }
+        }
+        sum
+    }
+}
+
+/// Calls `give` with each position from `start` and its sum, for a run of `width` elements, a
+/// constant, that stops early at `end`. It gives the last sum.
+#[kernel]
+pub(super) fn scan_run<A: Number>(
     x: impl Fn(usize) -> A,
     start: usize,
     end: usize,
     width: usize,
     mut give: impl FnMut(usize, A),
 ) -> A {
-    // For each size, the sum of the latest block that is the first half of a larger one.
-    let mut blocks = [nothing::<A>(); warp::SIZE.ilog2() as usize];
-    let mut sum = nothing::<A>();
+    let (mut run, mut sum) = (Run::<A>::new(), nothing::<A>());
     #[unroll]
     for i in 0..width {
         if start + i >= end {
             break;
         }
-        if const { A::TYPE.is_int() } {
-            sum += x(start + i);
-        } else {
-            sum = x(start + i);
-            #[unroll]
-            for level in 0..width.ilog2() {
-                if i & (1 << level) != 0 {
-                    sum = blocks[level as usize] + sum;
-                } else if level == i.trailing_ones() {
-                    blocks[level as usize] = sum;
-                }
-            }
-        }
+        sum = run.add(i, x(start + i));
         give(start + i, sum);
     }
     sum
@@ -69,24 +89,37 @@ pub(super) fn scan_narrow<A: Number, R: Element, const LEN: usize>(
     }
 }
 
+/// A thread scans each row of at most one run, and stores the sums `shift` places on. This is [`scan_run`]
+/// as a plain loop, for which the JIT loads and stores whole vectors, and transposes them.
+#[kernel]
+pub(super) fn scan_along<A: Number, R: Element>(x: &[A], len: usize, shift: usize, y: &mut [R]) {
+    let start = thread::global_x() * len;
+    let (mut run, mut before) = (Run::<A>::new(), A::ZERO);
+    for i in 0..len {
+        let sum = run.add(i, x[start + i]);
+        y[start + i] = (if shift > 0 { before } else { sum }).cast();
+        before = sum;
+    }
+}
+
 /// The offsets of a segment in its group, of the group in its tier, and of the tier in its row.
 #[kernel]
 #[derive(Clone, Copy)]
-struct Offsets<A>([A; 3]);
+pub(super) struct Offsets<A>(pub(super) [A; 3]);
 
 #[kernel]
 impl<A: Number> Offsets<A> {
     /// Those of a row's first segment.
-    fn none() -> Self {
+    pub(super) fn none() -> Self {
         Self([nothing::<A>(); 3])
     }
 
-    fn added_to(self, sum: A) -> A {
+    pub(super) fn added_to(self, sum: A) -> A {
         sum + self.0[0] + self.0[1] + self.0[2]
     }
 
     /// Those of the `next` segment of the row, given the `sum` of this one.
-    fn advanced(self, next: usize, sum: A) -> Self {
+    pub(super) fn advanced(self, next: usize, sum: A) -> Self {
         let (segment, group, tier) = (self.0[0] + sum, self.0[1], self.0[2]);
         Self(if next % warp::SIZE != 0 {
             [segment, group, tier]
@@ -100,7 +133,7 @@ impl<A: Number> Offsets<A> {
 
 /// Calls `give` with each position of a segment and its sum, less the offsets. It gives the last sum.
 #[kernel]
-fn scan_segment<A: Number>(
+pub(super) fn scan_segment<A: Number>(
     x: impl Fn(usize) -> A,
     start: usize,
     end: usize,
@@ -113,24 +146,6 @@ fn scan_segment<A: Number>(
         carry += scan_run(&x, at, end, width, |i, sum| give(i, carry + sum));
     }
     carry
-}
-
-/// A thread scans each column of a stack of matrices with `len` rows, in one pass, and stores the sums
-/// `shift` rows down.
-#[kernel]
-pub(super) fn scan_columns<A: Number, R: Element>(x: &[A], len: usize, shift: usize, y: &mut [R]) {
-    let width = thread::count_x();
-    let place = |row: usize| (thread::global_y() * len + row) * width + thread::global_x();
-    if shift > 0 {
-        y[place(0)] = A::ZERO.cast();
-    }
-    let mut offsets = Offsets::<A>::none();
-    for start in (0..len - shift).step_by(SEGMENT) {
-        let end = (start + SEGMENT).min(len - shift);
-        let give = |row: usize, sum: A| y[place(row + shift)] = offsets.added_to(sum).cast();
-        let sum = scan_segment(|row| x[place(row)], start, end, give);
-        offsets = offsets.advanced(start / SEGMENT + 1, sum);
-    }
 }
 
 /// A thread scans `span` segments, and stores the sums `shift` places on. If it starts within a row,

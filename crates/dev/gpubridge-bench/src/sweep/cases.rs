@@ -13,7 +13,7 @@ use super::keys::{Keys, mix};
 const N: usize = 1 << 22;
 
 /// Lengths of rows, on both sides of where the schedules change.
-const WIDTHS: [usize; 12] = [N, N / 4, 65_537, 1025, 1024, 129, 64, 33, 17, 16, 4, 3];
+const WIDTHS: [usize; 13] = [N, N / 4, 65_537, 1025, 1024, 129, 64, 33, 17, 16, 5, 4, 3];
 
 type Cases = fn(&'static str) -> Vec<Case>;
 
@@ -175,7 +175,7 @@ fn joins(operation: &'static str) -> Vec<Case> {
             .floats(&half)
             .set("axis", axis)
     };
-    [(1024, 0), (N / 4, 1), (1024, 1), (17, 1), (3, 1), (1, 1)].map(join).into()
+    [(1024, 0), (N / 4, 1), (1024, 1), (17, 1), (10, 1), (3, 1), (1, 1)].map(join).into()
 }
 
 fn gathers(operation: &'static str) -> Vec<Case> {

@@ -234,6 +234,40 @@ fn moving_along_an_axis(t: &Fixture) -> Result<()> {
     })
 }
 
+/// Many short rows are rolled as one long one.
+fn rolling_short_rows(t: &Fixture) -> Result<()> {
+    let cases: [(&[usize], isize, usize); 4] =
+        [(&[1030, 5], 2, 1), (&[1024, 31], -1, 1), (&[1100, 4, 3], 3, 1), (&[1024, 2], 0, 1)];
+    for_some(t, cases, |stream, &(shape, shift, axis)| {
+        Term::random(stream, Type::F32, shape, Layout::C)?.roll(shift, axis).check(stream)
+    })
+}
+
+/// Each column has its extreme several times: first in an early segment, in the last whole one, in the rest
+/// after that, or as a NaN.
+fn places_in_a_few_long_columns(t: &Fixture) -> Result<()> {
+    const LEN: usize = (33 << 10) + 7;
+    let firsts = [5000, (33 << 10) - 1, LEN - 2, 1024 + 31];
+    for_some(t, [(1, 1.0), (2, -1.0)], |stream, &(count, sign)| {
+        let element = |i: usize| {
+            let (row, column) = (i / 4 % LEN, i % 4);
+            match row.checked_sub(firsts[column]) {
+                Some(0 | 1 | 31 | 2000) if column == 3 => f32::NAN,
+                Some(0 | 1 | 31 | 2000) => 100.0 * sign,
+                _ => (i % 61) as f32 - 30.0,
+            }
+        };
+        let x = stream.upload(&Vec::from_iter((0..count * LEN * 4).map(element)))?;
+        let x = x.into_shape([count, LEN, 4])?;
+        let places = if sign > 0.0 { x.argmax_axis(1) } else { x.argmin_axis(1) };
+        assert_eq!(
+            read(stream, &stream.eval(places)?)?,
+            firsts.map(|row| row as i64).repeat(count)
+        );
+        Ok(())
+    })
+}
+
 fn positions(places: Vec<usize>) -> Vec<Scalar> {
     places.into_iter().map(|i| Scalar::from(i as i64)).collect()
 }
@@ -344,6 +378,8 @@ pub(super) const TESTS: Tests = tests![
     variances_are_stable,
     softmax_does_not_overflow,
     moving_along_an_axis,
+    rolling_short_rows,
+    places_in_a_few_long_columns,
     sorting_along_an_axis,
     masks_ranges_and_complex_elements,
 ];

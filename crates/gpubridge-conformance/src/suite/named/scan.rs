@@ -54,6 +54,7 @@ fn scans_of_every_shape(t: &Fixture) -> Result<()> {
             [70, 3],
             [35, 7],
             [32, 16],
+            [70, 31],
             [131, 33],
             [3, 1025],
         ]) {
@@ -64,6 +65,7 @@ fn scans_of_every_shape(t: &Fixture) -> Result<()> {
     for &len in ONE_LAUNCH[2..].iter().filter(|_| is_thorough(t)) {
         check_scan(&streams(t)?[0], Type::F32, None, [1, len])?;
     }
+    check_scan(&streams(t)?[0], Type::I16, None, [70, 9])?;
     let len = if is_thorough(t) { (1 << 20) + 1 } else { 33 << 10 };
     check_scan(&streams(t)?[0], Type::U32, Some(Type::U32), [1, len])?;
     check_scan(&streams(t)?[0], Type::F32, None, [2, (33 << 10) + 5])
@@ -73,7 +75,7 @@ fn scans_of_every_shape(t: &Fixture) -> Result<()> {
 fn columns_have_the_bits_of_rows(t: &Fixture) -> Result<()> {
     let tall = if is_thorough(t) { (33 << 10) + 40 } else { 1060 };
     for (shape @ [_, len, width], exclusive) in
-        [([2, 70, 35], true), ([1, tall, 8], false), ([2, 40, 3], false)]
+        [([2, 70, 35], true), ([1, tall, 8], false), ([2, 40, 3], false), ([1, 65, 2], true)]
     {
         let x = Array::random(Type::F32, &shape, 2);
         let attributes = [("axis", "1"), ("exclusive", if exclusive { "true" } else { "false" })];
@@ -100,6 +102,10 @@ fn the_serial_schedule_has_the_same_bits(t: &Fixture) -> Result<()> {
         stream.uniform(if is_thorough(t) { (2 << 20) + 1100 } else { 2100 }, -1.0..1.0f32, 1)?;
     let differs = serial.scan(&x)?.expr().ne(&stream.scan(&x)?);
     assert!(!stream.item(differs.any_axis(0))?);
+    let rows = x.len() / 5;
+    let matrix = x.slice(..rows * 5)?.expr().reshape([rows, 5]);
+    let differs = serial.eval(matrix.cumsum(0))?.expr().ne(&stream.eval(matrix.cumsum(0))?);
+    assert!(!stream.item(differs.flatten().any_axis(0))?);
     assert_eq!(serial.item(&serial.sum(&x)?)?, stream.item(&stream.sum(&x)?)?);
     Ok(())
 }

@@ -47,7 +47,12 @@ impl Chooser<'_> {
         // Where shuffles are slow, a warp repays itself only by sharing the divisions of several runs.
         let works_alone =
             self.schedule == Schedule::Serial && self.space.last_run(&own) == own.len();
-        if !is_outermost || has_lanes || works_alone || self.space.count(&own) < LANES {
+        // Joining the lanes' positions costs as much as a CPU's thread takes to walk along a few runs.
+        let is_walked = self.folding(scope).fold.gives_position()
+            && self.is_large
+            && self.walks_rows(scope, outer);
+        let fewest = if is_walked { 3 * LANES } else { LANES };
+        if !is_outermost || has_lanes || works_alone || self.space.count(&own) < fewest {
             return false;
         }
         // A thread that loops along a row would write with a stride.
