@@ -1,7 +1,7 @@
 //! `sort`.
 
 use gpubridge_core::ir::Scalar;
-use gpubridge_core::{Result, Schedule, Type};
+use gpubridge_core::{DeviceClass, Result, Schedule, Type};
 use gpubridge_ops::SORT;
 
 use super::array::{Array, run};
@@ -104,7 +104,9 @@ fn skewed_keys(t: &Fixture) -> Result<()> {
 /// A CPU counts the keys that fill much of a long row, and sorts only the others. Zeros and NaNs must
 /// still keep their own bits and their order, and so must the neighbours of a common key.
 fn common_keys(t: &Fixture) -> Result<()> {
-    let len = if is_thorough(t) { 70_001 } else { long(t)? };
+    // The checking device is slow, but only a row of several parts shows it any races among those.
+    let finds_races = t.device().info().class == DeviceClass::Debug;
+    let len = if is_thorough(t) || finds_races { 40_001 } else { long(t)? };
     let random = Array::random(Type::U64, &[len], 1).values;
     type Key = fn(u64) -> u64;
     let shapes: [(Type, Key); _] = [
