@@ -10,7 +10,9 @@ pub(super) fn emulation(has: Capabilities, options: &CompileOptions) -> Emulatio
         emulation.division = !has.exact_division;
         emulation.fma = !has.fma;
         emulation.subnormals = !has.subnormals;
-        emulation.strict_math = !has.strict_math;
+        // With subnormals emulated, every operation is a call. The probe sees what a compiler does to it
+        // only where that is inlined, which may differ from kernel to kernel.
+        emulation.strict_math = !has.strict_math || !has.subnormals;
     }
     emulation
 }

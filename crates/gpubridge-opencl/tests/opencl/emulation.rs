@@ -250,6 +250,8 @@ fn needs() -> [(Operation, Emulation); 8] {
 
 fn each_is_exact_on_hard_cases(t: &Fixture) -> Result<()> {
     let everything = [ADD, MUL, DIV, SQRT, FMA].into_iter().chain(OTHERS);
+    let has_f64 = t.device().info().capabilities.f64;
+    let everything = everything.filter(|(name, _)| has_f64 || !name.contains("f64"));
     let everything = everything.map(|op| (op, emulation(true, true, true)));
     let alone = needs().into_iter().filter(|_| t.device().id() == "cpu");
     alone.chain(everything).try_for_each(|(op, lacks)| check(t, op, lacks, 1 << 19))
