@@ -9,7 +9,7 @@ use xshell::{Shell, cmd};
 enum Outcome {
     Passed,
     /// The step could not run here, for this reason.
-    Skipped(&'static str),
+    Skipped(String),
 }
 
 type Step = fn(&Shell) -> Result<Outcome>;
@@ -37,6 +37,10 @@ const STEPS: &[(&str, Step)] = &[
     }),
     ("model", |sh| crate::soundness::short_model(sh).map(|()| Outcome::Passed)),
     ("fuzz", |sh| crate::soundness::short_fuzz(sh).map(|()| Outcome::Passed)),
+    ("windows", |sh| unless_missing(sh, crate::cross::windows::sample(sh))),
+    ("macos", |sh| {
+        unless_missing(sh, crate::cross::macos::check_and_link(sh, crate::Coverage::Sample))
+    }),
     ("doc", |sh| {
         let _flags = sh.push_env("RUSTDOCFLAGS", "-D warnings");
         cargo(sh, "doc --locked --workspace --all-features --no-deps")
@@ -87,6 +91,16 @@ fn cargo(sh: &Shell, line: &str) -> Result<Outcome> {
     Ok(Outcome::Passed)
 }
 
+/// Skips a step whose tools are missing. On GitHub, where `.ci/run` has installed them, that is a failure.
+fn unless_missing(sh: &Shell, result: Result<()>) -> Result<Outcome> {
+    match result {
+        Err(error) if error.is::<crate::cross::Missing>() && sh.var("GITHUB_ACTIONS").is_err() => {
+            Ok(Outcome::Skipped(error.to_string()))
+        }
+        result => result.map(|()| Outcome::Passed),
+    }
+}
+
 /// The task runs as a process of its own, so that its output can be held back.
 fn neon(sh: &Shell) -> Result<Outcome> {
     let xtask = std::env::current_exe()?;
@@ -105,7 +119,7 @@ fn examples(sh: &Shell, device: &str) -> Result<Outcome> {
 /// GitHub's workflow fetches the whole history, so there this is never skipped.
 fn released(sh: &Shell) -> Result<Outcome> {
     if sh.var("GITHUB_ACTIONS").is_err() && !crate::released::has_history(sh) {
-        return Ok(Outcome::Skipped("this clone lacks the released commits"));
+        return Ok(Outcome::Skipped("this clone lacks the released commits".into()));
     }
     crate::released::run(sh).map(|()| Outcome::Passed)
 }
@@ -124,7 +138,7 @@ fn require_deny(sh: &Shell) -> Result<()> {
 fn advisories(sh: &Shell) -> Result<Outcome> {
     require_deny(sh)?;
     if sh.var("GITHUB_ACTIONS").is_err() && cmd!(sh, "cargo deny fetch db").run().is_err() {
-        return Ok(Outcome::Skipped("the advisory database could not be fetched"));
+        return Ok(Outcome::Skipped("the advisory database could not be fetched".into()));
     }
     deny(sh, "check advisories")
 }

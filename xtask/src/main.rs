@@ -3,11 +3,11 @@
 //! Every contributor builds this crate, so it stays light: a task that needs the product or
 //! optimised code starts `cargo run` on another package.
 
-mod arm;
 mod bench;
 mod build_opencl;
 mod ci;
 mod cores;
+mod cross;
 mod cuda;
 mod emulate;
 mod figures;
@@ -51,7 +51,9 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("ci [STEP...]", "run everything that a change has to pass", ci::run),
     ("package [crates] [git] [features]", "build and run the packages, and the last commit, outside the checkout", package::run),
     ("emulate [--package P] [--lib | --test NAME | --binary PATH] [--timeout SECONDS] [-- ARGS...]", "run tests on an emulated processor with AVX-512", emulate::run),
-    ("test-arm [TEST...]", "run the NEON tests under qemu", arm::run),
+    ("test-arm [TEST...]", "run the NEON tests under qemu", cross::arm::run),
+    ("test-windows [TEST...]", "check the workspace for Windows, and run the command's tests and the conformance suite under Wine", cross::windows::run),
+    ("check-macos", "check the workspace for macOS, and link the command", cross::macos::run),
     ("oclgrind [FILTER]", "run the OpenCL tests on Oclgrind, with its race and API checks", oclgrind::run),
     ("fuzz [--seconds N] [TARGET...]", "fuzz expression text, values, the disk cache, the builder and the JIT", soundness::fuzz),
     ("random-rust [--seeds FIRST..END] [DEVICE...]", "compare random `#[kernel]` helpers with rustc's own results", random_rust::run),

@@ -39,9 +39,10 @@ impl Array {
 
     /// Opens a `.npy` file, and checks all but its data.
     pub(crate) fn open(path: &Path) -> Result<Self> {
+        // Windows would only say that access is denied.
+        ensure!(!path.is_dir(), "it is a directory");
         let mut file = File::open(path)?;
         let metadata = file.metadata()?;
-        ensure!(!metadata.is_dir(), "it is a directory");
         if !metadata.is_file() {
             return Self::read(&mut file);
         }

@@ -66,7 +66,21 @@ enum Command {
     Completions(completions::Args),
 }
 
+/// The stack of the main thread on Linux and macOS. Windows gives it 1 MiB, which is too little for the
+/// deepest formulas in a build without optimisation.
+const STACK_BYTES: usize = 8 << 20;
+
 fn main() -> ExitCode {
+    if !cfg!(windows) {
+        return execute();
+    }
+    match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(execute) {
+        Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        Err(_) => execute(),
+    }
+}
+
+fn execute() -> ExitCode {
     start_log();
     let command = Command::parse();
     let out = &mut BufWriter::new(io::stdout().lock());

@@ -70,5 +70,7 @@ pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
             false => error,
         })
     })?;
+    // The output may replace an input, and not every file system of Windows can replace an open file.
+    drop(values);
     output.map_or(Ok(()), Output::commit)
 }

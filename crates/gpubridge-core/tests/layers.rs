@@ -17,7 +17,7 @@ fn sources(path: &Path) -> Vec<(String, String)> {
 fn modules_import_only_from_lower_layers() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let mut lower = Vec::new();
-    let lib = fs::read_to_string(root.join("lib.rs")).unwrap();
+    let lib = fs::read_to_string(root.join("lib.rs")).unwrap().replace("\r\n", "\n");
     for group in lib.split("\n\n") {
         let declared = group.lines().filter_map(|line| {
             line.trim_start_matches("pub ").strip_prefix("mod ")?.strip_suffix(';')

@@ -1,10 +1,26 @@
 //! A launch's raw buffers, as the interpreter sees them.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use gpubridge_ir::{Fault, Kernel, ParamKind, interpret::Host};
+use gpubridge_ir::interpret::{Host, Interpreter};
+use gpubridge_ir::{Fault, Kernel, ParamKind};
 
 use crate::invocation::Invocation;
+
+/// Interprets some `units` of a launch, up to the first fault.
+///
+/// # Safety
+/// As for `Program::run`.
+pub(crate) unsafe fn interpret(
+    kernel: &Kernel,
+    launch: &Invocation<'_>,
+    units: Range<u64>,
+) -> Result<(), Fault> {
+    // SAFETY: the caller's promise.
+    let mut host = unsafe { RawHost::new(kernel, launch) };
+    Interpreter::new(kernel).run(&mut host, launch.threads, units)
+}
 
 /// Every access is atomic, so that a data race in a kernel is not undefined behaviour in Rust.
 pub(crate) struct RawHost<'a> {

@@ -20,7 +20,7 @@ use crate::cores::Cores;
 use crate::invocation::{Arg, Invocation, Scratch};
 use crate::locks::{AtomicBuffers, Locks};
 use crate::program::{KEPT_SCRATCH, Program};
-use crate::provider::{Cpu, CpuContext};
+use crate::provider::{Cpu, CpuContext, must_interpret};
 use crate::stream::{CpuStream, address};
 use crate::target::{Choice, Isa, Target};
 
@@ -161,7 +161,14 @@ unsafe impl Compiler for Cpu {
         target.registers = options.max_registers;
         target.vector_access = generation.vector_access;
         target.line_info = options.line_info;
-        let code = Code::compile(kernel, target, context).map_err(refuse)?;
+        let mut code = Code::compile(kernel, target, context);
+        // A program can enter its sandbox after it has opened the device.
+        let is_named = context.is_isa_named || options.architecture.is_some();
+        if code.is_err() && !is_named && must_interpret() {
+            target.isa = Isa::Interpreter;
+            code = Code::compile(kernel, target, context);
+        }
+        let (code, isa) = (code.map_err(refuse)?, target.isa);
         let cores = context.threads.count as u64;
         Ok(Arc::new(CpuKernel { code, cores, isa, runnable: isa.is_available() }))
     }

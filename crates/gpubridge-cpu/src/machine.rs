@@ -38,7 +38,18 @@ fn ram() -> Option<u64> {
     get(libc::_SC_PHYS_PAGES)?.checked_mul(get(libc::_SC_PAGESIZE)?)
 }
 
-#[cfg(not(unix))]
+#[cfg(windows)]
+fn ram() -> Option<u64> {
+    use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
+
+    let length = size_of::<MEMORYSTATUSEX>() as u32;
+    let mut status = MEMORYSTATUSEX { dwLength: length, ..Default::default() };
+    // SAFETY: the structure states its own length.
+    let is_known = unsafe { GlobalMemoryStatusEx(&mut status) } != 0;
+    is_known.then_some(status.ullTotalPhys)
+}
+
+#[cfg(not(any(unix, windows)))]
 fn ram() -> Option<u64> {
     None
 }

@@ -8,6 +8,11 @@ use gpubridge_ir::{Fault, Kernel};
 use crate::invocation::{Invocation, Scratch};
 use crate::target::Target;
 
+/// Nothing here asks for executable memory, so nothing is denied.
+pub(crate) fn denial() -> Option<io::Error> {
+    None
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Variant {}
 

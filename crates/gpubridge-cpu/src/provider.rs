@@ -1,6 +1,6 @@
 //! The provider, and its devices.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 use gpubridge_abstractions::{
     AcceleratorKind, Allocation, Allocator, Capabilities, Compiler, Config, Context, Counters,
@@ -12,7 +12,7 @@ use crate::memory::{Imported, PageAllocator};
 use crate::stream::CpuStream;
 use crate::target::{Choice, Isa};
 use crate::threads::Threads;
-use crate::{checked, machine};
+use crate::{checked, jit, machine};
 
 /// A setting that asks for more threads than this is refused as a mistake.
 const MAX_THREADS: usize = 4096;
@@ -21,7 +21,7 @@ const MAX_THREADS: usize = 4096;
 ///
 /// | Setting | If that is not set | Default |
 /// |---|---|---|
-/// | [`isa`](Self::isa) | `GPUBRIDGE_CPU_ISA` | the best that the processor has |
+/// | [`isa`](Self::isa) | `GPUBRIDGE_CPU_ISA` | the best that the processor has; the interpreter, if the system denies executable memory |
 /// | [`threads`](Self::threads), or the runtime's `concurrency` | `GPUBRIDGE_THREADS` | one for each core that the process may use |
 #[derive(Debug, Default)]
 pub struct CpuProvider {
@@ -36,6 +36,8 @@ pub(crate) struct Cpu;
 
 pub(crate) struct CpuContext {
     pub(crate) isa: Isa,
+    /// Whether the user named `isa`, and so wants an error rather than the interpreter in its place.
+    pub(crate) is_isa_named: bool,
     pub(crate) choice: Choice,
     pub(crate) threads: Arc<Threads>,
 }
@@ -50,13 +52,31 @@ fn setting<T: std::str::FromStr<Err: ToString>>(name: &str) -> Result<Option<T>>
     })
 }
 
+/// Whether the system denies executable memory. The first time that it does, this warns.
+pub(crate) fn must_interpret() -> bool {
+    const REMEDY: &str = if cfg!(target_os = "macos") {
+        "sign the app with the entitlement com.apple.security.cs.allow-jit"
+    } else {
+        "lift the policy that denies it, such as systemd's MemoryDenyWriteExecute"
+    };
+    static WARNING: Once = Once::new();
+    let Some(error) = jit::denial() else { return false };
+    WARNING.call_once(|| {
+        tracing::warn!(
+            "the system denies executable memory ({error}), so `cpu` interprets kernels, about a \
+             hundred times slower; {REMEDY}, or set GPUBRIDGE_CPU_ISA=interpreter to accept this"
+        );
+    });
+    true
+}
+
 impl CpuProvider {
     /// A provider with no settings of its own.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Sets the code path. If the processor lacks it, the provider is not available.
+    /// Sets the code path. If the processor lacks it or the system forbids it, the provider is not available.
     #[must_use]
     pub fn isa(self, isa: Isa) -> Self {
         Self { isa: Some(isa), ..self }
@@ -81,11 +101,23 @@ impl CpuProvider {
         Ok(name.as_deref().map_or(Choice::Fastest, Choice::from))
     }
 
+    fn named_isa(&self) -> Result<Option<Isa>> {
+        if self.isa.is_some() { Ok(self.isa) } else { setting("GPUBRIDGE_CPU_ISA") }
+    }
+
     fn chosen_isa(&self) -> Result<Isa> {
-        let isa = if self.isa.is_some() { self.isa } else { setting("GPUBRIDGE_CPU_ISA")? };
-        match isa.unwrap_or_else(Isa::detect) {
-            isa if isa.is_available() => Ok(isa),
-            isa => Err(Error::unavailable("cpu", format!("this processor does not have {isa}"))),
+        let Some(isa) = self.named_isa()? else {
+            return Ok(if must_interpret() { Isa::Interpreter } else { Isa::detect() });
+        };
+        if !isa.is_available() {
+            return Err(Error::unavailable("cpu", format!("this processor does not have {isa}")));
+        }
+        match jit::denial().filter(|_| isa != Isa::Interpreter) {
+            Some(error) => Err(Error::unavailable(
+                "cpu",
+                format!("{isa} needs executable memory, which the system denies: {error}"),
+            )),
+            None => Ok(isa),
         }
     }
 
@@ -132,6 +164,7 @@ unsafe impl Provider for CpuProvider {
                 let threads = Arc::new(Threads::new(self.chosen_threads()?));
                 Ok(Arc::new(CpuContext {
                     isa: self.chosen_isa()?,
+                    is_isa_named: self.named_isa()?.is_some(),
                     choice: self.choice()?,
                     threads,
                 }))

@@ -22,8 +22,8 @@ const CRATE: &[&str] = &[
 ];
 
 const JIT: &[&str] = &[
-    "abi", "lir", "perf", "prepare", "extremes", "segment", "shape", "aligned", "narrow", "gang",
-    "regalloc", "arch", "aarch64", "x86", "counters", "variant", "lower", "code", "run",
+    "abi", "lir", "pages", "perf", "prepare", "extremes", "segment", "shape", "aligned", "narrow",
+    "gang", "regalloc", "arch", "aarch64", "x86", "counters", "variant", "lower", "code", "run",
 ];
 
 /// The source files at `path`, which is a file or a folder.
@@ -62,7 +62,7 @@ fn check(folder: &str, prefix: &str, layers: &[&str]) {
         let layer = layers.iter().position(|&layer| layer == module);
         let allowed = &layers[..=layer.unwrap_or_else(|| panic!("`{module}` has no layer"))];
         for file in files(&path) {
-            let code = std::fs::read_to_string(&file).unwrap();
+            let code = std::fs::read_to_string(&file).unwrap().replace("\r\n", "\n");
             let code = code.split("#[cfg(test)]\nmod tests {").next().unwrap();
             let mut used = imports(code, prefix);
             if file == path || file == path.join("mod.rs") {

@@ -70,7 +70,9 @@ impl Scalar {
     #[inline]
     pub fn mul_add(self, b: Self, c: Self) -> Self {
         let a = self;
-        on_floats!(|a, b, c| a.mul_add(b, c))
+        // A zero adds nothing to a product of non-zero factors. The `fma` of some C libraries, such as
+        // Wine's, rounds the product first in that case, and so loses the sign of one that underflows.
+        on_floats!(|a, b, c| if c == 0.0 && a != 0.0 && b != 0.0 { a * b } else { a.mul_add(b, c) })
     }
 }
 

@@ -12,7 +12,7 @@ use opencl3::device::{
     CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, CL_FP_DENORM, CL_FP_FMA,
 };
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, DLOPEN_RUNTIME_LOAD_FAILED};
-use opencl3::platform::{Platform, get_platforms};
+use opencl3::platform::Platform;
 
 use crate::driver::{self, call, text};
 use crate::stack;
@@ -78,7 +78,7 @@ pub(crate) fn only_cpus() -> bool {
 /// Every usable device, in the loader's order. If there is none, the error says what to install.
 pub(crate) fn discover() -> Result<Vec<Device>> {
     let absent = |reason: String| Error::unavailable("OpenCL", reason);
-    let platforms = match get_platforms().map_err(|error| error.0) {
+    let platforms = match crate::loader::platforms() {
         Ok(platforms) if !platforms.is_empty() => platforms,
         Ok(_) | Err(CL_PLATFORM_NOT_FOUND_KHR) => {
             return Err(absent(format!(

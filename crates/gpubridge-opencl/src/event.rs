@@ -96,10 +96,30 @@ impl Command {
 pub(crate) struct OpenClEvent {
     pub(crate) earlier: Vec<Arc<Command>>,
     pub(crate) last: Arc<Command>,
+    pub(crate) platform: &'static str,
+}
+
+/// The length of a tick of a platform's profiling clock, as a fraction of nanoseconds. The specification
+/// says 1, but Apple's counts in the units of `mach_absolute_time`, which are 125/3 on Apple silicon.
+#[allow(clippy::match_single_binding, reason = "there is a second arm on macOS")]
+fn tick(platform: &str) -> [u32; 2] {
+    match platform {
+        #[cfg(target_os = "macos")]
+        "Apple" => {
+            unsafe extern "C" {
+                fn mach_timebase_info(fraction: *mut [u32; 2]) -> i32;
+            }
+            let mut fraction = [1, 1];
+            // SAFETY: it writes a structure of two `u32`s, a numerator and a denominator.
+            unsafe { mach_timebase_info(&mut fraction) };
+            fraction
+        }
+        _ => [1, 1],
+    }
 }
 
 impl OpenClEvent {
-    fn nanoseconds(&self) -> Result<u64> {
+    fn ticks(&self) -> Result<u64> {
         let query = || get_event_profiling_info(self.last.event.raw(), CL_PROFILING_COMMAND_END);
         call("clGetEventProfilingInfo", query).map(Into::into)
     }
@@ -119,8 +139,9 @@ unsafe impl RawEvent for OpenClEvent {
     }
 
     fn elapsed_since(&self, earlier: &dyn RawEvent) -> Result<Duration> {
-        let start = downcast::<Self>(earlier)?.nanoseconds()?;
-        Ok(Duration::from_nanos(self.nanoseconds()?.saturating_sub(start)))
+        let ticks = self.ticks()?.saturating_sub(downcast::<Self>(earlier)?.ticks()?);
+        let [numerator, denominator] = tick(self.platform);
+        Ok(Duration::from_nanos(ticks) * numerator / denominator)
     }
 
     fn native_handle(&self) -> Option<NativeHandle> {

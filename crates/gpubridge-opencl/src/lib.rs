@@ -24,6 +24,7 @@ mod event;
 mod exclusion;
 mod executor;
 mod import;
+mod loader;
 mod memory;
 mod native;
 mod partition;

@@ -64,7 +64,7 @@ unsafe impl Provider for OpenClProvider {
     }
 
     fn looks_for(&self) -> Option<String> {
-        let first = std::env::var("OPENCL_DYLIB_PATH").map(|path| format!("{path}, or else "));
+        let first = crate::loader::named().map(|path| format!("{path}, or else "));
         Some(format!(
             "{}the loader {LOADER}, and a vendor's driver for OpenCL 1.2 or later",
             first.unwrap_or_default()

@@ -217,12 +217,13 @@ unsafe impl RawStream for OpenClStream {
             _ => self.marker()?,
         };
         self.flush()?;
+        let platform = &self.context.device.platform;
         // Core learns how work ended from the events that are not timed, so those keep the commands.
         if timed {
-            return Ok(Arc::new(OpenClEvent { earlier: Vec::new(), last }));
+            return Ok(Arc::new(OpenClEvent { earlier: Vec::new(), last, platform }));
         }
         self.pending.pop();
-        Ok(Arc::new(OpenClEvent { earlier: mem::take(&mut self.pending), last }))
+        Ok(Arc::new(OpenClEvent { earlier: mem::take(&mut self.pending), last, platform }))
     }
 
     fn synchronize(&mut self) -> Result<()> {

@@ -73,6 +73,7 @@ fn fill(sh: &Shell, page: &str, name: &str, text: &str) -> Result<()> {
 
 fn filled(page: &str, name: &str, text: &str) -> Option<String> {
     let start = format!("<!-- {name} -->\n");
+    let page = page.replace("\r\n", "\n");
     let (before, rest) = page.split_once(&start)?;
     let after = &rest[rest.find("<!-- end -->")?..];
     Some(format!("{before}{start}{}\n\n{after}", text.trim_end()))

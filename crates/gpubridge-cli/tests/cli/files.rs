@@ -1,11 +1,11 @@
-use std::io::Write;
-use std::process::Stdio;
+use std::sync::LazyLock;
 
 use crate::{Folder, header, npy};
 
 /// Each record's kind, name, file and text. `fixtures.py` describes them.
 fn fixtures() -> impl Iterator<Item = (&'static str, &'static str, Vec<u8>, &'static str)> {
-    include_str!("fixtures.txt").split("@ ").skip(1).map(|record| {
+    static ALL: LazyLock<String> = LazyLock::new(|| include_str!("fixtures.txt").replace('\r', ""));
+    ALL.split("@ ").skip(1).map(|record| {
         let (title, rest) = record.split_once('\n').unwrap();
         let ((kind, name), (hex, text)) =
             (title.split_once(' ').unwrap(), rest.split_once('\n').unwrap());
@@ -176,6 +176,9 @@ fn a_failure_leaves_the_output_as_it_was() {
 #[cfg(unix)]
 #[test]
 fn links_and_pipes_are_followed() {
+    use std::io::Write;
+    use std::process::Stdio;
+
     let folder = Folder::new();
     folder.write("target.npy", b"old");
     std::os::unix::fs::symlink("target.npy", folder.0.path().join("link.npy")).unwrap();

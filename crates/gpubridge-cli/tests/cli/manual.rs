@@ -149,7 +149,7 @@ fn cargo_commands_name_what_exists() {
     };
     for Page { path, .. } in Page::all() {
         for command in read(&path).split("cargo ").skip(1) {
-            let command = command.split(['`', '\n', '#']).next().unwrap_or_default();
+            let command = command.split(['`', '\r', '\n', '#']).next().unwrap_or_default();
             let words = Vec::from_iter(command.split(' '));
             // Capitals and brackets stand for the reader's own choice.
             let is_literal = |word: &str| word.starts_with(|c: char| c.is_ascii_lowercase());

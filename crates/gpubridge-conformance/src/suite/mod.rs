@@ -1,9 +1,9 @@
 //! The tests. Each module ends with the list of its own.
 
-/// Lists functions by their names, as [`Tests`].
+/// Lists functions by their names, as [`Tests`]. A name can have a `#[cfg]`.
 #[macro_export]
 macro_rules! tests {
-    ($($test:ident),* $(,)?) => { &[$((stringify!($test), $test)),*] };
+    ($($(#[$cfg:meta])* $test:ident),* $(,)?) => { &[$($(#[$cfg])* (stringify!($test), $test)),*] };
 }
 
 mod arrays;

@@ -6,13 +6,13 @@ use std::{fmt::Write, io};
 use gpubridge_abstractions::{Activity, Tally};
 use gpubridge_ir::analysis::Definitions;
 use gpubridge_ir::{Inst, Kernel, MemoryInfo, Site, Space};
-use memmap2::{Mmap, MmapMut};
 use rustc_hash::FxHashMap;
 
 use super::abi::{Image, Interface, Origin};
 use super::counters::Counters;
 use super::lir::Op;
 use super::lower::Lowered;
+use super::pages::{self, Pages};
 use super::variant::{Candidates, Variant};
 use super::{arch, lower, narrow, perf, prepare};
 use crate::invocation::Invocation;
@@ -24,7 +24,7 @@ const MAX_TABLE_BYTES: usize = 1 << 30;
 /// A kernel as machine code.
 #[derive(Debug)]
 pub(crate) struct Code {
-    pub(super) pages: Mmap,
+    pub(super) pages: Pages,
     /// Its bytes have moved to the pages, and its origins have been dropped.
     pub(super) image: Image,
     pub(super) interface: Interface,
@@ -42,7 +42,8 @@ pub(crate) struct Code {
 struct Wide {
     target: Target,
     variant: Variant,
-    code: OnceLock<Code>,
+    /// It holds `None` if the system refused the pages.
+    code: OnceLock<Option<Code>>,
 }
 
 impl Code {
@@ -102,22 +103,22 @@ impl Code {
         };
         let mut lines = Vec::new();
         lines.extend(std::mem::take(&mut image.origins).into_iter().filter_map(line));
-        // The pages are writable, and then executable, but never both.
-        let mut pages = MmapMut::map_anon(image.bytes.len())?;
-        pages.copy_from_slice(&std::mem::take(&mut image.bytes));
-        let pages = pages.make_exec()?;
+        let pages = pages::executable(&std::mem::take(&mut image.bytes))?;
         arch::flush_instruction_cache(&pages);
         perf::record(&pages, kernel.name());
         let has_loops = kernel.any(|inst| matches!(inst, Inst::Loop { .. }));
         Ok(Self { pages, image, interface, has_loops, lines, counters, wide: None })
     }
 
-    /// The code that must run this launch of `kernel`, if this code cannot.
-    pub(super) fn wide_for(&self, kernel: &Kernel, launch: &Invocation<'_>) -> Option<&Self> {
-        let Wide { target, variant, code } =
-            self.wide.as_deref().filter(|_| !narrow::fits(launch))?;
-        let compile = || Self::compile(kernel, *target, *variant);
-        Some(code.get_or_init(|| compile().expect("the system has given executable pages before")))
+    /// Whether this code can run the launch. If not, [`wide`](Self::wide) code can.
+    pub(super) fn fits(&self, launch: &Invocation<'_>) -> bool {
+        self.wide.is_none() || narrow::fits(launch)
+    }
+
+    /// The same variant of `kernel` without narrowing, unless the system refuses it pages.
+    pub(super) fn wide(&self, kernel: &Kernel) -> Option<&Self> {
+        let Wide { target, variant, code } = self.wide.as_deref()?;
+        code.get_or_init(|| Self::compile(kernel, *target, *variant).ok()).as_ref()
     }
 
     /// The assembly, with the source lines if there are any.
@@ -138,7 +139,7 @@ impl Code {
     /// What the code has counted in all its runs, if it counts. The variant is left to the caller.
     pub(crate) fn activity(&self, kernel: &Kernel) -> Option<Activity> {
         let mut by_site = FxHashMap::<Site, Tally>::default();
-        let wide = self.wide.iter().filter_map(|wide| wide.code.get()?.counters.as_ref());
+        let wide = self.wide.iter().filter_map(|wide| wide.code.get()?.as_ref()?.counters.as_ref());
         for (site, tally) in wide.chain([self.counters.as_ref()?]).flat_map(Counters::tallies) {
             *by_site.entry(site).or_default() += tally;
         }

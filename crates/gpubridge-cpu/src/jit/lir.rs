@@ -168,6 +168,7 @@ pub(super) enum Op {
     /// The even or the `odd` blocks of 128 bits of one vector, and then those of another. Only vectors
     /// that have several such blocks need it.
     UnzipBlocks {
+        #[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "only x86 needs it"))]
         odd: bool,
     },
 

@@ -15,6 +15,7 @@
 //! | turn control flow into masks, and accesses into vectors | [`lower`], through [`gang`], into [`lir`] |
 //! | assign registers, select and encode instructions | [`regalloc`], with [`arch`] |
 //! | for the profiler, make the code count what it does | [`counters`] |
+//! | make the code executable | [`pages`] |
 //! | call the code | [`run`], by the rules of [`abi`] |
 
 mod abi;
@@ -29,6 +30,7 @@ mod gang;
 mod lir;
 mod lower;
 mod narrow;
+mod pages;
 mod perf;
 mod prepare;
 mod regalloc;
@@ -38,4 +40,5 @@ mod shape;
 mod variant;
 
 pub(crate) use self::code::Code;
+pub(crate) use self::pages::denial;
 pub(crate) use self::variant::Variant;

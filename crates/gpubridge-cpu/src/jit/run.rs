@@ -8,6 +8,7 @@ use super::abi::{Context, Exit, Frame, Interface};
 use super::arch;
 use super::code::Code;
 use super::counters::Counters;
+use crate::host::interpret;
 use crate::invocation::{Arg, Invocation, Scratch};
 
 /// A launch that accesses more bytes than this uses non-temporal stores, since the caches could not
@@ -42,9 +43,14 @@ impl Code {
         if units.is_empty() {
             return Ok(());
         }
-        if let Some(wide) = self.wide_for(kernel, launch) {
+        if !self.fits(launch) {
             // SAFETY: the caller's promise, and it is the same kernel for the same target.
-            return unsafe { wide.run(kernel, launch, units, scratch) };
+            return unsafe {
+                match self.wide(kernel) {
+                    Some(wide) => wide.run(kernel, launch, units, scratch),
+                    None => interpret(kernel, launch, units),
+                }
+            };
         }
         let memory = scratch.get(self.scratch_bytes(kernel));
         let shared = shared_offset(kernel);

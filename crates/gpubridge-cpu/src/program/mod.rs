@@ -8,11 +8,11 @@ mod variants;
 use std::{ops::Range, sync::Arc};
 
 use gpubridge_abstractions::Activity;
-use gpubridge_ir::{Fault, Inst, Kernel, interpret::Interpreter};
+use gpubridge_ir::{Fault, Inst, Kernel};
 
 pub(crate) use self::variants::Role;
 use self::variants::{Team, Variants};
-use crate::host::RawHost;
+use crate::host::interpret;
 use crate::invocation::{Invocation, Scratch};
 use crate::target::{Choice, Isa, Target};
 use crate::threads::Pace;
@@ -143,7 +143,6 @@ impl Program {
             return unsafe { code.run(launch, units, scratch, role) };
         }
         // SAFETY: the caller's promise.
-        let mut host = unsafe { RawHost::new(&self.kernel, launch) };
-        Interpreter::new(&self.kernel).run(&mut host, launch.threads, units)
+        unsafe { interpret(&self.kernel, launch, units) }
     }
 }

@@ -169,6 +169,7 @@ fn foreign_code_is_refused(t: &Fixture) -> Result<()> {
     Ok(())
 }
 
+#[cfg(unix)]
 fn use_after_fork_is_an_error(t: &Fixture) -> Result<()> {
     let s = &t.stream()?;
     let _signal = hold(s);
@@ -232,6 +233,11 @@ fn an_overrun_gives_its_lowest_index_at_any_vector_width(t: &Fixture) -> Result<
     Ok(())
 }
 
+fn the_machine_s_memory_is_known(t: &Fixture) -> Result<()> {
+    assert!(t.device().info().limits.memory > Some(64 << 20));
+    Ok(())
+}
+
 fn settings_are_checked(_: &Fixture) -> Result<()> {
     let open = |provider: CpuProvider| Runtime::new().with(provider).device("cpu");
     assert!(refusal(open(CpuProvider::new().threads(0))).contains("it was given 0 threads"));
@@ -253,8 +259,10 @@ pub(crate) const TESTS: Tests = tests![
     waiting_inside_another_pool_is_fine,
     thousands_of_inputs_work,
     foreign_code_is_refused,
+    #[cfg(unix)]
     use_after_fork_is_an_error,
     any_number_of_threads_gives_the_same_result_and_fault,
     an_overrun_gives_its_lowest_index_at_any_vector_width,
+    the_machine_s_memory_is_known,
     settings_are_checked
 ];

@@ -32,9 +32,10 @@ pub(super) const NOT_READY: i32 = 600;
 pub(super) const NOT_SUPPORTED: i32 = 801;
 
 /// Whether a context is unusable after this code. That is so if the driver is shutting down, after an
-/// uncorrectable memory or link error, after a kernel crashed or timed out, and for an unknown failure.
+/// uncorrectable memory or link error, after a kernel crashed, timed out or leaked tensor memory, after
+/// the Multi-Process Service ended its client, and for an unknown failure.
 fn is_fatal(code: i32) -> bool {
-    matches!(code, 4 | 214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 911 | 999)
+    matches!(code, 4 | 214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 721 | 810 | 911 | 999)
 }
 
 /// Declares the entry points, in three groups. `cust` calls the `forwarded` ones for the back end,

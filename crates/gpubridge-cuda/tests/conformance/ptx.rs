@@ -22,7 +22,7 @@ fn saxpy_is_as_recorded(t: &Fixture) -> Result<()> {
     if std::env::var_os("GPUBRIDGE_BLESS").is_some() {
         std::fs::write(SAXPY, &text).unwrap();
     }
-    assert!(text == std::fs::read_to_string(SAXPY).unwrap(), "it is now:\n{text}");
+    assert!(text.lines().eq(std::fs::read_to_string(SAXPY).unwrap().lines()), "it is now:\n{text}");
     Ok(())
 }
 

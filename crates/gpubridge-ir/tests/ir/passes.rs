@@ -25,7 +25,7 @@ fn a_loop_comes_out_flat_with_its_invariants_hoisted() {
     let sum = b.load(sums, zero);
     b.store_element(y, sum);
     let text = b.finish().unwrap().optimize(&Passes::default()).to_string();
-    assert_eq!(text, include_str!("sum.ir"), "{text}");
+    assert!(text.lines().eq(include_str!("sum.ir").lines()), "{text}");
 }
 
 #[test]

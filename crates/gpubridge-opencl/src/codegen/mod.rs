@@ -18,7 +18,7 @@ mod needs;
 mod routines;
 
 use std::fmt::Write;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use gpubridge_abstractions::ir::Kernel;
 use gpubridge_abstractions::{
@@ -101,7 +101,10 @@ unsafe impl Generator for OpenClGenerator {
 
 /// The sections of `support.cl` that `code` refers to.
 fn support(code: &str) -> String {
-    let sections = include_str!("support.cl").split("\n//# ").skip(1);
+    // Git may have checked the file out with Windows' line ends.
+    static SUPPORT: LazyLock<String> =
+        LazyLock::new(|| include_str!("support.cl").replace('\r', ""));
+    let sections = SUPPORT.split("\n//# ").skip(1);
     let sections = sections.filter_map(|section| section.split_once('\n'));
     let used = sections.filter(|(names, _)| names.split(' ').any(|name| code.contains(name)));
     used.flat_map(|(_, text)| ["\n", text.trim_end(), "\n"]).collect()
@@ -129,6 +132,10 @@ mod tests {
         let runtime = Runtime::new().with(crate::OpenClProvider::new());
         let (context, options) = (GenerationContext::default(), CompileOptions::default());
         let source = runtime.generate("opencl", &b.finish().unwrap(), &context, &options).unwrap();
-        assert!(source.text == include_str!("../../tests/divide.cl"), "{}", source.text);
+        assert!(
+            source.text.lines().eq(include_str!("../../tests/divide.cl").lines()),
+            "{}",
+            source.text
+        );
     }
 }

@@ -64,6 +64,13 @@ fn threads_of_a_new_process_list_the_same_devices(_: &Fixture) -> Result<()> {
     Ok(())
 }
 
+fn an_empty_path_means_the_usual_loader(_: &Fixture) -> Result<()> {
+    // A loader that was named for this whole run may be the only one.
+    let named = std::env::var_os("OPENCL_DYLIB_PATH").unwrap_or_default();
+    assert_eq!(run("list", Some(named.as_ref())), ["", ""]);
+    Ok(())
+}
+
 #[kernel]
 fn report(x: &[f32], lines: usize) {
     let i = thread::global_x();
@@ -237,6 +244,7 @@ fn weak_lazy_and_dying_drivers_give_typed_errors(_: &Fixture) -> Result<()> {
 
 pub(super) const TESTS: Tests = tests![
     threads_of_a_new_process_list_the_same_devices,
+    an_empty_path_means_the_usual_loader,
     text_is_printed_as_text_until_the_log_is_full,
     only_oclgrind_s_checks_report_a_race
 ];

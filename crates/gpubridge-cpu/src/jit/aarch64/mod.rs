@@ -14,7 +14,6 @@ mod memory;
 mod scalar;
 mod vector;
 
-use std::ffi::c_void;
 use std::mem::offset_of;
 
 use gpubridge_ir::Type;
@@ -50,19 +49,36 @@ pub(super) fn features(isa: Isa) -> Option<Features> {
 }
 
 /// Makes new code visible to instruction fetch, whose cache is not coherent with stores.
+#[cfg(target_vendor = "apple")]
 pub(super) fn flush_instruction_cache(code: &[u8]) {
     unsafe extern "C" {
-        #[cfg(target_vendor = "apple")]
-        fn sys_icache_invalidate(start: *const c_void, len: usize);
-        #[cfg(not(target_vendor = "apple"))]
-        fn __clear_cache(start: *const c_void, end: *const c_void);
+        fn sys_icache_invalidate(start: *const u8, len: usize);
     }
     // SAFETY: the range is mapped, and its contents do not change.
+    unsafe { sys_icache_invalidate(code.as_ptr(), code.len()) }
+}
+
+/// Makes new code visible to instruction fetch, whose cache is not coherent with stores. This is the
+/// sequence of Arm's manual. GCC's runtime has it as `__clear_cache`, but musl's targets do not link that.
+#[cfg(not(target_vendor = "apple"))]
+pub(super) fn flush_instruction_cache(code: &[u8]) {
+    use std::arch::asm;
+
+    // SAFETY: the code is mapped and starts at a page, so each address is in a line of it, and its
+    // contents do not change. Where the processor hides these instructions, the kernel emulates them.
     unsafe {
-        #[cfg(target_vendor = "apple")]
-        sys_icache_invalidate(code.as_ptr().cast(), code.len());
-        #[cfg(not(target_vendor = "apple"))]
-        __clear_cache(code.as_ptr().cast(), code.as_ptr_range().end.cast());
+        let cache_type: usize;
+        asm!("mrs {}, ctr_el0", out(reg) cache_type, options(nomem, nostack, preserves_flags));
+        // Each of these fields is the logarithm of the shortest line of a cache, in words.
+        let lines = |field: u32| code.chunks(4 << (cache_type >> field & 15)).map(<[u8]>::as_ptr);
+        for line in lines(16) {
+            asm!("dc cvau, {}", in(reg) line, options(nostack, preserves_flags));
+        }
+        asm!("dsb ish", options(nostack, preserves_flags));
+        for line in lines(0) {
+            asm!("ic ivau, {}", in(reg) line, options(nostack, preserves_flags));
+        }
+        asm!("dsb ish", "isb", options(nostack, preserves_flags));
     }
 }
 

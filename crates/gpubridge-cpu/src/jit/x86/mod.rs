@@ -53,6 +53,8 @@ pub(super) fn features(isa: Isa) -> Option<Features> {
 /// x86 keeps its instruction cache coherent with stores, so there is nothing to do.
 pub(super) fn flush_instruction_cache(_code: &[u8]) {}
 
+/// The convention is System V's on Windows too. There Rust's side of the call saves `rsi`, `rdi` and
+/// `xmm6` to `xmm15`. The code keeps only [`SAVED`] on the stack, so it needs no stack probes.
 pub(super) type Entry = unsafe extern "sysv64" fn(*mut Context) -> u32;
 
 /// # Safety
