@@ -152,7 +152,7 @@ mod tests {
         b.jump_if(skipped, Label::RETURN);
         let place = b.binary(BinaryOp::Sub, i, first);
         b.store(y, place, i);
-        let (layout, _) = Layout::new(b.finish().unwrap().into());
+        let (layout, _) = Layout::new(b.finish().unwrap().into(), Default::default(), false);
         let request = Request {
             threads: [threads, 1, 1],
             args: [skip, len][..].into(),
@@ -169,7 +169,7 @@ mod tests {
         let mut b = Builder::new("seeded");
         let (seed, y) = (b.scalar("seed", Type::U64), b.output("y", Type::U64));
         b.store_element(y, seed);
-        let (layout, _) = Layout::new(b.finish().unwrap().into());
+        let (layout, _) = Layout::new(b.finish().unwrap().into(), Default::default(), false);
         let request = |seed, len| Request {
             threads: [100, 1, 1],
             args: [seed, len][..].into(),

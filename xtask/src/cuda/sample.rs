@@ -20,7 +20,7 @@ fn forms(module: &str) -> impl Iterator<Item = &str> {
 
 /// Keeps each module, from the shortest on, that has a form which is new for its target. The choice depends
 /// only on the modules' texts.
-pub(super) fn covering<'a, T>(mut modules: Vec<(&'a str, T)>) -> Vec<(&'a str, T)> {
+pub(super) fn covering<T>(mut modules: Vec<(&str, T)>) -> Vec<(&str, T)> {
     modules.sort_by_key(|&(text, _)| (text.len(), text));
     let mut seen = HashSet::new();
     modules.retain(|&(text, _)| {

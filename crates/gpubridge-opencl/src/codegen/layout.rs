@@ -38,7 +38,7 @@ pub(crate) struct Layout {
 
 impl Layout {
     /// The layout of a legalised kernel, and the IR of each of its variants.
-    pub(super) fn new(
+    pub(crate) fn new(
         kernel: Arc<Kernel>,
         emulation: Emulation,
         splits_atomics: bool,

@@ -27,7 +27,9 @@ pub(super) fn float(ty: Type, thread: usize, operand: usize) -> u64 {
     let (bits, choice) = (noise(thread, operand), noise(thread, operand + 4) >> 8);
     let spread = choice >> 8;
     let exponent = match choice % 8 {
-        _ if thread < ORDINARY => bias - 12 + spread % if thread % 4 == 0 { 48 } else { 24 },
+        _ if thread < ORDINARY => {
+            bias - 12 + spread % if thread.is_multiple_of(4) { 48 } else { 24 }
+        }
         0..3 => 0,
         3 => spread % 4,
         // Two of these have a subnormal product.
@@ -43,6 +45,7 @@ pub(super) fn integer(thread: usize) -> u64 {
     let bits = noise(thread, 3);
     let near_a_tie = (bits | 1 << 63) >> 41 << 41 | 1 << 39;
     let shift = thread / 4 % 64;
-    let magnitude = if thread % 2 == 0 { bits >> shift } else { near_a_tie >> (shift % 8) | 1 };
+    let magnitude =
+        if thread.is_multiple_of(2) { bits >> shift } else { near_a_tie >> (shift % 8) | 1 };
     if thread % 4 < 2 { magnitude } else { magnitude.wrapping_neg() }
 }
