@@ -28,6 +28,7 @@ const STEPS: &[(&str, Step)] = &[
     ("released", released),
     ("checked", |sh| examples(sh, "cpu:checked")),
     ("opencl", |sh| examples(sh, "opencl:0")),
+    ("intel", |sh| unless_missing(sh, crate::drivers::sample(sh))),
     ("cuda", |sh| crate::cuda::check(sh, crate::Coverage::Sample).map(|()| Outcome::Passed)),
     ("soak", |sh| crate::soak::short(sh).map(|()| Outcome::Passed)),
     ("programs", |sh| crate::programs::check(sh).map(|()| Outcome::Passed)),

@@ -9,6 +9,7 @@ mod ci;
 mod cores;
 mod cross;
 mod cuda;
+mod drivers;
 mod emulate;
 mod figures;
 mod math;
@@ -54,6 +55,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("test-arm [TEST...]", "run the NEON tests under qemu", cross::arm::run),
     ("test-windows [TEST...]", "check the workspace for Windows, and run the command's tests and the conformance suite under Wine", cross::windows::run),
     ("check-macos", "check the workspace for macOS, and link the command", cross::macos::run),
+    ("test-driver intel|rusticl [ARGS...]", "run the conformance suite on Intel's OpenCL runtime, or on Mesa's Rusticl", drivers::run),
     ("oclgrind [FILTER]", "run the OpenCL tests on Oclgrind, with its race and API checks", oclgrind::run),
     ("fuzz [--seconds N] [TARGET...]", "fuzz expression text, values, the disk cache, the builder and the JIT", soundness::fuzz),
     ("random-rust [--seeds FIRST..END] [DEVICE...]", "compare random `#[kernel]` helpers with rustc's own results", random_rust::run),
