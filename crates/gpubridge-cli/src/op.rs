@@ -117,6 +117,8 @@ pub(crate) fn run(args: Args, out: &mut impl Write) -> Result<()> {
     for ((_, buffer), file) in results.iter().zip(&mut files) {
         stream.read_bytes_with(buffer, |bytes| file.write(bytes))??;
     }
+    // An output may replace an input, and not every file system of Windows can replace an open file.
+    drop(inputs);
     files.into_iter().try_for_each(Output::commit)
 }
 

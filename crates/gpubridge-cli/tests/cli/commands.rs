@@ -188,10 +188,10 @@ fn without_opencl_the_cpu_is_used_and_doctor_explains() {
 
 #[test]
 fn topology_has_a_link_for_each_ordered_pair() {
+    let folder = Folder::new();
     let topology = |options: &[&str]| {
-        let mut command = Folder::new().command(&[&["topology"], options].concat());
-        let output =
-            command.current_dir(".").env("POCL_DEVICES", "pthread pthread").output().unwrap();
+        let mut command = folder.command(&[&["topology"], options].concat());
+        let output = command.env("POCL_DEVICES", "pthread pthread").output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     };
@@ -206,5 +206,5 @@ fn topology_has_a_link_for_each_ordered_pair() {
     }
     assert_eq!(topology(&["--dot"]).matches("\" -> \"").count(), links.len());
     assert_eq!(topology(&[]).contains("from \\ to"), !links.is_empty());
-    Folder::new().refuses(&["topology", "--json", "--dot"], "--dot");
+    folder.refuses(&["topology", "--json", "--dot"], "--dot");
 }
