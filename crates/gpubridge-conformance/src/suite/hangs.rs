@@ -85,7 +85,7 @@ fn a_kernel_prints_while_its_waiter_has_standard_output_locked(t: &Fixture) -> R
     launch.wait_timeout(AGES / 5)
 }
 
-fn a_kernel_does_not_loop_on_data_that_is_known_to_have_failed(t: &Fixture) -> Result<()> {
+fn a_kernel_does_not_loop_on_what_a_failed_one_left(t: &Fixture) -> Result<()> {
     #[kernel]
     fn walk(next: &[u32], steps: &mut [u32]) {
         let mut node = 0;
@@ -94,14 +94,14 @@ fn a_kernel_does_not_loop_on_data_that_is_known_to_have_failed(t: &Fixture) -> R
             steps[0] = steps[0].wrapping_add(1);
         }
     }
-    let (plain, debugged) = (t.stream()?, t.fresh(Config::default().debug(true))?.default_stream());
+    let [s, other] = two_streams(t)?;
     must_end(move || {
-        for (s, waits) in [(&plain, true), (&debugged, false)] {
+        for (walker, waits) in [(&s, true), (&s, false), (&other, false)] {
             // The failed launch leaves a zero, which is a cycle.
             let (mut next, mut steps) = (s.zeros(1)?, s.zeros(1)?);
             let linked = s.launch(1, shift(1, &s.zeros(1)?, &mut next))?;
             assert!(!waits || is_out_of_bounds(linked.wait()));
-            assert!(is_out_of_bounds(s.launch(1, walk(&next, &mut steps))?.wait()));
+            assert!(is_out_of_bounds(walker.launch(1, walk(&next, &mut steps))?.wait()));
         }
         Ok(())
     })
@@ -114,5 +114,5 @@ pub(super) const TESTS: Tests = tests![
     a_producer_can_fill_the_stream_with_a_callback_s_lock_held,
     a_producer_can_signal_after_allocating_past_the_cap,
     a_kernel_prints_while_its_waiter_has_standard_output_locked,
-    a_kernel_does_not_loop_on_data_that_is_known_to_have_failed,
+    a_kernel_does_not_loop_on_what_a_failed_one_left,
 ];

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use gpubridge_abstractions::ir::analysis::{Definitions, Loop};
 use gpubridge_abstractions::ir::{Inst, Kernel, Param, Space};
 use gpubridge_abstractions::task::Promise;
 use gpubridge_abstractions::{Error, Executable, Executor, Result};
@@ -75,6 +76,7 @@ pub(crate) struct Compiled {
     pub(crate) signature: Option<Signature>,
     pub(super) code: Promise<Result<Code>>,
     forecast: OnceLock<Forecast>,
+    has_open_loop: OnceLock<bool>,
     runs: AtomicU64,
     timed_runs: AtomicU64,
     nanoseconds: AtomicU64,
@@ -83,7 +85,7 @@ pub(crate) struct Compiled {
 impl Compiled {
     pub(super) fn new(name: &str, signature: Option<Signature>) -> Arc<Self> {
         static IDS: AtomicU64 = AtomicU64::new(1);
-        let (code, forecast, runs, timed_runs, nanoseconds) = Default::default();
+        let (code, forecast, has_open_loop, runs, timed_runs, nanoseconds) = Default::default();
         let id = IDS.fetch_add(1, Relaxed);
         Arc::new(Self {
             id,
@@ -91,6 +93,7 @@ impl Compiled {
             signature,
             code,
             forecast,
+            has_open_loop,
             runs,
             timed_runs,
             nanoseconds,
@@ -143,6 +146,16 @@ impl Compiled {
     /// What is known of its launches' times. A user's own code has nothing, since it cannot run in pieces.
     pub(crate) fn forecast(&self) -> Option<&Forecast> {
         self.ir().map(|kernel| self.forecast.get_or_init(|| Forecast::new(kernel)))
+    }
+
+    /// Whether it has a loop that no counter bounds, and that may thus never end on the wrong data.
+    pub(crate) fn has_open_loop(&self) -> bool {
+        let Some(kernel) = self.ir() else { return false };
+        *self.has_open_loop.get_or_init(|| {
+            let definitions = Definitions::new(kernel);
+            let is_open = |it: Loop<'_, '_>| it.counted().next().is_none();
+            kernel.any(|inst| Loop::of(&definitions, inst).is_some_and(is_open))
+        })
     }
 
     pub(crate) fn cost(&self) -> Option<u64> {

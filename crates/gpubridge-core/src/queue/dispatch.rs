@@ -106,6 +106,10 @@ impl Queue {
                             Role::Waiter | Role::Worker => self.unretired_before(job),
                         };
                     }
+                    // Only when the earlier jobs have retired is it known whether to skip it.
+                    if self.is_async && job.work.needs_sound_input() {
+                        return self.unretired_before(job);
+                    }
                 }
                 Some(HostWork::Await(signal)) if signal.get().is_none() => {
                     return Some(Obstacle::Host(signal.clone(), cancel()));

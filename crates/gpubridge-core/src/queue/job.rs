@@ -149,6 +149,12 @@ impl Work {
         })
     }
 
+    /// Whether it is one launch, which may never end if an earlier one has failed to write its input.
+    pub(super) fn needs_sound_input(&self) -> bool {
+        let commands = self.commands();
+        commands.len() == 1 && commands.launches().any(|launch| launch.kernel.has_open_loop())
+    }
+
     /// Whether running it is quicker than asking another thread to.
     #[inline]
     pub(super) fn is_tiny(&self) -> bool {
