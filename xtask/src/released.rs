@@ -14,8 +14,15 @@ use crate::cuda::Artifacts;
 const RELEASES: &[(&str, &str)] = &[("0.1.0", "58ffec90002cac331a4aca23757a20b5473504c0")];
 
 /// The pages for contributors, which promise nothing.
-const UNPROMISED: [&str; 5] =
-    ["architecture.md", "back-ends.md", "contributing.md", "emulation.md", "simulated-cuda.md"];
+const UNPROMISED: [&str; 7] = [
+    "architecture.md",
+    "back-ends.md",
+    "contributing.md",
+    "emulation.md",
+    "gpu-internals.md",
+    "simulated-cuda.md",
+    "verification.md",
+];
 
 /// Output that a released session shows, and that was wrong. `CHANGELOG.md` explains each.
 const CORRECTIONS: &[Correction] = &[];

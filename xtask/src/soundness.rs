@@ -1,4 +1,4 @@
-//! The checks of memory safety and of wake-ups, which `docs/soundness.md` describes.
+//! The checks of memory safety and of wake-ups, which `docs/verification.md` describes.
 
 use std::path::{Path, PathBuf};
 

@@ -6,8 +6,8 @@
 //! program that has this crate starts on a machine without one too.
 //!
 //! The build script of `cust`, which `driver` depends on, looks for NVIDIA's toolkit.
-//! `docs/cuda.md` in the repository has the patch that makes this needless, and says what has been
-//! tested where.
+//! `docs/cuda.md` in the repository has the patch that makes this needless, and `docs/platforms.md`
+//! says what has been tested where.
 
 // Part of what the generator works out is only for launches.
 #![cfg_attr(not(feature = "driver"), allow(dead_code))]

@@ -13,7 +13,7 @@
 //! }
 //! ```
 //!
-//! `docs/opencl.md` in the repository lists what is assumed of a driver.
+//! `docs/gpu-internals.md` in the repository lists what is assumed of a driver.
 
 mod codegen;
 mod compiler;

@@ -26,5 +26,6 @@ pages! {
     sums = "docs/sums.md",
     testing = "docs/testing.md",
     topology = "docs/topology.md",
+    tutorial = "docs/tutorial.md",
     types = "docs/types.md",
 }
