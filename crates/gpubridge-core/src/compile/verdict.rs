@@ -1,5 +1,7 @@
 //! Probing a device when it is opened, by way of the disk cache.
 
+use std::time::Instant;
+
 use gpubridge_abstractions::{Capabilities, Config, Context, DeviceInfo, Error, Provider, Result};
 
 use super::DiskCache;
@@ -18,6 +20,7 @@ pub(crate) unsafe fn probe(
     config: &Config,
 ) -> Result<()> {
     let Some(probe) = provider.probe() else { return Ok(()) };
+    let start = Instant::now();
     let disk = DiskCache::new(config).ok().filter(|disk| disk.limit() > 0);
     let [device, conditions] = ["", &probe.identity()].map(|text| Key::new(&model(info), text));
     let known =
@@ -30,6 +33,7 @@ pub(crate) unsafe fn probe(
         }
         verdict
     });
+    tracing::debug!(device = info.id, time = ?start.elapsed(), "probed");
     info.capabilities = verdict?;
     Ok(())
 }
