@@ -44,7 +44,9 @@ pub(crate) fn run(sh: &Shell, args: &[String]) -> Result<()> {
     let args = if args.is_empty() { &default } else { args };
     // Oclgrind runs one call at a time, so parallel tests would only make each other wait. It
     // would rightly report the one test whose build is meant to fail, and those that race on purpose.
-    let skip = ["--skip", "a_build_error", "--skip", "::races::"];
+    // The lying drivers and the model of poor hardware do not run on Oclgrind at all.
+    let skipped = ["a_build_error", "::races::", "::lying_drivers", "model::"];
+    let skip = skipped.into_iter().flat_map(|name| ["--skip", name]);
     let output = cmd!(sh, "cargo {test...} -- --test-threads=1 {skip...} {args...}")
         .env("OPENCL_DYLIB_PATH", library)
         .envs(["OCLGRIND_CHECK_API", "OCLGRIND_DATA_RACES"].map(|check| (check, "1")))

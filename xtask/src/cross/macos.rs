@@ -30,6 +30,9 @@ pub(crate) fn check_and_link(sh: &Shell, coverage: Coverage) -> Result<()> {
     }
     macos.sh.set_var("SDKROOT", sdk);
     macos.set("LINKER", "rust-lld");
-    macos.check_workspace(coverage)?;
+    // Building the command compiles all the code that differs on macOS, but for the tests'.
+    if coverage == Coverage::All {
+        macos.check_workspace(coverage)?;
+    }
     Ok(macos.cargo("build").args(WORKSPACE).args([UNOPTIMISED, "--bin=gpubridge"]).run()?)
 }

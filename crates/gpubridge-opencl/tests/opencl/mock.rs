@@ -42,7 +42,7 @@ fn miscompile(line: &str) -> String {
             format!("{line}\n#pragma clang fp reassociate(on)")
         }
         _ if is_single && fault("divides") => {
-            line.replace(" / ", " * 0x1.000002p0f / ").replace("sqrt(", "0x1.000002p0f * sqrt(")
+            line.replace(" / ", " * 0x1.000002p0f / ").replace(" sqrt(", " 0x1.000002p0f * sqrt(")
         }
         _ if is_single && fault("truncates") => line.replace("rint(", "trunc("),
         _ if splits && line.contains("fma(") => {

@@ -254,9 +254,10 @@ fn the_program_keeps_its_signal_handlers(_: &Fixture) -> Result<()> {
 }
 
 fn ignored_children() -> Result<()> {
+    // Opening may compile the probe, which would meet the same error.
+    let s = &open()?.default_stream();
     // SAFETY: it installs no handler.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
-    let s = &open()?.default_stream();
     let y = s.eval(s.full(1, 2u32)?.expr() + 1)?;
     assert!(refusal(read(s, &y)).contains("ignores SIGCHLD"));
     Ok(())

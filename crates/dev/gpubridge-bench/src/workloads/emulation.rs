@@ -46,7 +46,7 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
     ];
 
     let stream = bench.device.default_stream();
-    let x = stream.upload(&*Floats::uniform(LEN, 0.9..1.1, 1)?)?;
+    let x = stream.upload(&Floats::uniform(LEN, 0.9..1.1, 1)?)?;
     for (workload, operation, emulation) in cases {
         let native = chain(operation)?;
         let emulated = native.emulate(emulation).expect("the operation needs it");
