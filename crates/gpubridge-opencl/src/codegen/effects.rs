@@ -51,7 +51,10 @@ impl Function<'_> {
                 }
                 Space::Table(ref bits) => {
                     let end = &mut table_ends[info.ty.size().ilog2() as usize];
-                    emit!(self, "constant {ty} *{memory:?} = {ty}_tables + {end};");
+                    emit!(
+                        self,
+                        "constant {ty} *{memory:?} = (constant {ty} *){ty}_tables + {end};"
+                    );
                     *end += bits.len();
                 }
             }

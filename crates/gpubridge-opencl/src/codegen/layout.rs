@@ -12,6 +12,10 @@ use super::{expr, lockstep};
 /// The bytes of arguments that every full-profile device takes.
 const ARGUMENT_BYTES: usize = 1024;
 
+/// The most elements of a constant array in SPIR-V. With more, Rusticl's compiler ends the process, so
+/// they are declared in rows.
+const LONGEST_ARRAY: usize = 65532;
+
 /// The words of a `Launch` before those of the parameters: the first thread of this call's grid, and the
 /// launch's size.
 pub(crate) const GRID_WORDS: usize = 6;
@@ -97,7 +101,8 @@ impl Layout {
             if !elements.is_empty() {
                 let rows: Vec<_> = elements.chunks(8).map(|row| row.join(", ")).collect();
                 let (ty, rows) = (expr::c_type(ty), rows.join(",\n    "));
-                _ = writeln!(out, "\nconstant {ty} {ty}_tables[] = {{\n    {rows}\n}};");
+                let inner = if elements.len() > LONGEST_ARRAY { "[1024]" } else { "" };
+                _ = writeln!(out, "\nconstant {ty} {ty}_tables[]{inner} = {{\n    {rows}\n}};");
             }
         }
         out
