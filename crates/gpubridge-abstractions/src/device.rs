@@ -72,7 +72,7 @@ const NAMES: [&str; 6] =
 
 impl Capabilities {
     /// What the `cpu` device has: every type and operation of the kernel language, with the same
-    /// bits as on every other such device. Capabilities that later releases add stay out of it, so
+    /// bits as on every other such device. New types and operations stay out of it, so
     /// a back end that states it never claims more than it was written for.
     pub const BASELINE: Self = Self {
         f64: true,

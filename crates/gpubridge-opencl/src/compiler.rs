@@ -290,7 +290,7 @@ pub(crate) struct Program {
     pub(crate) block_threads: u32,
     /// One for each of the layout's variants, or the user's one.
     pub(crate) entries: Vec<Entry>,
-    /// LiveValues from setting an entry's arguments to enqueuing it.
+    /// Held from setting an entry's arguments to enqueuing it.
     pub(crate) launching: Mutex<LaunchCache>,
     pub(crate) exclusion: Option<&'static Exclusion>,
     handle: Handle,

@@ -20,7 +20,7 @@ use crate::driver::{Handle, call};
 /// A context of the driver's, for one device or for all of a platform's.
 pub(crate) struct DriverContext {
     handle: Handle,
-    /// LiveValues from when a command looks up the last users of its memory until it is recorded as one.
+    /// Held from when a command looks up the last users of its memory until it is recorded as one.
     pub(crate) submitting: Mutex<()>,
 }
 
